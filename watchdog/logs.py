@@ -1,0 +1,79 @@
+"""Sets up the log: one line per event on standard error, with no secret in it."""
+
+import json
+import logging
+import os
+import sys
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict
+
+from watchdog.text import scrub
+
+_PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3, "critical": 2}
+
+
+def configure(form: str = "auto", level: int = logging.INFO) -> None:
+    if form == "auto":
+        form = "journal" if _is_journal() else "console" if sys.stderr.isatty() else "json"
+    colours = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
+    renderers: dict[str, list[Any]] = {
+        "journal": [_journal_line],
+        "json": [structlog.processors.TimeStamper("iso"), structlog.processors.JSONRenderer()],
+        "console": [
+            structlog.processors.TimeStamper("%H:%M:%S", utc=False),
+            structlog.dev.ConsoleRenderer(
+                colors=colours, sort_keys=False, exception_formatter=structlog.dev.plain_traceback
+            ),
+        ],
+    }
+    structlog.configure(
+        # Tracebacks are made plain text first, because the richer forms show local variables.
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.format_exc_info,
+            *renderers[form],
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=lambda *_: _Writer(),
+    )
+    # Below this level, httpx logs URLs, and a Telegram URL holds the token.
+    logging.basicConfig(level=logging.ERROR, handlers=[_Libraries()], force=True)
+
+
+class _Writer:
+    def msg(self, line: str) -> None:
+        try:
+            sys.stderr.write(scrub(line) + "\n")
+            sys.stderr.flush()
+        except OSError:
+            pass  # A full disk or a closed pipe under the log must not stop the alerts.
+
+    debug = info = warning = error = critical = exception = msg
+
+
+class _Libraries(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        structlog.get_logger().error(
+            "library error", library=record.name, detail=record.getMessage(), exc_info=record.exc_info
+        )
+
+
+def _is_journal() -> bool:
+    """Children inherit JOURNAL_STREAM, so it counts only if it names our own standard error."""
+    try:
+        stream = os.fstat(sys.stderr.fileno())
+    except (OSError, ValueError):
+        return False
+    return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+
+
+def _journal_line(_logger: object, _method: str, event: EventDict) -> str:
+    """journald adds the time itself, and reads the priority from the prefix."""
+    words = [f"<{_PRIORITIES[event.pop('level')]}>{event.pop('event')}"]
+    for key, value in event.items():
+        if value is not None:
+            plain = isinstance(value, str) and value.isprintable() and value and not set(value) & set(' "=')
+            words.append(f"{key}={value if plain else json.dumps(value, ensure_ascii=False, default=str)}")
+    return " ".join(words)

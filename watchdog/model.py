@@ -1,0 +1,164 @@
+"""The values that flow from lanes, through probes and the policy, to a person."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+EVERYTHING = "*"
+"""The scope of a listing that failed as a whole."""
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A point in time. Durations come from `steady`, so that a jump of the system clock is none."""
+
+    epoch: float
+    steady: float
+    clock: str = ""
+    """Names the steady clock. Readings of two clocks (before and after a reboot) cannot be compared."""
+
+
+@dataclass(frozen=True)
+class SshOptions:
+    """How to log in. `None` leaves a choice to the ssh config file."""
+
+    user: str | None = None
+    port: int | None = None
+    key_file: str | None = None
+    known_hosts: str | None = None
+    config_file: str | None = None
+    jump: str | None = None
+    timeout: float = 45.0
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A machine that the probe runs on. Equal endpoints share one connection."""
+
+    name: str
+    """What a person calls it, and gives to `forget-key`."""
+    host: str | None
+    """An address or an ssh config alias; `None` is the control host itself."""
+    ssh: SshOptions = SshOptions()
+    via: "Endpoint | None" = None
+    """The login node in front of it."""
+    fallbacks: tuple[str, ...] = ()
+    """Other addresses of the same machine, tried in order."""
+    identity: str | None = None
+    """On a cloud, where addresses get reused: what its host key is pinned on."""
+    host_keys: tuple[str, ...] = ()
+    """The host keys that its provider publishes."""
+
+
+@dataclass(frozen=True)
+class Share:
+    """The GPUs that a workload holds on one machine."""
+
+    endpoint: Endpoint
+    indexes: tuple[int, ...] | None = None
+    """The scheduler's device numbers; `None` is the whole machine."""
+    job: str | None = None
+    """The scheduler's job id, for logins that land inside a job."""
+    order: Literal["auto", "pci", "minor"] = "auto"
+    """What `indexes` count."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One run of a VM, pod or job, or a listed host."""
+
+    id: str
+    """The provider's id plus the start time. Names and addresses get reused."""
+    lineage: str
+    """The provider's id alone, which all runs of one machine or job share."""
+    lane: str
+    name: str
+    place: str = ""
+    """Where it runs, in words."""
+    scope: str = ""
+    """The part of a listing that shows it, such as a zone."""
+    stage: Literal["queued", "booting", "running"] = "running"
+    owner: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    gpu_count: int | None = None
+    gpu_type: str | None = None
+    usd_per_hour: float | None = None
+    price_is_estimate: bool = False
+    own_hardware: bool = False
+    started: float | None = None
+    deadline: float | None = None
+    link: str | None = None
+    shares: tuple[Share, ...] = ()
+    obstacle: str | None = None
+    """Why it has no shares to sample."""
+    stated_phase: str | None = None
+    """The phase that the provider relays, which has no timestamp. Empty: none is set. `None`: not read."""
+    phase_log: str | None = None
+    """A glob for its log files, on its first share."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One listing of a lane."""
+
+    workloads: tuple[Workload, ...] = ()
+    unseen: dict[str, str] = field(default_factory=dict)
+    """Why a scope, a lineage or `EVERYTHING` could not be listed. What was there is not gone."""
+    halted: tuple[str, ...] = ()
+    """Lineages that exist but are not running."""
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """One card in one sample. Whatever could not be read is `None`, never 0."""
+
+    uuid: str
+    index: int
+    util: float | None
+    name: str | None = None
+    bus: str | None = None
+    mem_mib: float | None = None
+    mem_util: float | None = None
+    power_w: float | None = None
+    power_limit_w: float | None = None
+    encoders: float | None = None
+    mig: bool = False
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What one sweep saw of one workload."""
+
+    gpus: tuple[Gpu, ...] = ()
+    problem: str | None = None
+    """Why some or all of its GPUs are missing."""
+    or_gpus: tuple[Gpu, ...] | None = None
+    """The other reading, when the scheduler's device numbers can mean two sets of cards."""
+    logged_phase: str | None = None
+    boot: str | None = None
+    """Changes when the machine reboots."""
+    interval: float = 60.0
+    """The seconds between samples from this source."""
+
+
+class Kind(StrEnum):
+    ADVISORY = "gpu-idle-advisory"
+    ESCALATION = "gpu-idle-escalation"
+    REMINDER = "gpu-idle-reminder"
+    RESOLVED = "resolved"
+
+
+@dataclass(frozen=True)
+class Alert:
+    """The facts of one message."""
+
+    kind: Kind
+    loud: bool
+    time: float
+    workload: Workload
+    seconds: float = 0.0
+    wasted_usd: float | None = None
+    phase: str | None = None
+    cause: str = ""
+    """Which case of its kind this is. The wording depends on it."""

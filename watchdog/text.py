@@ -1,0 +1,52 @@
+"""Makes outside text safe to show, and figures easy to read."""
+
+import re
+
+# Telegram bot tokens, RunPod keys and Google access tokens, in case one is pasted where it does not belong.
+_SECRET_SHAPES = re.compile(r"\d{5,}(?::|%3A)[\w-]{30,}|\brpa_\w{16,}|\bya29\.[\w.-]{16,}")
+# A shorter secret is no secret, and hiding it would riddle ordinary words.
+_SHORTEST_SECRET = 6
+_secrets: set[str] = set()
+
+
+def hide(secret: str) -> None:
+    """From now on, `scrub` and `clean` remove this text."""
+    if len(secret) >= _SHORTEST_SECRET:
+        _secrets.add(secret)
+
+
+def scrub(text: str) -> str:
+    for secret in tuple(_secrets):
+        text = text.replace(secret, "[hidden]")
+    return _SECRET_SHAPES.sub("[hidden]", text)
+
+
+def clean(text: str, limit: int = 200) -> str:
+    """One printable line of at most `limit` characters, without secrets."""
+    text = scrub(text[: limit + 1000])
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else " " for c in text)
+    text = " ".join(text.split())
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def span(seconds: float) -> str:
+    """A duration as people say it: 45 s, 30 min, 1 h 02 min, 3 d 4 h."""
+    if seconds < 60:
+        return f"{seconds:.1f} s".replace(".0", "") if seconds < 10 else f"{int(seconds)} s"
+    hours, minutes = divmod(int(seconds // 60), 60)
+    if not hours:
+        return f"{minutes} min"
+    if hours < 48:
+        return f"{hours} h {minutes:02} min" if minutes else f"{hours} h"
+    days, hours = divmod(hours, 24)
+    return f"{days} d {hours} h" if hours else f"{days} d"
+
+
+def dollars(amount: float) -> str:
+    """A total, with cents only while they matter."""
+    return f"${amount:,.0f}" if amount >= 10 else f"${amount:.2f}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
