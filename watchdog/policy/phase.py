@@ -1,0 +1,38 @@
+"""What a workload says it is doing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class Phase:
+    stated: str | None = None
+    """The last value that the provider relayed."""
+    stale: bool = False
+    """That value is left over from before a restart."""
+    logged: str | None = None
+    """The last phase seen in the log, which may since have scrolled out of its tail."""
+
+    @property
+    def name(self) -> str | None:
+        return (None if self.stale else self.stated) or self.logged
+
+
+def after_restart(stated: str | None) -> Phase:
+    """A stated phase has no timestamp and survives a restart, so it counts only once it changes."""
+    return Phase(stated, stale=True)
+
+
+def update(phase: Phase, stated: str | None, logged: str | None) -> Phase:
+    if stated is not None and stated != phase.stated:
+        phase = replace(phase, stated=stated, stale=phase.stale and phase.stated is None)
+    if logged is not None and logged != phase.logged:
+        phase = replace(phase, logged=logged)
+    return phase
+
+
+def is_cpu_only(name: str | None, gpu_phases: Sequence[str]) -> bool:
+    lowered = (name or UNKNOWN).lower()
+    return lowered != UNKNOWN and not any(word.lower() in lowered for word in gpu_phases)
