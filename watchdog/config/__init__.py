@@ -1,0 +1,1 @@
+"""TOML and the environment in, validated settings out."""

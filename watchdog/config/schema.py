@@ -1,0 +1,133 @@
+"""The tables and keys of the config file. docs/configuration.md describes each."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from watchdog.config.state_dir import default_state_dir
+from watchdog.config.values import (
+    Amount,
+    AnyPath,
+    ChatId,
+    Duration,
+    Interval,
+    Jump,
+    LaneFile,
+    Line,
+    Target,
+    Url,
+    Words,
+)
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class PolicyTable(Table):
+    """`None` is "not set here". The defaults are those of `policy.limits.Limits`."""
+
+    idle_percent: Annotated[Amount, Field(lt=100)] | None = None
+    advisory_after: Duration | None = None
+    escalation_after: Duration | None = None
+    backstop_after: Duration | None = None
+    remind_after: Duration | None = None
+    once_per_phase: bool | None = None
+    gpu_phases: Words | None = None
+
+
+class MatchTable(Table):
+    lane: Line | None = None
+    name: Line | None = None
+    owner: Line | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+
+
+class RuleTable(PolicyTable):
+    match: MatchTable
+    ignore: bool | None = None
+    usd_per_hour: Amount | None = None
+    chat_id: ChatId | None = None
+
+
+class TelegramTable(Table):
+    chat_id: ChatId
+    token_file: AnyPath | None = None
+    api_url: Url = "https://api.telegram.org"
+
+
+class SshTable(Table):
+    user: Line | None = None
+    port: Annotated[int, Field(gt=0, lt=65536)] | None = None
+    key_file: LaneFile | None = None
+    known_hosts: AnyPath | None = None
+    config_file: LaneFile | None = None
+    jump: Jump | None = None
+    timeout: Interval | None = None
+
+
+class LaneTable(Table):
+    lane: ClassVar[str]
+    ssh: SshTable = Field(default_factory=SshTable)
+    phase_log: Line | None = None
+
+    @property
+    def title(self) -> str:
+        """Tells it from the other tables of its lane."""
+        return str(getattr(self, "name", None) or getattr(self, "project", self.lane))
+
+
+class GcpTable(LaneTable):
+    lane = "gcp"
+    project: Line
+    credentials_file: LaneFile | None = None
+    connect: Literal["auto", "external", "internal"] = "auto"
+    phase_attribute: Annotated[str, Field(pattern=r"^[\w-]+/[\w-]+$")] = "eps/phase"
+    api_url: Url = "https://compute.googleapis.com"
+
+
+class RunpodTable(LaneTable):
+    lane = "runpod"
+    name: Line | None = None
+    api_key_file: AnyPath | None = None
+    api_url: Url = "https://api.runpod.io"
+
+
+class SlurmTable(LaneTable):
+    lane = "slurm"
+    name: Line
+    login: Target | None = None
+    users: Annotated[Words, Field(min_length=1)] | None = None
+    sample_via: Literal["ssh"] = "ssh"
+    gpu_order: Literal["auto", "pci", "minor"] = "auto"
+    usd_per_gpu_hour: Amount | None = None
+
+
+class HostTable(LaneTable):
+    lane = "host"
+    name: Line
+    address: Target | None = None
+    owner: Line | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    usd_per_hour: Amount | None = None
+
+
+class Settings(Table):
+    state_dir: AnyPath = Field(default_factory=default_state_dir)
+    sample_every: Interval = 60.0
+    discover_every: Interval = 120.0
+    policy: PolicyTable = Field(default_factory=PolicyTable)
+    rule: tuple[RuleTable, ...] = ()
+    telegram: TelegramTable | None = None
+    ssh: SshTable = Field(default_factory=SshTable)
+    gcp: tuple[GcpTable, ...] = ()
+    runpod: tuple[RunpodTable, ...] = ()
+    slurm: tuple[SlurmTable, ...] = ()
+    host: tuple[HostTable, ...] = ()
+
+    @property
+    def lanes(self) -> tuple[LaneTable, ...]:
+        return (*self.gcp, *self.runpod, *self.slurm, *self.host)
+
+
+LANES = tuple(table.lane for table in (GcpTable, RunpodTable, SlurmTable, HostTable))

@@ -1,0 +1,22 @@
+"""Where the state is. Commands that only read it need no more of the config, and no secrets."""
+
+import os
+from pathlib import Path
+
+from watchdog.config.file import expand_path, find, read
+from watchdog.errors import ConfigError
+
+
+def default_state_dir() -> Path:
+    # systemd joins several state directories with colons.
+    return expand_path(os.environ.get("STATE_DIRECTORY", "").split(":")[0] or "~/.local/state/gpu-watchdog")
+
+
+def state_dir(config_file: Path | None) -> Path:
+    path = find(config_file)
+    named = read(path).get("state_dir") if path else None
+    if path is None or named is None:
+        return default_state_dir()
+    if not isinstance(named, str) or not named.isprintable():
+        raise ConfigError([f"{path}: state_dir is not a path. Write one in quotes."])
+    return expand_path(named, path.absolute().parent)

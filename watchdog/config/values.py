@@ -1,0 +1,134 @@
+"""The kinds of value in a config file. Each error's text continues the line `key = value`."""
+
+import math
+import re
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, ValidationInfo
+
+from watchdog.config.file import expand_path
+
+_UNITS = {
+    **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86400),
+    **dict.fromkeys(("w", "week", "weeks"), 7 * 86400),
+}
+_NUMBER = r"(?:[0-9]{1,12}(?:\.[0-9]{1,12})?|\.[0-9]{1,12})"
+_PART = re.compile(rf"({_NUMBER})\s*([a-z]+)\s*")
+_TARGET = re.compile(
+    r"(?:(?P<user>[^\s@-][^\s]*)@)?"
+    r"(?:(?:\[(?P<bracketed>[\w:.%]+)\]|(?P<host>\w[\w.+-]*))(?::(?P<port>[0-9]{1,5}))?"
+    r"|(?P<ipv6>[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*))"
+)
+
+
+def parse_duration(value: object) -> float:
+    """Seconds, from text such as "90s", "1h30m" or "2 hours"."""
+    text = str(value).strip().lower()
+    if re.fullmatch(_NUMBER, text):
+        if float(text) == 0:
+            return 0.0
+        raise ValueError(f'has no unit. Write "{text}m" for minutes or "{text}s" for seconds.')
+    seconds, position = 0.0, 0
+    while (part := _PART.match(text, position)) and part[2] in _UNITS:
+        seconds, position = seconds + float(part[1]) * _UNITS[part[2]], part.end()
+    if not text or position < len(text):
+        raise ValueError('is not a duration. Write one like "90s", "30m" or "1h30m", or 0 for off.')
+    return seconds
+
+
+def parse_target(text: str) -> tuple[str | None, str, int | None]:
+    """The user, host and port of `[user@]host[:port]`."""
+    found = _TARGET.fullmatch(text.strip().removeprefix("ssh://"))
+    if not found or not 0 < int(found["port"] or 22) < 65536:
+        raise ValueError("is not an SSH address. Write host, user@host, host:port or an ssh config alias.")
+    host = found["bracketed"] or found["host"] or found["ipv6"]
+    return found["user"], host, int(found["port"]) if found["port"] else None
+
+
+def _target(text: str) -> str:
+    parse_target(text)
+    return text.strip()
+
+
+def _jump(text: str) -> str:
+    return ",".join(_target(hop) for hop in text.split(","))
+
+
+def _positive(seconds: float) -> float:
+    if not seconds:
+        raise ValueError('cannot be turned off. Write a duration such as "60s".')
+    return seconds
+
+
+def _path(value: object, info: ValidationInfo) -> Path:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise ValueError("is not a path. Write one in quotes.")
+    return expand_path(value, (info.context or {}).get("folder", Path.cwd()))
+
+
+def _lane_file(path: Path, info: ValidationInfo) -> Path:
+    if (info.context or {}).get("lanes"):
+        try:
+            path.open("rb").close()
+        except OSError as error:
+            raise ValueError(f"cannot be read ({error.strerror}). Check the path and its owner.") from None
+    return path
+
+
+def _url(text: str) -> str:
+    try:
+        parts = urlsplit(text.strip())
+        good = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        good = False
+    if not good or not text.strip().isprintable() or " " in text.strip():
+        raise ValueError("is not a web address. Write one that starts with https://.")
+    return text.strip()
+
+
+def _chat(value: object) -> int | str:
+    text = str(value).strip()
+    if re.fullmatch(r"-?[0-9]{1,18}", text) and int(text):
+        return int(text)
+    if re.fullmatch(r"@\w{4,}", text):
+        return text
+    raise ValueError('is not a chat id. Write its number, such as -1001234567890, or "@channelname".')
+
+
+def _amount(value: object) -> float:
+    try:
+        number = float(str(value).strip().removeprefix("$").removesuffix("%"))
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise ValueError("is not a number of 0 or more. Write one like 5 or 2.49.")
+    return number
+
+
+def _line(text: str) -> str:
+    if not text.strip() or not text.strip().isprintable():
+        raise ValueError("is empty or has a control character. Write one line of text.")
+    return text.strip()
+
+
+def _words(value: object) -> object:
+    return (value,) if isinstance(value, str) else value
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+Interval = Annotated[Duration, AfterValidator(_positive)]
+Line = Annotated[str, AfterValidator(_line)]
+Words = Annotated[tuple[Line, ...], BeforeValidator(_words)]
+Target = Annotated[str, AfterValidator(_target)]
+Jump = Annotated[str, AfterValidator(_jump)]
+AnyPath = Annotated[Path, BeforeValidator(_path)]
+LaneFile = Annotated[AnyPath, AfterValidator(_lane_file)]
+Url = Annotated[str, AfterValidator(_url)]
+ChatId = Annotated[int | str, BeforeValidator(_chat)]
+Amount = Annotated[float, BeforeValidator(_amount)]
