@@ -1,0 +1,1 @@
+"""The only doors out to the machines and clouds that are watched."""

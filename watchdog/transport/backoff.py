@@ -1,0 +1,36 @@
+"""Spaces out the attempts at something that keeps failing."""
+
+import random
+
+import anyio
+
+from watchdog.errors import WatchdogError
+
+# A machine that comes back is seen again within this long.
+LONGEST = 5 * 60
+
+
+class Backoff:
+    def __init__(self, first: float) -> None:
+        self._first = first
+        self._failures = 0
+        self._until = 0.0
+        self._error: WatchdogError | None = None
+
+    @property
+    def failing(self) -> bool:
+        return self._error is not None
+
+    def check(self) -> None:
+        """Raises the last error again while it is too early for another attempt."""
+        if self._error and anyio.current_time() < self._until:
+            raise self._error.with_traceback(None)
+
+    def failed(self, error: WatchdogError, at_least: float = 0) -> None:
+        # The jitter keeps a fleet that failed together from coming back together.
+        wait = min(self._first * 2 ** min(self._failures, 4), LONGEST) * random.uniform(0.75, 1)
+        wait = max(wait, at_least * 2 ** min(self._failures, 2))
+        self._failures, self._error, self._until = self._failures + 1, error, anyio.current_time() + wait
+
+    def succeeded(self) -> None:
+        self._failures, self._error = 0, None

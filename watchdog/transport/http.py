@@ -1,0 +1,98 @@
+"""The HTTP client that lanes get. It can GET, and nothing else."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import anyio
+import httpx
+
+from watchdog.errors import WatchdogError
+from watchdog.text import span
+
+# RunPod's firewall refuses some default agents.
+USER_AGENT = "gpu-watchdog"
+# For a whole request, so that a reply that trickles in cannot hold a lane.
+SECONDS = 60
+# A page of 500 VMs with their start-up scripts is a few MB.
+LARGEST_REPLY = 64 * 1024 * 1024
+# A passing fault gets two more tries at once; beyond that, the next discovery is the retry.
+_RETRY_WAITS = (0.2, 1.0)
+
+
+class Credentials(Protocol):
+    async def headers(self, *, renew: bool) -> Mapping[str, str]:
+        """The headers that authorise a request. `renew` says that the last ones were refused."""
+
+
+@dataclass(frozen=True)
+class BearerToken:
+    token: str
+
+    async def headers(self, *, renew: bool) -> Mapping[str, str]:
+        return {"Authorization": f"Bearer {self.token}"}
+
+
+@dataclass(frozen=True, repr=False)
+class Response:
+    """Bodies hold secrets, such as a pod's environment. Never show one."""
+
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+    def json(self) -> dict[str, Any] | None:
+        """The body, if it is a JSON object."""
+        try:
+            value = json.loads(self.body)
+        except (ValueError, RecursionError):
+            return None
+        return value if isinstance(value, dict) else None
+
+
+class Reader:
+    def __init__(self, base_url: str, credentials: Credentials) -> None:
+        self._base_url = base_url.rstrip("/")
+        self._credentials = credentials
+        self._client = httpx.AsyncClient(headers={"User-Agent": USER_AGENT}, timeout=SECONDS / 2)
+
+    async def get(self, path: str, params: Mapping[str, str] | None = None) -> Response:
+        """Any status is a response. Only a failure to get one raises."""
+        renew = False
+        for wait in (*_RETRY_WAITS, None):
+            headers = await self._credentials.headers(renew=renew)
+            try:
+                response = await self._get(path, params, headers)
+            except (httpx.HTTPError, TimeoutError) as error:
+                slow = isinstance(error, TimeoutError | httpx.TimeoutException)
+                if wait is None or slow:
+                    why = f"no answer within {span(SECONDS / 2)}" if slow else str(error) or "connection lost"
+                    host = httpx.URL(self._base_url).host
+                    raise WatchdogError(f"{host} could not be reached: {why}. Check the network.") from None
+            else:
+                stale = (
+                    response.status == 401 and not renew and not isinstance(self._credentials, BearerToken)
+                )
+                if wait is None or not (stale or response.status >= 500):
+                    break
+                renew = stale
+            await anyio.sleep(wait)
+        return response
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def _get(self, path: str, params: Mapping[str, str] | None, headers: Mapping[str, str]) -> Response:
+        body = bytearray()
+        with anyio.fail_after(SECONDS):
+            async with self._client.stream(
+                "GET", self._base_url + path, params=params, headers=headers
+            ) as got:
+                async for chunk in got.aiter_bytes():
+                    body += chunk
+                    if len(body) > LARGEST_REPLY:
+                        raise WatchdogError(
+                            f"{got.url.host} sent over {LARGEST_REPLY >> 20} MB. Check api_url."
+                        )
+        return Response(got.status_code, got.headers, bytes(body))

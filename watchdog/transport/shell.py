@@ -1,0 +1,91 @@
+"""The client side of remote.sh: requests and framed replies over one kept-open `sh`."""
+
+import functools
+import math
+import secrets
+from collections.abc import Sequence
+from importlib import resources
+from typing import Literal
+
+import anyio
+
+from watchdog.errors import WatchdogError
+from watchdog.text import clean, span
+from watchdog.transport.channel import Channel
+
+Verb = Literal["gpus", "phases", "slurm"]
+Reply = dict[str, str]
+"""The text of each section, by name."""
+
+_READY = b"\ngpu-watchdog ready 1\n"
+# Login banners run to a few kB.
+_LONGEST_BANNER = 1024 * 1024
+
+
+class ShellError(WatchdogError):
+    """The shell is of no more use."""
+
+
+class ShellEnded(ShellError):
+    pass
+
+
+class NoAnswer(WatchdogError):
+    """The shell is still at work on a request. It is kept, so that requests cannot pile up behind it."""
+
+
+@functools.cache
+def script() -> str:
+    return resources.files(__package__).joinpath("remote.sh").read_text()
+
+
+class Shell:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._buffer = bytearray()
+        self._awaited: bytes | None = None
+
+    async def start(self, timeout: float) -> None:
+        await self._channel.send(script().encode())
+        with anyio.move_on_after(timeout):
+            await self._read_until(_READY, _LONGEST_BANNER)
+            return
+        raise ShellError(f"the login gave no shell within {span(timeout)}{self._last_words()}")
+
+    async def ask(self, verb: Verb, arguments: Sequence[str], timeout: float, limit: int) -> Reply:
+        if not all(argument.isprintable() for argument in arguments):
+            raise WatchdogError("a name or path with a control character cannot be sent to a host.")
+        tag = secrets.token_hex(8)
+        with anyio.move_on_after(timeout):
+            if self._awaited:
+                await self._read_until(self._awaited, limit)
+            fields = ["gpu-watchdog", tag, verb, str(math.ceil(timeout)), *(f":{a}" for a in arguments)]
+            self._awaited = f"\n{tag} end\n".encode()
+            await self._channel.send(("\t".join(fields) + "\n").encode())
+            text = (await self._read_until(self._awaited, limit)).decode(errors="replace")
+            self._awaited = None
+            sections = (part.partition("\n") for part in text.split(f"\n{tag} ")[1:])
+            return {name: body for name, _, body in sections}
+        raise NoAnswer(f"no answer within {span(timeout)}")
+
+    def close(self) -> None:
+        self._channel.close()
+
+    async def _read_until(self, marker: bytes, limit: int) -> bytes:
+        searched = 0
+        while (position := self._buffer.find(marker, searched)) < 0:
+            if len(self._buffer) > limit:
+                raise ShellError(f"it printed more than {limit // 1024:,} kB, far more than is ever needed.")
+            searched = max(0, len(self._buffer) - len(marker))
+            chunk = await self._channel.receive()
+            if not chunk:
+                raise ShellEnded(f"the shell ended{self._last_words()}")
+            self._buffer += chunk
+        found = bytes(self._buffer[:position])
+        del self._buffer[: position + len(marker)]
+        return found
+
+    def _last_words(self) -> str:
+        # Halfway through a reply, the buffer holds data and no explanation.
+        lines = [] if self._awaited else self._buffer[-2000:].decode(errors="replace").strip().splitlines()
+        return f": {clean(lines[-1])}" if lines else "."

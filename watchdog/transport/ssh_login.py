@@ -1,0 +1,124 @@
+"""One attempt to log in over SSH, with each way of failing put into words."""
+
+import os
+import socket
+from typing import Any
+
+import anyio
+import asyncssh
+
+from watchdog.model import Endpoint
+from watchdog.text import clean, span
+from watchdog.transport.channel import Channel, Unreachable
+from watchdog.transport.host_keys import Pins, Trust, trust_for
+from watchdog.transport.local import spawn
+from watchdog.transport.ssh_config import Login
+
+# A login takes a second or two, even through a bastion.
+CONNECT_SECONDS = 15
+
+_ALWAYS: dict[str, Any] = {
+    # A dead peer is noticed within two minutes, and NAT gateways keep the connection.
+    "keepalive_interval": 30,
+    "keepalive_count_max": 3,
+    # Whatever the ssh config says: nothing is forwarded, and nobody is prompted.
+    "agent_forwarding": False,
+    "x11_forwarding": False,
+    "request_pty": False,
+    "password_auth": False,
+    "kbdint_auth": False,
+    "gss_delegate_creds": False,
+    "proxy_command": None,
+    "x509_trusted_certs": None,
+}
+
+
+class NoRoute(Unreachable):
+    """Nothing answered at this address, so another is worth a try."""
+
+
+class _Client(asyncssh.SSHClient):
+    def __init__(self, trust: Trust) -> None:
+        self._trust = trust
+        self.offered: asyncssh.SSHKey | None = None
+        self.banner = ""
+
+    def validate_host_public_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
+        """Called for every key that is not trusted yet: changed ones as well as new ones."""
+        if self._trust.first_use and self.offered is None:
+            self.offered = key
+        return self._trust.first_use and key == self.offered
+
+    def auth_banner_received(self, msg: str, lang: str) -> None:
+        self.banner = msg
+
+
+async def log_in(
+    endpoint: Endpoint, login: Login, tunnel: asyncssh.SSHClientConnection | None, pins: Pins
+) -> asyncssh.SSHClientConnection:
+    trust = await trust_for(endpoint, login, pins)
+    client = _Client(trust)
+    seconds = min(endpoint.ssh.timeout, CONNECT_SECONDS)
+    sock, proxy = await _start_proxy(login.proxy_command) if login.proxy_command else (None, None)
+    try:
+        with anyio.fail_after(seconds):
+            connection = await asyncssh.connect(
+                login.alias,
+                login.port,
+                username=login.user,
+                tunnel=tunnel,
+                sock=sock,
+                client_factory=lambda: client,
+                **_ALWAYS | login.options | trust.options,
+            )
+    except BaseException as error:
+        said = await _end_proxy(proxy) if proxy else ""
+        if sock:
+            sock.close()
+        if isinstance(error, OSError | asyncssh.Error | ValueError):
+            raise _explain(error, login, trust, client.banner, said, seconds) from None
+        raise
+    if client.offered:
+        try:
+            await pins.set_pin(trust.identity, endpoint.name, client.offered.export_public_key().decode())
+        except BaseException:
+            connection.abort()
+            raise
+    return connection
+
+
+async def _start_proxy(command: str) -> tuple[socket.socket, Channel]:
+    """Runs the user's own ProxyCommand. asyncssh would mix its error output into the SSH stream."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        return ours, await spawn(["sh", "-c", f"exec {command}"], theirs.fileno())
+
+
+async def _end_proxy(proxy: Channel) -> str:
+    proxy.close()
+    with anyio.move_on_after(1, shield=True):
+        return clean((await proxy.receive()).decode(errors="replace"))
+    return ""
+
+
+def _explain(
+    error: Exception, login: Login, trust: Trust, banner: str, said: str, seconds: float
+) -> Unreachable:
+    where = f"{login.host}:{login.port}"
+    if isinstance(error, asyncssh.HostKeyNotVerifiable) or "host key" in str(error).lower():
+        return Unreachable(f"the host key of {where} has changed, so the login was refused. {trust.mend}")
+    if isinstance(error, asyncssh.PermissionDenied) or "too many authentication" in str(error).lower():
+        return Unreachable(
+            f"{where} refused the SSH key for user {login.user}. Check user and key_file under [ssh], "
+            "and that the machine has the public key.",
+            refused=True,
+        )
+    if isinstance(error, TimeoutError):
+        why = f"no answer within {span(seconds)}"
+    elif isinstance(error, socket.gaierror):
+        why = "the name is not known"
+    elif isinstance(error, OSError) and error.errno:
+        why = os.strerror(error.errno).lower()
+    else:
+        why = str(error) or type(error).__name__
+    return NoRoute(f"SSH to {where} failed: {said or why}. Check that sshd runs and the firewall lets us in.")
