@@ -1,0 +1,1 @@
+"""What are they doing? Readings of machines, turned into samples of workloads."""

@@ -1,0 +1,114 @@
+"""Reads the output of `nvidia-smi --query-gpu`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from watchdog.model import Gpu
+from watchdog.text import clean
+
+# Known to every driver since 2021. The name is last because it can hold commas.
+FIELDS = (
+    "index",
+    "uuid",
+    "pci.bus_id",
+    "utilization.gpu",
+    "utilization.memory",
+    "memory.used",
+    "power.draw",
+    "power.limit",
+    "encoder.stats.sessionCount",
+    "mig.mode.current",
+    "pstate",
+    "temperature.gpu",
+    "name",
+)
+ESSENTIAL = ("index", "uuid", "utilization.gpu")
+
+_NUMBER = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(?: ?(?:%|W|MiB))?")
+_INDEX = re.compile(r"[0-9]{1,4}")
+_BAD_FIELD = re.compile(r'Field "([\w.]+)" is not a valid field')
+_FAULTS = ("requires reset", "is lost", "err!")
+_LOST = "Unable to determine the device handle"
+# nvidia-smi only warns of a corrupt infoROM; the rows are good.
+_HARMLESS_EXITS = (0, 14)
+_MENDS = {
+    "version mismatch": "The driver was upgraded under it; jobs may be fine, and a reboot mends it.",
+    "NVML: Unknown Error": "A container that lost its devices says this; jobs in it may be fine.",
+    "couldn't communicate": "Install or load the NVIDIA driver.",
+    "libnvidia-ml": "Put the driver's libraries on the library path of SSH logins.",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    gpus: tuple[Gpu, ...] = ()
+    problem: str | None = None
+    """Why cards may be missing from it."""
+    lost: str | None = None
+    """What nvidia-smi said of a card that it can no longer reach."""
+
+
+def refused_field(text: str) -> str | None:
+    """The field that an old driver does not know. One such field fails the whole query."""
+    found = _BAD_FIELD.search(text)
+    return found[1] if found else None
+
+
+def parse(text: str, status: int | None, fields: Sequence[str] = FIELDS) -> Table:
+    gpus: dict[int, Gpu] = {}
+    remarks = []
+    for line in text.splitlines():
+        cells = line.split(",", len(fields) - 1)
+        if len(cells) == len(fields) and _INDEX.fullmatch(cells[0].strip()):
+            gpu = _gpu(dict(zip(fields, map(str.strip, cells), strict=True)), line)
+            gpus[gpu.index] = gpu
+        elif line.strip() and not line.startswith("WARNING"):
+            remarks.append(line)
+    lost = next((clean(line) for line in remarks if _LOST in line), None)
+    cut = any(_INDEX.fullmatch(line.partition(",")[0].strip()) for line in remarks)
+    failed = not gpus or cut or status not in _HARMLESS_EXITS
+    return Table(tuple(gpus.values()), lost or (_explain(remarks, status) if failed else None), lost)
+
+
+def number(cell: str | None) -> float | None:
+    """There are a dozen ways to say "not a number", so anything that is not one is unknown."""
+    found = _NUMBER.fullmatch(cell) if cell else None
+    return float(found[1]) if found else None
+
+
+def bus_id(text: str) -> str:
+    """nvidia-smi pads the PCI domain to eight digits, the kernel to four."""
+    return text.strip().lower()[-12:]
+
+
+def _gpu(row: dict[str, str], line: str) -> Gpu:
+    lowered = line.lower()
+    fault = next((word for word in _FAULTS if word in lowered), None)
+    util = number(row["utilization.gpu"])
+    name = row.get("name", "[")
+    return Gpu(
+        uuid=row["uuid"][:64],
+        index=int(row["index"]),
+        util=util if util is not None and util <= 100 else None,
+        name=None if name.startswith(("[", "ERR!")) else clean(name, 60),
+        bus=bus_id(row["pci.bus_id"]) if "pci.bus_id" in row else None,
+        mem_mib=number(row.get("memory.used")),
+        mem_util=number(row.get("utilization.memory")),
+        power_w=number(row.get("power.draw")),
+        power_limit_w=number(row.get("power.limit")),
+        encoders=number(row.get("encoder.stats.sessionCount")),
+        mig=row.get("mig.mode.current") == "Enabled",
+        # ERR! in one cell, with a good utilisation beside it, is a passing sensor fault.
+        fault=None if fault == "err!" and util is not None else fault and fault.replace("err!", "reads ERR!"),
+    )
+
+
+def _explain(remarks: list[str], status: int | None) -> str:
+    if status == 127:
+        return "nvidia-smi was not found. Install the NVIDIA driver, or put it on the PATH of SSH logins."
+    if status == 137:
+        return "nvidia-smi did not finish in time. Its driver may be stuck, or ssh.timeout is too short."
+    said = clean(remarks[0]) if remarks else "no GPUs"
+    mend = next((mend for sign, mend in _MENDS.items() if sign in said), "")
+    return f'nvidia-smi said "{said}" (exit {status}). {mend}'.strip()
