@@ -1,0 +1,166 @@
+"""The Compute Engine calls that the lane makes, and the shapes that they return."""
+
+from typing import Any
+from urllib.parse import quote
+
+from pydantic import AwareDatetime, Field
+
+from watchdog.errors import WatchdogError
+from watchdog.lanes import MOST_PAGES
+from watchdog.lanes.rows import Row, Text, read
+from watchdog.model import EVERYTHING
+from watchdog.transport.http import Reader, Response
+
+# Leaves out the metadata, which holds start-up scripts and their secrets.
+_FIELDS = (
+    "nextPageToken,unreachables,warning,items/*/warning,items/*/instances(id,name,zone,status,machineType,"
+    "labels,guestAccelerators,lastStartTimestamp,networkInterfaces,scheduling,resourceStatus)"
+)
+
+
+class Accelerator(Row):
+    accelerator_type: Text
+    accelerator_count: int
+
+
+class AccessConfig(Row):
+    nat_ip: Text | None = Field(None, alias="natIP")
+
+
+class Interface(Row):
+    network_ip: Text | None = Field(None, alias="networkIP")
+    access_configs: list[AccessConfig] = Field(default_factory=list)
+
+
+class Scheduling(Row):
+    provisioning_model: str = ""
+    preemptible: bool = False
+    termination_time: AwareDatetime | None = None
+    termination_timestamp: AwareDatetime | None = None
+
+
+class ResourceStatus(Row):
+    scheduling: Scheduling = Field(default_factory=Scheduling)
+
+
+class Instance(Row):
+    id: Text
+    name: Text
+    status: Text
+    machine_type: str
+    labels: dict[Text, Text] = Field(default_factory=dict)
+    guest_accelerators: list[Accelerator] = Field(default_factory=list)
+    last_start_timestamp: AwareDatetime | None = None
+    network_interfaces: list[Interface] = Field(default_factory=list)
+    scheduling: Scheduling = Field(default_factory=Scheduling)
+    resource_status: ResourceStatus = Field(default_factory=ResourceStatus)
+
+
+class _Warning(Row):
+    code: str = ""
+
+
+class _Scope(Row):
+    instances: list[Any] = Field(default_factory=list)
+    warning: _Warning = Field(default_factory=_Warning)
+
+
+class _Page(Row):
+    items: dict[str, _Scope]
+    unreachables: list[str] = Field(default_factory=list)
+    warning: _Warning = Field(default_factory=_Warning)
+    next_page_token: str = ""
+
+
+class _Attribute(Row):
+    key: str
+    value: str = ""
+
+
+class _Attributes(Row):
+    items: list[_Attribute] = Field(default_factory=list)
+
+
+class _AttributeReply(Row):
+    query_value: _Attributes = Field(default_factory=_Attributes)
+
+
+class Throttled(WatchdogError):
+    pass
+
+
+class Compute:
+    def __init__(self, reader: Reader, project: str) -> None:
+        self._reader = reader
+        self._project = project
+        self._root = f"/compute/v1/projects/{quote(project, safe=':')}"
+        self._extras = {"returnPartialSuccess": "true", "fields": _FIELDS}
+
+    async def instances(self) -> tuple[list[tuple[str, Any]], dict[str, str]]:
+        """Each instance's zone and raw row, and why any zone is missing."""
+        rows: list[tuple[str, Any]] = []
+        unseen: dict[str, str] = {}
+        tokens = [""]
+        while len(tokens) <= MOST_PAGES:
+            page = await self._page(tokens[-1])
+            failed = [name for name, scope in page.items.items() if scope.warning.code == "UNREACHABLE"]
+            for name in (*failed, *page.unreachables):
+                zone = name.rpartition("/")[2]
+                unseen[zone if "regions/" not in name else EVERYTHING] = f"Google could not reach {zone}."
+            if page.warning.code in ("PARTIAL_SUCCESS", "UNREACHABLE") and not unseen:
+                unseen[EVERYTHING] = "Google listed only some zones."
+            for name, scope in page.items.items():
+                rows += ((name.rpartition("/")[2], row) for row in scope.instances)
+            if not page.next_page_token:
+                return rows, unseen
+            if page.next_page_token in tokens:
+                break
+            tokens.append(page.next_page_token)
+        raise WatchdogError("Google's list of VMs never came to its last page.")
+
+    async def attributes(self, zone: str, instance_id: str, namespace: str) -> dict[str, str]:
+        """The guest attributes in one namespace. There are none where they are off or forbidden."""
+        path = f"{self._root}/zones/{quote(zone, safe='')}/instances/{quote(instance_id, safe='')}"
+        response = await self._reader.get(f"{path}/getGuestAttributes", {"queryPath": f"{namespace}/"})
+        if response.status in (400, 403, 404, 412) and not _is_throttled(response):
+            return {}
+        reply = read(_AttributeReply, self._body(response), "A guest attribute")
+        return {item.key: item.value for item in reply.query_value.items}
+
+    async def _page(self, token: str) -> _Page:
+        paging = {"pageToken": token} if token else {}
+        response = await self._reader.get(f"{self._root}/aggregated/instances", self._extras | paging)
+        if response.status == 400 and self._extras:
+            # Revisions of the API differ on these parameters, and the list is whole without them.
+            response = await self._reader.get(f"{self._root}/aggregated/instances", paging)
+            if response.status == 200:
+                self._extras = {}
+        body = self._body(response)
+        # A page can have no items, but a reply with nothing that we asked for is not from Compute.
+        if body.keys() & {"nextPageToken", "unreachables", "warning"} or "instanceAggregatedList" in str(
+            body.get("kind")
+        ):
+            body.setdefault("items", {})
+        return read(_Page, body, "The list of VMs")
+
+    def _body(self, response: Response) -> dict[str, Any]:
+        body = response.json()
+        if response.status == 200 and body is not None:
+            return body
+        if _is_throttled(response):
+            raise Throttled(f"Google is throttling reads in {self._project}; this passes within a minute.")
+        error = (body or {}).get("error")
+        said = str(error.get("message", ""))[:250] if isinstance(error, dict) else "not a JSON reply"
+        mend = {
+            401: "Renew the credentials.",
+            403: "Enable the Compute Engine API, and give the credentials roles/compute.viewer.",
+            404: "Check project, which is the project's id and not its name.",
+        }.get(response.status, "")
+        raise WatchdogError(f"Google answered {response.status} ({said}). {mend}")
+
+
+def _is_throttled(response: Response) -> bool:
+    # Compute throttles with 403, not 429.
+    return response.status == 429 or (
+        response.status == 403 and b"ratelimitexceeded" in response.body.lower()
+    )

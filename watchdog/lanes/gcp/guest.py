@@ -1,0 +1,64 @@
+"""What a VM publishes about itself in guest attributes: its phase and its host keys."""
+
+from dataclasses import dataclass
+
+import anyio
+
+from watchdog.errors import WatchdogError
+from watchdog.lanes.gcp.api import Compute, Throttled
+from watchdog.text import clean
+
+# A VM gets 10 attribute queries a minute, and going over can drop what it writes itself.
+SECONDS_PER_QUERY = 8
+# Google refills its read quota each minute.
+_THROTTLE_SECONDS = 60
+# Host keys appear while a VM boots, and rarely change afterwards.
+_KEYS_SECONDS = 10 * 60
+_PARALLEL = 8
+
+
+@dataclass
+class Guest:
+    phase: str | None = None
+    host_keys: tuple[str, ...] | None = None
+    """`None` until Google has said whether there are any."""
+    problem: str = "its host key has not been read from Google yet."
+    next_query: float = 0.0
+    next_keys: float = 0.0
+
+
+class Guests:
+    def __init__(self, compute: Compute, phase_attribute: str) -> None:
+        self._compute = compute
+        self._namespace, _, self._key = phase_attribute.partition("/")
+        self._guests: dict[str, Guest] = {}
+        self._limiter = anyio.Semaphore(_PARALLEL)
+        self._paused_until = 0.0
+
+    async def read(self, runs: dict[str, tuple[str, str]]) -> dict[str, Guest]:
+        """Takes the zone and instance id of each run. What cannot be read now keeps its last value."""
+        self._guests = {run: self._guests.get(run) or Guest() for run in runs}
+        async with anyio.create_task_group() as tasks:
+            for run, (zone, instance_id) in runs.items():
+                tasks.start_soon(self._refresh, self._guests[run], zone, instance_id)
+        return self._guests
+
+    async def _refresh(self, guest: Guest, zone: str, instance_id: str) -> None:
+        async with self._limiter:
+            now = anyio.current_time()
+            if now < max(guest.next_query, self._paused_until):
+                return
+            guest.next_query = now + SECONDS_PER_QUERY
+            try:
+                if now >= guest.next_keys:
+                    guest.next_query += SECONDS_PER_QUERY
+                    keys = await self._compute.attributes(zone, instance_id, "hostkeys")
+                    lines = (f"{kind} {value.split()[0]}" for kind, value in keys.items() if value.strip())
+                    guest.host_keys = tuple(sorted(lines)) or guest.host_keys or ()
+                    guest.next_keys = now + (_KEYS_SECONDS if keys else _KEYS_SECONDS / 5)
+                values = await self._compute.attributes(zone, instance_id, self._namespace)
+                guest.phase = clean(values.get(self._key, ""), 64)
+            except WatchdogError as error:
+                guest.problem = f"its host key could not be read: {error}"
+                if isinstance(error, Throttled):
+                    self._paused_until = now + _THROTTLE_SECONDS

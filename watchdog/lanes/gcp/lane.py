@@ -1,0 +1,110 @@
+"""Turns a project's VMs into workloads."""
+
+from dataclasses import replace
+from urllib.parse import quote
+
+from watchdog.config.schema import GcpTable
+from watchdog.errors import WatchdogError
+from watchdog.lanes.gcp import machines
+from watchdog.lanes.gcp.api import Compute, Instance
+from watchdog.lanes.gcp.guest import Guest, Guests
+from watchdog.lanes.rows import read
+from watchdog.model import EVERYTHING, Endpoint, Share, Snapshot, SshOptions, Workload
+from watchdog.transport.http import Reader
+
+# Any other status, known or not, may be billing for GPUs.
+_HALTED = ("STOPPING", "DEPROVISIONING", "STOPPED", "TERMINATED", "SUSPENDING", "SUSPENDED")
+_BOOTING = ("PROVISIONING", "STAGING")
+_OWNER_LABELS = ("owner", "user", "created-by", "created_by", "skypilot-user")
+
+
+class GcpLane:
+    def __init__(self, table: GcpTable, ssh: SshOptions, reader: Reader) -> None:
+        self._table = table
+        self._ssh = ssh
+        self._compute = Compute(reader, table.project)
+        self._guests = Guests(self._compute, table.phase_attribute)
+
+    async def discover(self) -> Snapshot:
+        rows, unseen = await self._compute.instances()
+        found: list[tuple[Instance, Workload]] = []
+        halted = []
+        for zone, row in rows:
+            try:
+                vm = read(Instance, row, f"A VM in {zone}")
+            except WatchdogError as error:
+                unseen[f"gcp:{row['id']}" if isinstance(row, dict) and row.get("id") else EVERYTHING] = str(
+                    error
+                )
+                continue
+            workload = self._workload(vm, zone)
+            if workload.gpu_count and vm.status in _HALTED:
+                halted.append(workload.lineage)
+            elif workload.gpu_count:
+                found.append((vm, workload))
+        guests = await self._guests.read({w.id: (w.scope, vm.id) for vm, w in found if w.stage == "running"})
+        workloads = (self._reached(w, vm, guests[w.id]) if w.id in guests else w for vm, w in found)
+        return Snapshot(tuple(workloads), unseen, tuple(halted))
+
+    def _workload(self, vm: Instance, zone: str) -> Workload:
+        machine_type = vm.machine_type.rpartition("/")[2]
+        gpu_count, gpu_type = _gpus(vm, machine_type)
+        running = vm.status not in ("PENDING", *_BOOTING)
+        # Until a VM runs, its start time is that of its last run.
+        started = vm.last_start_timestamp.timestamp() if running and vm.last_start_timestamp else None
+        deadline = vm.resource_status.scheduling.termination_timestamp or vm.scheduling.termination_time
+        spot = vm.scheduling.preemptible or vm.scheduling.provisioning_model == "SPOT"
+        return Workload(
+            id=f"gcp:{vm.id}:{int(started or 0)}",
+            lineage=f"gcp:{vm.id}",
+            lane="gcp",
+            name=vm.name,
+            place=f"GCP {zone}" + (", spot" if spot else ""),
+            scope=zone,
+            stage="running" if running else "booting" if vm.status in _BOOTING else "queued",
+            owner=next((vm.labels[key] for key in _OWNER_LABELS if vm.labels.get(key)), None),
+            labels=vm.labels,
+            gpu_count=gpu_count,
+            gpu_type=gpu_type,
+            usd_per_hour=machines.price(machine_type, gpu_count, gpu_type, spot=spot),
+            price_is_estimate=True,
+            started=started,
+            deadline=deadline.timestamp() if deadline else None,
+            link=f"https://console.cloud.google.com/compute/instancesDetail/zones/{quote(zone)}"
+            f"/instances/{quote(vm.name)}?project={quote(self._table.project)}",
+            obstacle=None if running else f"the VM is {vm.status}",
+            phase_log=self._table.phase_log,
+        )
+
+    def _reached(self, workload: Workload, vm: Instance, guest: Guest) -> Workload:
+        """The workload, with the way to its GPUs."""
+        workload = replace(workload, stated_phase=guest.phase)
+        nics, connect = vm.network_interfaces, self._table.connect
+        external = [config.nat_ip for nic in nics for config in nic.access_configs if config.nat_ip][:1]
+        internal = [nic.network_ip for nic in nics if nic.network_ip][:1]
+        addresses = {"external": external, "internal": internal, "auto": external + internal}[connect]
+        if not addresses:
+            return replace(workload, obstacle=f'the VM has no address that connect = "{connect}" allows.')
+        if guest.host_keys is None:
+            return replace(workload, obstacle=guest.problem)
+        endpoint = Endpoint(
+            vm.name,
+            addresses[0],
+            self._ssh,
+            fallbacks=tuple(addresses[1:]),
+            identity=workload.lineage,
+            host_keys=guest.host_keys,
+        )
+        return replace(workload, shares=(Share(endpoint),))
+
+
+def _gpus(vm: Instance, machine_type: str) -> tuple[int, str | None]:
+    """Some machine types list their built-in GPUs as accelerators too, so the two are never added."""
+    attached = [
+        (each.accelerator_count, name)
+        for each in vm.guest_accelerators
+        if (name := machines.accelerator_name(each.accelerator_type))
+    ]
+    if attached:
+        return sum(number for number, _ in attached), attached[0][1]
+    return machines.built_in_gpus(machine_type)

@@ -1,0 +1,32 @@
+"""Plain SSH hosts, listed in the config."""
+
+from watchdog.config.load import Config, endpoint_at
+from watchdog.config.schema import HostTable
+from watchdog.model import Share, Snapshot, SshOptions, Workload
+
+
+class HostLane:
+    def __init__(self, config: Config) -> None:
+        self._snapshot = Snapshot(
+            tuple(_workload(host, config.ssh_for(host)) for host in config.settings.host)
+        )
+
+    async def discover(self) -> Snapshot:
+        return self._snapshot
+
+
+def _workload(table: HostTable, ssh: SshOptions) -> Workload:
+    address = table.address or table.name
+    return Workload(
+        id=f"host:{table.name}",
+        lineage=f"host:{table.name}",
+        lane="host",
+        name=table.name,
+        place=f"Host {address}",
+        owner=table.owner,
+        labels=table.labels,
+        usd_per_hour=table.usd_per_hour,
+        own_hardware=not table.usd_per_hour,
+        shares=(Share(endpoint_at(address, ssh, table.name)),),
+        phase_log=table.phase_log,
+    )

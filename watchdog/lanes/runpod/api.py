@@ -1,0 +1,129 @@
+"""The RunPod calls that the lane makes, within the account's rate limits."""
+
+import re
+from typing import Any
+from urllib.parse import quote
+
+import anyio
+from pydantic import AwareDatetime, Field
+
+from watchdog.errors import WatchdogError
+from watchdog.lanes import MOST_PAGES
+from watchdog.lanes.rows import Row, Text, read
+from watchdog.transport.http import Reader, Response
+
+# The limits are the user's, shared with their other tools, so pod details never take the last of one.
+_RESERVE = 10
+_WINDOW = re.compile(r"\br=(\d{1,9});\s*t=(\d{1,9})")
+
+
+class Gpus(Row):
+    id: Text = ""
+    count: int | None = None
+
+
+class SshTarget(Row):
+    host: Text
+    port: int
+    username: Text = "root"
+
+
+class Ssh(Row):
+    direct: SshTarget | None = None
+
+
+class Port(Row):
+    private: int
+    public: int | None = None
+    ip: Text | None = None
+    type: str = "tcp"
+
+
+class Runtime(Row):
+    ports: list[Port] = Field(default_factory=list)
+
+
+class Pod(Row):
+    id: Text
+    name: Text = ""
+    status: Text
+    gpu: Gpus | None = None
+    cost: float | None = None
+    started_at: AwareDatetime | None = None
+    data_center_id: Text = ""
+    ssh: Ssh = Field(default_factory=Ssh)
+    runtime: Runtime | None = None
+
+
+class _Pagination(Row):
+    has_next_page: bool = False
+    next_cursor: str = ""
+
+
+class _Page(Row):
+    pods: list[Any]
+    pagination: _Pagination = Field(default_factory=_Pagination)
+
+
+class Runpod:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._blocked_until = 0.0
+        self._low_until = 0.0
+
+    @property
+    def has_calls_to_spare(self) -> bool:
+        return anyio.current_time() >= max(self._blocked_until, self._low_until)
+
+    async def pods(self) -> list[Any]:
+        rows: list[Any] = []
+        cursors = [""]
+        while len(cursors) <= MOST_PAGES:
+            params = {"includeClusterPods": "true"} | ({"cursor": cursors[-1]} if cursors[-1] else {})
+            page = read(_Page, _body(await self._get("/v2/pods", params)), "The list of pods")
+            rows += page.pods
+            if not page.pagination.has_next_page:
+                return rows
+            if page.pagination.next_cursor in cursors:
+                break
+            cursors.append(page.pagination.next_cursor)
+        raise WatchdogError("RunPod's list of pods never came to its last page.")
+
+    async def pod(self, pod_id: str) -> Pod:
+        return read(Pod, _body(await self._get(f"/v2/pods/{quote(pod_id, safe='')}", None)), "A pod")
+
+    async def _get(self, path: str, params: dict[str, str] | None) -> Response:
+        if anyio.current_time() >= self._blocked_until:
+            response = await self._reader.get(path, params)
+            self._note_limits(response)
+            if response.status != 429:
+                return response
+        raise WatchdogError(
+            "RunPod's rate limit is used up. It is shared with the account's other tools; "
+            "a longer discover_every uses less of it."
+        )
+
+    def _note_limits(self, response: Response) -> None:
+        now = anyio.current_time()
+        for remaining, reset in _WINDOW.findall(response.headers.get("ratelimit", "")):
+            if int(remaining) <= _RESERVE:
+                self._low_until = max(self._low_until, now + int(reset))
+            if int(remaining) == 0:
+                self._blocked_until = max(self._blocked_until, now + int(reset))
+        if response.status == 429:
+            wait = response.headers.get("retry-after", "")
+            self._blocked_until = now + (int(wait) if re.fullmatch("[0-9]{1,6}", wait) else 60)
+
+
+def _body(response: Response) -> dict[str, Any]:
+    body = response.json()
+    if response.status == 200 and body is not None:
+        return body
+    if body is None:
+        blocked = " Its firewall refused this host; the key may be fine." if response.status == 403 else ""
+        raise WatchdogError(f"RunPod answered {response.status}, and not in JSON.{blocked}")
+    mend = {
+        401: "The API key is wrong or has expired (new keys last 30 days by default). Make a read-only one.",
+        403: "Give the API key read access to pods.",
+    }.get(response.status, "")
+    raise WatchdogError(f"RunPod answered {response.status} ({str(body.get('detail', ''))[:150]}). {mend}")

@@ -1,0 +1,1 @@
+"""Running GPU jobs on a Slurm cluster."""

@@ -1,0 +1,79 @@
+"""Runs Slurm's listing commands on the login node, or on the control host."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from watchdog.errors import WatchdogError
+from watchdog.lanes.slurm import json_listing, text_listing
+from watchdog.lanes.slurm.job import Job, Listing
+from watchdog.model import Endpoint
+from watchdog.transport.pool import Pool
+from watchdog.transport.shell import NoAnswer
+
+# A job takes 14 kB of JSON, and before 24.05 squeue gives everyone's.
+LISTING_LIMIT = 256 * 1024 * 1024
+# These mean that the cluster is in trouble, not that it lacks JSON.
+_OUTAGE = ("unable to contact", "timed out", "slurm_load_jobs", "invalid user")
+
+
+@dataclass(frozen=True)
+class _Output:
+    text: str
+    status: str
+    uid: str
+
+    def checked(self, program: str) -> str:
+        if self.status == "0":
+            return self.text
+        if self.status == "127":
+            raise WatchdogError(f"{program} was not found. Set login to a host that has Slurm's commands.")
+        if self.status == "137":
+            raise WatchdogError(
+                f"{program} did not finish in time. The Slurm controller may be down or busy."
+            )
+        said = (self.text.strip().splitlines() or ["nothing"])[-1][:200]
+        down = " The Slurm controller may be down or busy." if "slurm_load" in said else ""
+        raise WatchdogError(f'{program} said "{said}" (exit {self.status or "unknown"}).{down}')
+
+
+class Client:
+    def __init__(self, pool: Pool, login: Endpoint, users: Sequence[str]) -> None:
+        self._pool = pool
+        self._login = login
+        self._users = ("*",) if "*" in users else tuple(users)
+        self._has_json = True
+
+    async def jobs(self) -> Listing:
+        if self._has_json:
+            output = await self._run("json")
+            listing = json_listing.parse(output.text)
+            if listing is not None:
+                output.checked("squeue")
+                # Before 24.05, squeue ignores most filters when it prints JSON.
+                listing.jobs = [job for job in listing.jobs if self._is_watched(job, output.uid)]
+                return listing
+            if output.status in ("127", "137") or any(sign in output.text[:999].lower() for sign in _OUTAGE):
+                output.checked("squeue")
+        separator = f"X{secrets.token_hex(8)}X"
+        jobs = text_listing.parse_jobs((await self._run("jobs", separator)).checked("squeue"), separator)
+        self._has_json = False
+        return text_listing.add_detail(jobs, (await self._run("detail")).checked("scontrol") if jobs else "")
+
+    async def addresses(self) -> dict[str, str]:
+        """Each node's address. A node's name need not be a host name."""
+        lines = (await self._run("nodes")).checked("sinfo").split()
+        return {node: address for node, _, address in (line.partition(",") for line in lines) if address}
+
+    def _is_watched(self, job: Job, uid: str) -> bool:
+        if not self._users:
+            return job.uid == uid
+        return not {"*", job.user, job.user.partition("@")[0], job.uid}.isdisjoint(self._users)
+
+    async def _run(self, what: str, separator: str = "") -> _Output:
+        arguments = [what, ",".join(self._users), separator]
+        try:
+            reply = await self._pool.ask(self._login, "slurm", arguments, limit=LISTING_LIMIT)
+        except NoAnswer as error:
+            raise WatchdogError(f"Slurm gave {error}. Its controller may be down or busy.") from None
+        return _Output(reply.get("out", ""), reply.get("out.exit", "").strip(), reply.get("uid", "").strip())

@@ -1,0 +1,65 @@
+"""A job, as both forms of Slurm's listing describe it."""
+
+import glob
+import posixpath
+import re
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    label: str
+    """What Slurm's commands call it: `7` or, for an array task, `4_1`."""
+    name: str
+    user: str
+    started: float | None
+    nodes: str
+    gres: tuple[str, ...]
+    """The GRES detail of each node, in the order of the host list."""
+    uid: str = ""
+    configuring: bool = False
+    deadline: float | None = None
+    partition: str = ""
+    account: str = ""
+    comment: str = ""
+    folder: str = ""
+    output: str = ""
+    """The pattern of its output file; empty for Slurm's default."""
+    batch_host: str = ""
+
+
+@dataclass
+class Listing:
+    jobs: list[Job] = field(default_factory=list)
+    unread: dict[str, str] = field(default_factory=dict)
+    """Why a job, by id, could not be read. The empty id is a job whose id could not be read either."""
+
+
+def log_glob(job: Job, configured: str | None, first_node: str) -> str | None:
+    """The job's output file, or the configured glob, with Slurm's `%j` and its like filled in."""
+    array, _, task = job.label.partition("_")
+    values = {
+        "j": job.id,
+        "J": job.id,
+        "A": array if task else job.id,
+        "a": task or "4294967294",
+        "u": job.user,
+        "x": job.name,
+        "N": job.batch_host or first_node,
+        "n": "0",
+        "t": "0",
+        "s": "batch",
+        "%": "%",
+    }
+
+    def fill(found: re.Match[str]) -> str:
+        value = values.get(found[2], found[0])
+        return glob.escape(value.zfill(int(found[1])) if found[1] and value.isdecimal() else value)
+
+    pattern = configured or glob.escape(job.output or ("slurm-%A_%a.out" if task else "slurm-%j.out"))
+    path = re.sub(r"%([0-9]{0,2})([a-zA-Z%])", fill, pattern)
+    if configured and path.startswith("~/"):
+        return path
+    path = posixpath.join(glob.escape(job.folder), path)
+    return path if path.startswith("/") else None

@@ -1,0 +1,97 @@
+"""Slurm's notations for host lists and for the GPUs that a job holds on a node."""
+
+import itertools
+import math
+import re
+from dataclasses import dataclass
+
+from watchdog.errors import WatchdogError
+
+# The largest clusters have about 10,000 nodes.
+MOST_HOSTS = 100_000
+# Above any node's count of GPUs or MIG slices.
+_MOST_DEVICES = 1024
+_HOST = re.compile(r"\w[\w.-]{0,252}", re.ASCII)
+_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
+_GRES = re.compile(r"(?P<name>[\w-]+)(?::(?P<rest>[^()]*))?(?:\((?P<detail>[^()]*)\))?")
+
+
+class NotationError(WatchdogError):
+    pass
+
+
+@dataclass(frozen=True)
+class Held:
+    """One job's GPUs on one node."""
+
+    indexes: tuple[int, ...] = ()
+    gpu_type: str | None = None
+    obstacle: str | None = None
+    """Why they cannot be judged."""
+
+
+def expand_hosts(hostlist: str) -> list[str]:
+    """`cn[08-10],a` is cn08, cn09, cn10 and a, in that order."""
+    hosts: list[str] = []
+    for item in _split(hostlist, "[", "]"):
+        parts = re.split(r"\[([^\[\]]*)\]", item)
+        choices: list[list[str]] = []
+        for position, part in enumerate(parts):
+            choices.append(_numbers(part, MOST_HOSTS) if position % 2 else [part])
+            if len(hosts) + math.prod(map(len, choices)) > MOST_HOSTS:
+                raise NotationError(f"a host list names over {MOST_HOSTS:,} nodes.")
+        hosts += map("".join, itertools.product(*choices))
+    if not all(map(_HOST.fullmatch, hosts)):
+        raise NotationError(f"{hostlist[:80]!r} is not a host list.")
+    return hosts
+
+
+def parse_gres(detail: str) -> Held:
+    """Reads one node's entry, such as `gpu:h100:2(IDX:0-1),tmp(CNT:5)`."""
+    indexes: list[int] = []
+    gpu_type = obstacle = None
+    for item in _split(detail, "(", ")"):
+        found = _GRES.fullmatch(item)
+        if not found:
+            if item.startswith("gpu"):
+                raise NotationError(f"{item[:80]!r} is not a GPU allocation.")
+        elif found["name"] in ("shard", "mps"):
+            obstacle = f"it shares cards with other jobs ({found['name']}), so their activity is not its own."
+        elif found["name"] == "gpu":
+            kind, _, count = (found["rest"] or "").rpartition(":")
+            if not re.fullmatch("[0-9]{1,9}", count):
+                kind, count = found["rest"] or "", ""
+            ranges = (found["detail"] or "").removeprefix("IDX:")
+            if count == "0":
+                continue
+            own = list(map(int, _numbers(ranges, _MOST_DEVICES))) if _RANGE.match(ranges) else []
+            if not own or (count and int(count) != len(own)):
+                obstacle = f"Slurm does not say which GPUs it holds ({item[:60]})."
+            indexes += own
+            gpu_type = gpu_type or (kind if kind not in ("", "(null)") else None)
+    return Held(tuple(indexes), gpu_type, obstacle)
+
+
+def _split(text: str, opening: str, closing: str) -> list[str]:
+    """Splits at the commas that are outside brackets."""
+    items, start, inside = [], 0, False
+    for position, character in enumerate(text):
+        inside = character == opening or (inside and character != closing)
+        if character == "," and not inside:
+            items.append(text[start:position])
+            start = position + 1
+    return [item.strip() for item in (*items, text[start:]) if item.strip()]
+
+
+def _numbers(ranges: str, most: int) -> list[str]:
+    """`08-10,3` is 08, 09, 10 and 3: the padding is kept."""
+    numbers: list[str] = []
+    for part in ranges.split(","):
+        found = _RANGE.fullmatch(part)
+        if not found or int(found[1]) > int(found[2] or found[1]):
+            raise NotationError(f"{part[:40]!r} is not a range.")
+        run = range(int(found[1]), int(found[2] or found[1]) + 1)
+        if len(numbers) + len(run) > most:
+            raise NotationError(f"the range {ranges[:40]} has over {most:,} entries.")
+        numbers += (str(number).zfill(len(found[1])) for number in run)
+    return numbers
