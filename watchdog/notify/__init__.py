@@ -1,0 +1,1 @@
+"""Tell a person: the wording of alerts, and their delivery."""

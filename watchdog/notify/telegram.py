@@ -1,0 +1,100 @@
+"""The Telegram Bot API, with each failure sorted by what can be done about it."""
+
+from typing import Any
+
+import anyio
+import httpx
+
+from watchdog.errors import WatchdogError
+from watchdog.text import hide
+
+SECONDS = 20
+
+_TEXT_FAULTS = (
+    "can't parse entities",
+    "too long",
+    "text is empty",
+    "must be non-empty",
+    "entities_too",
+    "utf-8",
+)
+_CHAT_FAULTS = ("chat not found", "rights", "chat_", "peer_id", "topic_closed", "deactivated", "chat is")
+
+
+class TelegramError(WatchdogError):
+    """A refusal that fits none of the kinds below."""
+
+
+class Passing(TelegramError):
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class NeedsAPerson(TelegramError):
+    """The token or the chat is wrong. No message will get through until someone mends that."""
+
+
+class BadText(TelegramError):
+    """This one message can never be sent as it is."""
+
+
+class Moved(TelegramError):
+    def __init__(self, chat: int) -> None:
+        super().__init__(f"the group became a supergroup with the id {chat}. Set chat_id to that.")
+        self.chat = chat
+
+
+class Telegram:
+    def __init__(self, api_url: str, token: str) -> None:
+        hide(token)
+        hide(token.partition(":")[2])
+        self._root = f"{api_url.rstrip('/')}/bot{token}/"
+        self._client = httpx.AsyncClient(timeout=None)
+
+    async def send(self, chat: int | str, text: str, *, html: bool, loud: bool) -> int:
+        """Returns the message's id."""
+        fields: dict[str, Any] = {"chat_id": chat, "text": text, "disable_notification": not loud}
+        fields |= {"link_preview_options": {"is_disabled": True}} | ({"parse_mode": "HTML"} if html else {})
+        sent = await self.call("sendMessage", fields)
+        return int(sent.get("message_id", 0)) if isinstance(sent, dict) else 0
+
+    async def call(self, method: str, fields: dict[str, Any], seconds: float = SECONDS) -> Any:
+        # Errors from httpx can hold the URL, and so the token. None is let through, even as a cause.
+        try:
+            with anyio.fail_after(seconds):
+                response = await self._client.post(self._root + method, json=fields)
+        except (httpx.HTTPError, TimeoutError) as error:
+            raise Passing(f"Telegram could not be reached: {str(error) or 'no answer'}.") from None
+        try:
+            reply = response.json()
+        except ValueError:
+            reply = None
+        if not isinstance(reply, dict) or "ok" not in reply:
+            raise Passing(
+                f"Telegram answered {response.status_code}, and not in its own JSON. Check api_url."
+            )
+        if reply["ok"] is True:
+            return reply.get("result")
+        raise _refusal(response.status_code, reply)
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+
+def _refusal(status: int, reply: dict[str, Any]) -> TelegramError:
+    description = str(reply.get("description", ""))[:200]
+    said = f'Telegram said "{description}".'
+    hints = reply["parameters"] if isinstance(reply.get("parameters"), dict) else {}
+    if isinstance(hints.get("migrate_to_chat_id"), int):
+        return Moved(hints["migrate_to_chat_id"])
+    if status == 429 or status >= 500:
+        wait = hints.get("retry_after")
+        return Passing(said, wait if isinstance(wait, int | float) else 0)
+    if status in (401, 404):
+        return NeedsAPerson(f"{said} The bot token is wrong or revoked; @BotFather has the right one.")
+    if any(sign in description.lower() for sign in _TEXT_FAULTS):
+        return BadText(said)
+    if status == 403 or any(sign in description.lower() for sign in _CHAT_FAULTS):
+        return NeedsAPerson(f"{said} Check chat_id, and add the bot to that chat or send it /start.")
+    return TelegramError(said)

@@ -1,0 +1,95 @@
+"""Opens the SQLite file, and keeps every use of it off the event loop's thread."""
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import anyio
+
+from watchdog.store.schema import FILE_NAME, StoreError, migrate, missing, unusable
+
+T = TypeVar("T")
+Statement = tuple[str, Sequence[Any]]
+
+
+class Database:
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+        self._connection = connection
+        self.path = path
+        self._turn = anyio.CapacityLimiter(1)
+
+    @classmethod
+    async def open(cls, folder: Path, *, create: bool = True) -> Self:
+        path = folder / FILE_NAME
+        return cls(await anyio.to_thread.run_sync(_connect, path, create), path)
+
+    async def rows(self, query: str, *values: Any) -> list[Any]:
+        return await self.run(lambda connection: connection.execute(query, values).fetchall())
+
+    async def write(self, statements: Iterable[Statement]) -> None:
+        """All of them, or none."""
+
+        def transaction(connection: sqlite3.Connection) -> None:
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                for statement in statements:
+                    connection.execute(*statement)
+
+        await self.run(transaction)
+
+    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        try:
+            return await anyio.to_thread.run_sync(work, self._connection, limiter=self._turn)
+        except sqlite3.Error as error:
+            raise StoreError(f"{self.path} cannot be used: {error}.") from None
+
+    async def aclose(self) -> None:
+        with anyio.CancelScope(shield=True):
+            await self.run(sqlite3.Connection.close)
+
+
+@contextlib.contextmanager
+def daemon_lock(folder: Path) -> Iterator[None]:
+    """Two daemons on one state would each send every alert. The kernel frees the lock however we end."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Locking the folder itself takes no write, so it works on a full disk too.
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise unusable(folder, error) from None
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StoreError(
+                f"another gpu-watchdog is running on {folder}. End it, or give this one its own state_dir."
+            ) from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _connect(path: Path, create: bool) -> sqlite3.Connection:
+    try:
+        if create:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not path.exists():
+                path.touch(mode=0o600)
+        elif not path.exists():
+            raise missing(path.parent)
+        # Writes take milliseconds, and a longer wait would hold up SIGTERM.
+        connection = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
+        try:
+            migrate(connection, path)
+            # A power cut can then lose the last commits, but a state change and its alerts only together.
+            connection.execute("PRAGMA synchronous = NORMAL")
+        except BaseException:
+            connection.close()
+            raise
+    except (OSError, sqlite3.Error) as error:
+        raise unusable(path.parent, error) from None
+    return connection

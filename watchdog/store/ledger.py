@@ -1,0 +1,79 @@
+"""Gathers changes in memory and commits them together.
+
+Whatever is staged without an `await` in between lands in one transaction. That is how a state change
+and its alerts are never parted.
+"""
+
+import json
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import anyio
+import structlog
+
+from watchdog.store.database import Database, Statement
+from watchdog.store.schema import StoreError
+
+log = structlog.get_logger()
+
+# The samples of a sweep arrive one by one. Waiting this long turns them into a few transactions.
+_GATHER_SECONDS = 0.1
+_RETRY_SECONDS = 2
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.trouble: str | None = None
+        """Why changes are not being saved."""
+        self._staged: dict[Hashable, Statement] = {}
+        self._callbacks: list[Callable[[], None]] = []
+        self._changed = anyio.Event()
+        self._committing = anyio.Lock()
+
+    def stage(self, key: Hashable, statement: str, *values: Any) -> None:
+        """Replaces whatever was staged under the same key."""
+        self._staged[key] = (statement, values)
+        self._changed.set()
+
+    def set_fact(self, name: str, value: object) -> None:
+        self.stage(("facts", name), "REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
+
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        """Called after the next commit, even a failed one: a full disk must not hold back an alert."""
+        self._callbacks.append(callback)
+
+    async def commit(self) -> None:
+        with anyio.CancelScope(shield=True):
+            async with self._committing:
+                staged, callbacks = self._staged, self._callbacks
+                self._staged, self._callbacks = {}, []
+                if staged:
+                    await self._write(staged)
+                for callback in callbacks:
+                    callback()
+
+    async def run(self) -> None:
+        while True:
+            with anyio.move_on_after(_RETRY_SECONDS if self.trouble else None):
+                await self._changed.wait()
+            await anyio.sleep(_GATHER_SECONDS)
+            self._changed = anyio.Event()
+            await self.commit()
+
+    async def _write(self, staged: dict[Hashable, Statement]) -> None:
+        try:
+            await self.database.write(staged.values())
+        except StoreError as error:
+            if not self.trouble:
+                log.error("state is not being saved", error=str(error))
+            self._staged, self.trouble = staged | self._staged, str(error)
+        else:
+            if self.trouble:
+                log.info("state is being saved again")
+            self.trouble = None
+
+
+async def fact(database: Database, name: str, default: Any = None) -> Any:
+    rows = await database.rows("SELECT value FROM facts WHERE name = ?", name)
+    return json.loads(rows[0][0]) if rows else default

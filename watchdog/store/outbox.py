@@ -1,0 +1,94 @@
+"""The messages that are owed to a person, and what became of each."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import anyio
+import structlog
+from pydantic import TypeAdapter
+
+from watchdog.model import Alert
+from watchdog.store.ledger import Ledger
+
+log = structlog.get_logger()
+
+Chat = int | str
+Status = Literal["pending", "sent", "logged", "dropped"]
+# Settled messages are kept this long, as the record of what was said.
+KEEP_SECONDS = 90 * 86400
+
+
+@dataclass
+class Message:
+    id: int
+    alert: Alert
+    chat: Chat | None
+    """The chat that a rule chose; `None` for the default one."""
+    status: Status = "pending"
+    settled: float | None = None
+    telegram_id: int | None = None
+    error: str | None = None
+
+
+MESSAGE = TypeAdapter(Message)
+
+
+class Outbox:
+    def __init__(self, ledger: Ledger, pending: list[Message], last_id: int) -> None:
+        self._ledger = ledger
+        self._last_id = last_id
+        self.pending = {message.id: message for message in pending}
+        self._arrived = anyio.Event()
+
+    @classmethod
+    async def load(cls, ledger: Ledger) -> Self:
+        rows = await ledger.database.rows("SELECT message FROM outbox WHERE status = 'pending' ORDER BY id")
+        [(last_id,)] = await ledger.database.rows("SELECT coalesce(max(id), 0) FROM outbox")
+        return cls(ledger, [MESSAGE.validate_json(text) for (text,) in rows], last_id)
+
+    def add(self, alert: Alert, chat: Chat | None, headline: str, *, deliver: bool) -> None:
+        """The message is logged and becomes pending once it has been committed."""
+        self._last_id += 1
+        message = Message(self._last_id, alert, chat, "pending" if deliver else "logged")
+
+        def release() -> None:
+            say = log.info if alert.kind == "resolved" else log.error if alert.loud else log.warning
+            say(
+                "alert",
+                kind=str(alert.kind),
+                workload=alert.workload.name,
+                id=alert.workload.id,
+                text=headline,
+            )
+            if deliver:
+                self.pending[message.id] = message
+                self._arrived.set()
+
+        self.save(message)
+        self._ledger.after_commit(release)
+
+    def save(self, message: Message) -> None:
+        self._ledger.stage(
+            ("outbox", message.id),
+            "REPLACE INTO outbox VALUES (?, ?, ?, ?, ?)",
+            message.id,
+            message.alert.workload.id,
+            message.alert.time,
+            message.status,
+            MESSAGE.dump_json(message).decode(),
+        )
+
+    async def settle(self, messages: list[Message], status: Status, now: float) -> None:
+        for message in messages:
+            message.status, message.settled = status, now
+            self.pending.pop(message.id, None)
+            self.save(message)
+        await self._ledger.commit()
+
+    async def arrival(self) -> None:
+        await self._arrived.wait()
+        self._arrived = anyio.Event()
+
+    def prune(self, now: float) -> None:
+        statement = "DELETE FROM outbox WHERE status != 'pending' AND raised < ?"
+        self._ledger.stage("prune outbox", statement, now - KEEP_SECONDS)

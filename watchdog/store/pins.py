@@ -1,0 +1,28 @@
+"""Host keys pinned at first use. They are read at each login, so `forget-key` needs no restart."""
+
+from watchdog.store.database import Database
+
+
+class StoredPins:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def pin(self, identity: str) -> str | None:
+        rows = await self._database.rows("SELECT key FROM pins WHERE identity = ?", identity)
+        return str(rows[0][0]) if rows else None
+
+    async def set_pin(self, identity: str, name: str, key: str) -> None:
+        await self._database.write([("REPLACE INTO pins VALUES (?, ?, ?)", (identity, name, key))])
+
+    async def names(self) -> list[str]:
+        return [name for (name,) in await self._database.rows("SELECT DISTINCT name FROM pins ORDER BY name")]
+
+    async def forget(self, name: str) -> list[str]:
+        """Drops the pins of a machine, given by its name or address. Returns what they were pinned on."""
+        found = [
+            identity
+            for identity, its_name in await self._database.rows("SELECT identity, name FROM pins")
+            if name in (its_name, identity, identity.rpartition(">")[2].rpartition(":")[0])
+        ]
+        await self._database.write([("DELETE FROM pins WHERE identity = ?", (each,)) for each in found])
+        return found

@@ -1,0 +1,66 @@
+"""The database's tables. Its `user_version` counts the migrations that it has had.
+
+A released migration never changes: add another. The JSON columns hold dataclasses, so a field that is
+added to one needs a default.
+"""
+
+import sqlite3
+from pathlib import Path
+
+from watchdog.errors import WatchdogError
+
+FILE_NAME = "state.db"
+MIGRATIONS = (
+    """
+    CREATE TABLE workloads (
+        id TEXT PRIMARY KEY, source TEXT NOT NULL, workload TEXT NOT NULL
+    );
+    CREATE TABLE states (id TEXT PRIMARY KEY, state TEXT NOT NULL, view TEXT NOT NULL);
+    CREATE TABLE pasts (lineage TEXT PRIMARY KEY, past TEXT NOT NULL);
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE outbox (
+        id INTEGER PRIMARY KEY,
+        subject TEXT NOT NULL,
+        raised REAL NOT NULL,
+        status TEXT NOT NULL,
+        message TEXT NOT NULL
+    );
+    CREATE INDEX outbox_by_subject ON outbox (subject);
+    CREATE TABLE pins (identity TEXT PRIMARY KEY, name TEXT NOT NULL, key TEXT NOT NULL);
+    """,
+)
+
+
+class StoreError(WatchdogError):
+    pass
+
+
+def missing(folder: Path) -> StoreError:
+    return StoreError(
+        f"there is no state in {folder}. Start `gpu-watchdog run`, or give the --config it uses."
+    )
+
+
+def unusable(folder: Path, error: Exception) -> StoreError:
+    why = getattr(error, "strerror", None) or error
+    return StoreError(f"the state in {folder} cannot be opened ({why}). Check state_dir and its owner.")
+
+
+def version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def refuse_newer(connection: sqlite3.Connection, path: Path) -> None:
+    if version(connection) > len(MIGRATIONS):
+        raise StoreError(f"{path} is from a newer gpu-watchdog and was left untouched. Upgrade this one.")
+
+
+def migrate(connection: sqlite3.Connection, path: Path) -> None:
+    refuse_newer(connection, path)
+    if version(connection) < len(MIGRATIONS):
+        connection.execute("PRAGMA journal_mode = WAL")
+        with connection:
+            connection.execute("BEGIN IMMEDIATE")
+            for statement in ";".join(MIGRATIONS[version(connection) :]).split(";"):
+                connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
