@@ -1,0 +1,3 @@
+from watchdog.cli.main import main
+
+main(prog_name="gpu-watchdog")

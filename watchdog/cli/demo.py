@@ -1,0 +1,56 @@
+import subprocess
+import tempfile
+import textwrap
+import time
+from pathlib import Path
+
+import click
+
+from watchdog.cli import options, status
+from watchdog.demo import story
+from watchdog.demo.world import World
+from watchdog.errors import WatchdogError
+
+_SECONDS = 50
+
+
+@click.command("demo")
+@options.config
+@click.pass_context
+def command(context: click.Context, config_file: Path | None) -> None:
+    """Run the real daemon against a simulated fleet on loopback, for about 20 seconds.
+
+    It uses no config, credentials or state of yours.
+    """
+    click.echo(story.INTRODUCTION)
+    deadline = time.monotonic() + _SECONDS
+    with tempfile.TemporaryDirectory(prefix="gpu-watchdog-demo-") as folder, World(Path(folder)) as world:
+        story.set_up(world)
+        log = world.folder / "daemon.log"
+        daemon = world.start_daemon(log)
+        try:
+            for number in range(story.ALERTS + 1):
+                if number == story.ALERTS:
+                    story.carry_on(world)
+                _print_message(world, number, daemon, log, deadline)
+        finally:
+            daemon.terminate()
+            daemon.wait()
+        click.secho("$ gpu-watchdog status", bold=True)
+        context.invoke(status.command, config_file=world.config_file)
+    click.echo("\nAll of that was simulated. To look at a real machine: gpu-watchdog scan user@host")
+
+
+def _print_message(
+    world: World, number: int, daemon: subprocess.Popen[bytes], log: Path, deadline: float
+) -> None:
+    while len(world.telegram.messages) <= number:
+        if daemon.poll() is not None or time.monotonic() > deadline:
+            click.echo(log.read_text()[-3000:], err=True)
+            raise WatchdogError("the demo's daemon did not send all its alerts. Its log is above.")
+        time.sleep(0.05)
+    message = world.telegram.messages[number]
+    click.secho(
+        "Telegram, with sound:" if message.loud else "Telegram, silent:", fg="red" if message.loud else "blue"
+    )
+    click.echo(textwrap.indent(message.text, "  │ ") + "\n")

@@ -1,0 +1,90 @@
+"""Prints the fleet for `scan`, `status` and `demo`."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from watchdog.cli.table import Cell, print_table
+from watchdog.notify.phrases import gpus
+from watchdog.text import clean, count, dollars, span
+
+Row = dict[str, Any]
+
+# In the order shown: what needs a person comes first.
+_COLOURS = {
+    "idle": "yellow",
+    "hung": "red",
+    "fault": "red",
+    "partial": "yellow",
+    "unknown": "magenta",
+    "starting": "cyan",
+    "busy": "green",
+}
+_HEADINGS = ("NAME", "LANE", "OWNER", "GPUS", "STATE", "UTIL %", "PHASE", "$/H", "IDLE FOR", "WASTED")
+_EXPLAINED = ("hung", "fault", "partial", "unknown", "starting")
+
+
+def show(
+    time: float | None, lanes: list[Row], workloads: list[Row], *, as_json: bool, notes: Sequence[str] = ()
+) -> None:
+    order = list(_COLOURS)
+    workloads.sort(key=lambda row: (order.index(row["state"]), -(row["usd_per_hour"] or 0), row["name"]))
+    if as_json:
+        click.echo(
+            json.dumps({"schema": 1, "time": time and int(time), "lanes": lanes, "workloads": workloads})
+        )
+        return
+    if workloads:
+        rows = [_cells(row) for row in workloads]
+        used = [column for column in range(len(_HEADINGS)) if any(row[column] != "-" for row in rows)]
+        table = [[row[column] for column in used] for row in rows]
+        print_table([_HEADINGS[column] for column in used], table, right=("$/H", "IDLE FOR", "WASTED"))
+        click.echo()
+    for row in workloads:
+        if row["state"] in _EXPLAINED:
+            click.echo(clean(f"{row['name']}: {row['reason']}", 900))
+    for lane in lanes:
+        if not lane["ok"]:
+            click.secho(clean(f"Cannot list {lane['lane']} {lane['name']}: {lane['error']}", 2000), fg="red")
+    for line in (_summary(workloads, whole=all(lane["ok"] for lane in lanes)), *notes):
+        click.echo(line)
+
+
+def _cells(row: Row) -> list[Cell]:
+    price = row["usd_per_hour"]
+    return [
+        clean(row["name"], 40),
+        row["lane"],
+        row["owner"] or "-",
+        gpus(row["gpu_count"], row["gpu_type"]) if row["gpu_count"] else "-",
+        (row["state"] + " (ignored)" * row["ignored"], _COLOURS[row["state"]]),
+        _utilisation(row["gpu_util"] or []),
+        clean(row["phase"] or "-", 20),
+        "-" if price is None else "~" * row["price_is_estimate"] + f"{price:.2f}",
+        span(row["idle_seconds"]) if row["idle_seconds"] else "-",
+        dollars(row["wasted_usd"]) if row["wasted_usd"] else "-",
+    ]
+
+
+def _utilisation(values: list[float | None]) -> str:
+    known = [value for value in values if value is not None]
+    if not known:
+        return "-"
+    low, high = min(known), max(known)
+    return (f"{low:g}" if low == high else f"{low:g}–{high:g}") + "?" * (len(known) < len(values))
+
+
+def _summary(workloads: list[Row], *, whole: bool) -> str:
+    if not workloads:
+        return "Nothing holds GPUs." if whole else "No workloads are known."
+    states = [row["state"] for row in workloads]
+    counts = ", ".join(f"{states.count(state)} {state}" for state in _COLOURS if state in states)
+    idle = sum(row["usd_per_hour"] or 0 for row in workloads if row["state"] == "idle")
+    estimates = " Prices with ~ are estimates." * any(row["price_is_estimate"] for row in workloads)
+    return (
+        f"{count(len(workloads), 'workload')}: {counts}."
+        + f" The idle ones cost ${idle:,.2f}/h." * bool(idle)
+        + estimates
+    )

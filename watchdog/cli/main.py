@@ -1,0 +1,48 @@
+"""The `gpu-watchdog` command. A command's module is imported only when it runs, so `--help` is instant."""
+
+import importlib
+from typing import Any
+
+import click
+
+from watchdog.errors import ConfigError, WatchdogError
+
+COMMANDS = {
+    "run": "Watch the fleet and send alerts, until told to end.",
+    "scan": "Discover and sample once, and print the fleet.",
+    "status": "Print the fleet as the daemon last saw it.",
+    "forget-key": "Drop a machine's pinned SSH host key.",
+    "demo": "Run the daemon against a simulated fleet.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"watchdog.cli.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ConfigError as error:
+            click.echo(str(error), err=True)
+            ctx.exit(2)
+        except WatchdogError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(
+    package_name="gpu-idle-watchdog", prog_name="gpu-watchdog", message="%(prog)s %(version)s"
+)
+def main() -> None:
+    """Finds idle GPUs and tells you. It only reads: it cannot change anything that it watches."""

@@ -1,0 +1,14 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+config = click.option(
+    "--config",
+    "config_file",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="Default: $GPU_WATCHDOG_CONFIG, ~/.config/gpu-watchdog/config.toml, /etc/gpu-watchdog/config.toml.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")

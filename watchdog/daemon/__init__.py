@@ -1,0 +1,1 @@
+"""The loops that join lanes, probes, policy, store and delivery."""

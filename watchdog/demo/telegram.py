@@ -1,0 +1,108 @@
+"""A stand-in for the Telegram Bot API, which holds to its limits on size, HTML and rate."""
+
+import html
+import json
+import re
+import secrets
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from watchdog.demo.server import Reply, Request, StandIn
+
+_TAGS = {"b", "strong", "i", "em", "u", "ins", "s", "strike", "del", "a", "code", "pre", "blockquote"}
+
+
+def failure(status: int, description: str, **parameters: int) -> Reply:
+    hints = {"parameters": parameters} if parameters else {}
+    return Reply(status, {"ok": False, "error_code": status, "description": description, **hints})
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, description: str, **parameters: int) -> None:
+        self.reply = failure(status, description, **parameters)
+
+
+@dataclass
+class Shown:
+    """A message as a chat shows it."""
+
+    id: int
+    chat: int
+    text: str
+    fields: dict[str, Any]
+    at: float
+
+    @property
+    def loud(self) -> bool:
+        return not self.fields.get("disable_notification")
+
+    @property
+    def kind(self) -> str:
+        return self.text.rpartition("[")[2].removesuffix("]")
+
+
+class Telegram(StandIn):
+    def __init__(self, *chats: int) -> None:
+        super().__init__()
+        self.token = f"123456789:{secrets.token_urlsafe(26)}"
+        self.chats = set(chats)
+        self.moved: dict[int, int] = {}
+        self.messages: list[Shown] = []
+        self._writes: list[tuple[int, float]] = []
+
+    def answer(self, request: Request) -> Reply:
+        token, _, method = request.path.removeprefix("/bot").partition("/")
+        if token != self.token:
+            return failure(401, "Unauthorized")
+        handler = getattr(self, f"_on_{method.lower()}", None)
+        if handler is None:
+            return self.refuse(request)
+        try:
+            return Reply(200, {"ok": True, "result": handler(json.loads(request.body or "{}"))})
+        except Refusal as refusal:
+            return refusal.reply
+
+    def _on_sendmessage(self, fields: dict[str, Any]) -> dict[str, Any]:
+        chat, text = self._chat(fields), _shown(fields["text"], fields, 4096)
+        self._count(chat)
+        self.messages.append(Shown(len(self.messages) + 1, chat, text, fields, time.monotonic()))
+        return {"message_id": len(self.messages), "chat": {"id": chat}, "text": text}
+
+    def _chat(self, fields: dict[str, Any]) -> int:
+        chat = fields["chat_id"]
+        if chat in self.moved:
+            description = "Bad Request: group chat was upgraded to a supergroup chat"
+            raise Refusal(400, description, migrate_to_chat_id=self.moved[chat])
+        if chat not in self.chats:
+            raise Refusal(400, "Bad Request: chat not found")
+        return int(chat)
+
+    def _count(self, chat: int) -> None:
+        now = time.monotonic()
+
+        def within(seconds: float, only: int | None) -> int:
+            return sum(at > now - seconds and only in (None, to) for to, at in self._writes)
+
+        # One message a second in a chat, but short bursts pass.
+        if within(3, chat) > 3 or within(1, None) >= 30 or (chat < 0 and within(60, chat) >= 20):
+            self.violations.append(f"a flood limit was broken in chat {chat}")
+            raise Refusal(429, "Too Many Requests: retry after 3", retry_after=3)
+        self._writes = [*self._writes[-999:], (chat, now)]
+
+
+def _shown(text: str, fields: dict[str, Any], limit: int) -> str:
+    if fields.get("parse_mode") == "HTML":
+        opened: list[str] = []
+        for tag in re.finditer(r"<(/?)([\w-]*)[^<>]*(>?)", text):
+            if tag[2] not in _TAGS or not tag[3] or (tag[1] and opened[-1:] != [tag[2]]):
+                raise Refusal(400, f'Bad Request: can\'t parse entities: Unsupported start tag "{tag[2]}"')
+            opened = opened[:-1] if tag[1] else [*opened, tag[2]]
+        if opened:
+            raise Refusal(400, "Bad Request: can't parse entities: Can't find end tag")
+        text = html.unescape(re.sub(r"<[^<>]*>", "", text))
+    if not text.strip():
+        raise Refusal(400, "Bad Request: message text is empty")
+    if len(text.encode("utf-16-le")) > 2 * limit:
+        raise Refusal(400, "Bad Request: message is too long")
+    return text
