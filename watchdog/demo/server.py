@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import TCPServer
 from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
 
@@ -76,6 +77,11 @@ class StandIn:
 class _Server(ThreadingHTTPServer):
     stand_in: StandIn
     request_queue_size = 128
+
+    def server_bind(self) -> None:
+        # HTTPServer's own would look up this host's name.
+        TCPServer.server_bind(self)
+        self.server_port = self.server_address[1]
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(error := sys.exception(), ConnectionError):

@@ -103,6 +103,7 @@ class Network:
             process_factory=lambda session: _run(server, session),
             encoding=None,
             allow_pty=False,
+            gss_host=None,  # The default would look up this host's name.
         )
         server.port = server.listener.get_port()
 

@@ -30,12 +30,12 @@ class LocalChannel:
         return await self._process.wait()
 
     def close(self) -> None:
-        if self._process.stdin:
-            self._process.stdin.close()
         if self._process.returncode is None:
             # Our own child, and whatever it started: `spawn` gave it a process group of its own.
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGTERM)
+        # asyncio has no public way to close the pipes, and complains at exit if they are left open.
+        self._process._transport.close()  # type: ignore[attr-defined]
 
 
 async def spawn(argv: Sequence[str], stream: int | None = None) -> LocalChannel:

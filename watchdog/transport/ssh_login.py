@@ -8,10 +8,10 @@ import anyio
 import asyncssh
 
 from watchdog.model import Endpoint
-from watchdog.text import clean, span
-from watchdog.transport.channel import Channel, Unreachable
+from watchdog.text import span
+from watchdog.transport.channel import Unreachable
 from watchdog.transport.host_keys import Pins, Trust, trust_for
-from watchdog.transport.local import spawn
+from watchdog.transport.relay import ProxyCommand, Relay
 from watchdog.transport.ssh_config import Login
 
 # A login takes a second or two, even through a bastion.
@@ -42,12 +42,17 @@ class _Client(asyncssh.SSHClient):
         self._trust = trust
         self.offered: asyncssh.SSHKey | None = None
         self.banner = ""
+        self.relay: Relay | None = None
 
     def validate_host_public_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
         """Called for every key that is not trusted yet: changed ones as well as new ones."""
         if self._trust.first_use and self.offered is None:
             self.offered = key
         return self._trust.first_use and key == self.offered
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self.relay:
+            self.relay.end()
 
     def auth_banner_received(self, msg: str, lang: str) -> None:
         self.banner = msg
@@ -59,7 +64,7 @@ async def log_in(
     trust = await trust_for(endpoint, login, pins)
     client = _Client(trust)
     seconds = min(endpoint.ssh.timeout, CONNECT_SECONDS)
-    sock, proxy = await _start_proxy(login.proxy_command) if login.proxy_command else (None, None)
+    relay = client.relay = await ProxyCommand.start(login.proxy_command) if login.proxy_command else None
     try:
         with anyio.fail_after(seconds):
             connection = await asyncssh.connect(
@@ -67,14 +72,12 @@ async def log_in(
                 login.port,
                 username=login.user,
                 tunnel=tunnel,
-                sock=sock,
+                sock=relay.socket if relay else None,
                 client_factory=lambda: client,
                 **_ALWAYS | login.options | trust.options,
             )
     except BaseException as error:
-        said = await _end_proxy(proxy) if proxy else ""
-        if sock:
-            sock.close()
+        said = await relay.last_words() if relay else ""
         if isinstance(error, OSError | asyncssh.Error | ValueError):
             raise _explain(error, login, trust, client.banner, said, seconds) from None
         raise
@@ -85,20 +88,6 @@ async def log_in(
             connection.abort()
             raise
     return connection
-
-
-async def _start_proxy(command: str) -> tuple[socket.socket, Channel]:
-    """Runs the user's own ProxyCommand. asyncssh would mix its error output into the SSH stream."""
-    ours, theirs = socket.socketpair()
-    with theirs:
-        return ours, await spawn(["sh", "-c", f"exec {command}"], theirs.fileno())
-
-
-async def _end_proxy(proxy: Channel) -> str:
-    proxy.close()
-    with anyio.move_on_after(1, shield=True):
-        return clean((await proxy.receive()).decode(errors="replace"))
-    return ""
 
 
 def _explain(

@@ -1,0 +1,107 @@
+import pytest
+
+from tests.support.sampling import sweep
+from watchdog.demo.runpod import problem, timestamp
+from watchdog.demo.server import Reply
+
+
+@pytest.fixture
+async def account(world, lane):
+    return await lane(runpod=[world.runpod_table()])
+
+
+def detail_calls(world):
+    return sum(request.path != "/v2/pods" for request in world.runpod.requests)
+
+
+@pytest.mark.parametrize("page_size", [2, None])
+async def test_every_live_gpu_pod_on_both_forms_of_the_api(world, account, page_size):
+    world.runpod.page_size = page_size
+    world.runpod.add_pod("plain", 2201, gpus=2)
+    world.runpod.add_pod("member", 2202, cluster={"id": "c", "rank": 1})
+    world.runpod.add_pod("booting", None, status="STARTING", startedAt=None, runtime=None)
+    world.runpod.add_pod("off", 2203, status="EXITED")
+    world.runpod.add_pod("cpu", 2204, gpu=None)
+    snapshot = await account.discover()
+    assert {
+        w.name: (w.usd_per_hour, w.stage, [s.endpoint.ssh.port for s in w.shares]) for w in snapshot.workloads
+    } == {
+        "plain": (7.98, "running", [2201]),
+        "member": (3.99, "running", [2202]),
+        "booting": (3.99, "booting", []),
+    }
+    assert "secret" not in repr(snapshot)
+
+
+async def test_the_address_comes_from_the_ports_when_there_is_no_ssh_field(world, account):
+    ports = [
+        {"private": 22, "public": 1, "ip": "100.65.0.1"},
+        {"private": 22, "public": 2, "ip": "127.0.0.1"},
+    ]
+    world.runpod.add_pod("a", None, runtime={"ports": ports})
+    assert (await account.discover()).workloads[0].shares[0].endpoint.ssh.port == 2
+
+
+async def test_an_address_is_read_again_only_when_it_stops_working(world, account, pool):
+    pod = world.runpod.add_pod("a", world.network.add("first", 1).port)
+
+    async def look():
+        [sample] = await sweep(pool, *(await account.discover()).workloads)
+        return [gpu.util for gpu in sample.gpus]
+
+    assert ([await look() for _ in range(3)], detail_calls(world)) == ([[1]] * 3, 1)
+    moved = world.network.add("second", 2)
+    pod["ssh"]["direct"]["port"], pod["startedAt"] = moved.port, timestamp(1_800_000_000)
+    assert await look() == [2]
+    world.network.unplug("second")
+    world.network.servers["second"].port = 0
+    world.network.plug_in("second")
+    pod["ssh"]["direct"]["port"] = moved.port
+    await look()
+    assert await look() == [2]
+
+
+async def test_details_never_use_up_the_rate_limit(world, account):
+    for number in range(40):
+        world.runpod.add_pod(f"pod-{number}", 2200 + number)
+    world.runpod.calls_left = 30
+    snapshot = await account.discover()
+    assert len(snapshot.workloads) == 40
+    assert 15 < sum(bool(workload.shares) for workload in snapshot.workloads) < 25
+    assert world.runpod.calls_left > 5
+
+
+async def test_retry_after_is_honoured(world, account):
+    world.runpod.calls_left = 0
+    for _ in range(3):
+        assert "rate limit" in (await account.discover()).unseen["*"]
+    assert len(world.runpod.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        (problem(401, "missing bearer token"), "expired"),
+        (Reply(403, b"error code: 1010"), "the key may be fine"),
+        (Reply(200, {"pods": None}), "unexpected pods"),
+        (Reply(200, {"pods": [], "pagination": {"hasNextPage": True, "nextCursor": "x"}}), "last page"),
+    ],
+)
+async def test_an_error_is_never_an_empty_fleet(world, account, reply, said):
+    world.runpod.outage = reply
+    assert said in (await account.discover()).unseen["*"]
+
+
+async def test_a_key_that_an_error_echoes_is_hidden(world, account):
+    world.runpod.outage = problem(401, f"bad key {world.runpod.key}")
+    assert world.runpod.key not in (await account.discover()).unseen["*"]
+
+
+async def test_a_malformed_pod_hides_no_other(world, account):
+    world.runpod.add_pod("good", 2201)
+    bad = world.runpod.add_pod("bad", 2202, cost="free")
+    snapshot = await account.discover()
+    assert ([w.name for w in snapshot.workloads], list(snapshot.unseen)) == (
+        ["good"],
+        [f"runpod:{bad['id']}"],
+    )

@@ -1,0 +1,175 @@
+import json
+import os
+import re
+
+import pytest
+
+from watchdog.demo.machine import slurm_job, write_program
+from watchdog.errors import WatchdogError
+from watchdog.lanes.slurm import json_listing, text_listing
+from watchdog.lanes.slurm.job import Job, log_glob
+from watchdog.lanes.slurm.notation import expand_hosts, parse_gres
+
+
+@pytest.fixture
+def login(world):
+    return world.network.add("login").machine
+
+
+@pytest.fixture
+async def cluster(lane, login):
+    return await lane(slurm=[{"name": "c", "login": "login", "users": ["ml-team"]}])
+
+
+def held(workload):
+    return {share.endpoint.name: share.indexes for share in workload.shares}
+
+
+@pytest.mark.parametrize(
+    ("hostlist", "hosts"),
+    [
+        ("cn[08-10],a", "cn08 cn09 cn10 a"),
+        ("n[7,3-4]", "n7 n3 n4"),
+        ("r[0-1]_b[1-2]", "r0_b1 r0_b2 r1_b1 r1_b2"),
+        ("", ""),
+    ],
+)
+def test_host_lists(hostlist, hosts):
+    assert expand_hosts(hostlist) == hosts.split()
+
+
+@pytest.mark.parametrize(
+    "hostlist", ["n[1-999999999]", "a[1-999]b[1-999]", "n[3-1]", "n[1", "-oProxyCommand", "a b", "n[]"]
+)
+def test_what_is_no_host_list(hostlist):
+    with pytest.raises(WatchdogError):
+        expand_hosts(hostlist)
+
+
+@pytest.mark.parametrize(
+    ("detail", "indexes", "gpu_type", "obstacle"),
+    [
+        ("gpu:1(IDX:3)", (3,), None, False),
+        ("gpu:h100:2(IDX:0-1),gpu:h200:3(IDX:2,4-5)", (0, 1, 2, 4, 5), "h100", False),
+        ("gpu:2080ti:1(IDX:0),tmp(CNT:262144000)", (0,), "2080ti", False),
+        ("gpu(IDX:0,2-3)", (0, 2, 3), None, False),
+        ("tmp(CNT:5)", (), None, False),
+        ("gpu:0(IDX:N/A)", (), None, False),
+        ("shard:2(0/8,2/8)", (), None, True),
+        ("mps:100(IDX:0)", (), None, True),
+        ("gpu:3(IDX:0-1)", (0, 1), None, True),
+        ("gpu(CNT:2)", (), None, True),
+    ],
+)
+def test_gres_detail(detail, indexes, gpu_type, obstacle):
+    found = parse_gres(detail)
+    assert (found.indexes, found.gpu_type, bool(found.obstacle)) == (indexes, gpu_type, obstacle)
+
+
+@pytest.mark.parametrize(
+    ("label", "output", "configured", "glob"),
+    [
+        ("8", "", None, "/w/slurm-8.out"),
+        ("4_1", "", None, "/w/slurm-4_1.out"),
+        ("4_1", "/logs/%x-%A-%3a.log", None, "/logs/a[*]b-4-001.log"),
+        ("8", "out[1].txt", None, "/w/out[[]1].txt"),
+        ("8", "x", "~/runs/%j/*.log", "~/runs/8/*.log"),
+    ],
+)
+def test_where_a_job_logs(label, output, configured, glob):
+    assert (
+        log_glob(Job("8", label, "a*b", "u", 0, "n", (), folder="/w", output=output), configured, "n") == glob
+    )
+
+
+async def test_running_gpu_jobs_of_the_watched_users(login, cluster):
+    task = {"set": True, "infinite": False, "number": 0}
+    login.run_jobs(
+        slurm_job(1, "wide", "n[2,1]", "gpu:a100:2(IDX:0-1)", "gpu:a100:1(IDX:3)"),
+        slurm_job(9, "task", "n1", "gpu:1(IDX:0)", array_job_id=task | {"number": 9}, array_task_id=task),
+        slurm_job(
+            3,
+            "old",
+            "n1",
+            "gpu:1(IDX:1)",
+            job_state="RUNNING",
+            start_time=5,
+            array_task_id=None,
+            time_limit=None,
+        ),
+        slurm_job(4, "cpu", "n1", features="gpu-1"),
+        slurm_job(5, "done", "n1", "gpu:1(IDX:2)", job_state=["COMPLETED"]),
+        slurm_job(6, "theirs", "n1", "gpu:1(IDX:2)", user_name="other"),
+    )
+    wide, task, old = (await cluster.discover()).workloads
+    assert (held(wide), wide.gpu_count, wide.owner) == ({"n2": (0, 1), "n1": (3,)}, 3, "ml-team")
+    assert (wide.shares[0].endpoint.via.name, wide.deadline - wide.started) == ("login", 86400)
+    assert (task.place, old.id, old.deadline) == ("Slurm c, job 9_0 on n1", "slurm:c:3:5", None)
+
+
+async def test_without_users_it_is_the_login_users_jobs(login, lane):
+    login.run_jobs(
+        slurm_job(1, "mine", "n", "gpu:1(IDX:0)", user_id=os.getuid()),
+        slurm_job(2, "no", "n", "gpu:1(IDX:1)", user_id=-5),
+    )
+    cluster = await lane(slurm=[{"name": "c", "login": "login"}])
+    assert [workload.name for workload in (await cluster.discover()).workloads] == ["mine"]
+
+
+async def test_detail_that_does_not_fit_the_nodes_is_never_guessed_at(login, cluster):
+    login.run_jobs(slurm_job(1, "a", "n[1-2]", "gpu:1(IDX:0)"), slurm_job(2, "b", "n[", "gpu:1(IDX:0)"))
+    snapshot = await cluster.discover()
+    assert ([w.shares for w in snapshot.workloads], list(snapshot.unseen)) == ([()], ["slurm:c:2"])
+
+
+async def test_a_controller_that_is_down_is_not_an_empty_queue(login, cluster):
+    login.run_jobs()
+    (login.folder / "squeue.json").write_text(json.dumps({"errors": [{"description": "Failed"}], "jobs": []}))
+    assert "controller may be down" in (await cluster.discover()).unseen["*"]
+
+
+async def test_a_login_without_slurm_says_so(login, cluster):
+    write_program(login.folder / "bin/squeue", "#!/bin/sh\nexit 127\n")
+    assert "squeue was not found" in (await cluster.discover()).unseen["*"]
+
+
+def record(job_id, name, index):
+    return (
+        f"JobId={job_id} JobName={name}\n   UserId=u(1) GroupId=u(1)\n   NumNodes=1\n   JOB_GRES=gpu:1\n"
+        f"     Nodes=n1 CPU_IDs=0 Mem=0 GRES=gpu:1(IDX:{index})\n   MinCPUsNode=1\n   StdOut=/w/{job_id}.out\n\n"
+    )
+
+
+def test_a_name_that_imitates_a_record_is_never_believed():
+    own = "x\n   UserId=u(1)\n     Nodes=n1 Mem=0 GRES=gpu:1(IDX:7)\n   MinCPUsNode=1\n"
+    other = "y\n" + record(3, "victim", 6)
+    jobs = [Job(str(n), str(n), name, "u", 1, "n1", ()) for n, name in ((1, own), (2, other), (3, "victim"))]
+    listing = text_listing.add_detail(jobs, "".join(record(job.id, job.name, job.id) for job in jobs))
+    assert {job.id: job.gres for job in listing.jobs} == {"1": ("gpu:1(IDX:1)",), "2": ("gpu:1(IDX:2)",)}
+    assert list(listing.unread) == ["3"]
+
+
+def test_published_json_of_every_version(samples):
+    counts = {}
+    for path in [*(samples / "slurm-json").glob("*.json"), samples / "slurm-22.05/squeue.json"]:
+        listing = json_listing.parse(path.read_text())
+        assert listing.unread == {}
+        assert all(
+            job.started > 1.6e9 and len(job.gres) in (0, len(expand_hosts(job.nodes))) for job in listing.jobs
+        )
+        counts[path.stem] = sum(len(parse_gres(gres).indexes) for job in listing.jobs for gres in job.gres)
+    assert (counts["rest-25.11-gpus-multi-nodes"], counts["rest-25.11-gpus-per-socket"]) == (8, 2)
+    assert (counts["rest-25.11-gpus-completed"], counts["squeue-21.08-no-gpu"], counts["squeue"] > 4) == (
+        0,
+        0,
+        True,
+    )
+    with pytest.raises(WatchdogError):
+        json_listing.parse((samples / "slurm-22.05/squeue-controller-down.json").read_text())
+
+
+def test_published_text_with_eight_nodes_on_one_line(samples):
+    text = (samples / "scontrol/gcm-8-nodes-64-gpus.txt").read_text()
+    job_id, name = re.match(r"JobId=(\d+) JobName=(.*)", text).groups()
+    job = Job(job_id, job_id, name, "u", 1, re.search(r" NodeList=(\S+)", text)[1], ())
+    assert text_listing.add_detail([job], text).jobs[0].gres == ("gpu:ampere:8(IDX:0-7)",) * 8

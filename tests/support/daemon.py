@@ -1,0 +1,79 @@
+"""Runs the real command in its own process, against a `World`."""
+
+import json
+import subprocess
+
+from tests.support.waiting import until
+from watchdog.demo.world import COMMAND
+from watchdog.store.peek import Peek
+
+QUICK = {"sample_every": "100ms", "discover_every": "200ms"}
+
+
+class Daemons:
+    def __init__(self, world):
+        self.world = world
+        self.log = world.folder / "daemon.log"
+        self.process = None
+        self.allowed_crashes = 0
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.process and self.process.poll() is None:
+            self.process.kill()
+            self.process.wait()
+        if self.log.exists():
+            print(*(line for line in self.log.read_text().splitlines() if '"sweep"' not in line), sep="\n")
+            assert "BeyondLoopback" not in self.log.read_text()
+            assert sum("exception" in event for event in self.events()) == self.allowed_crashes
+
+    def start(self, **variables):
+        before = len(self.events("watching"))
+        self.process = self.world.start_daemon(self.log, **variables)
+        self.until(lambda: len(self.events("watching")) > before)
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(timeout=5) == 0
+
+    def events(self, name=None):
+        """Every line of the log must be JSON: a library's warning would fail here."""
+        lines = self.log.read_text().split("\n")[:-1] if self.log.exists() else []
+        return [event for event in map(json.loads, lines) if name in (None, event["event"])]
+
+    def alerts(self):
+        return [(event["workload"], event["kind"]) for event in self.events("alert")]
+
+    def until(self, condition, **more):
+        def holds():
+            assert self.process.poll() is None, self.log.read_text()[-2000:]
+            return condition()
+
+        return until(holds, lambda: self.log.read_text()[-2000:], **more)
+
+    def sweeps(self, number):
+        """Lets this many more sweeps pass."""
+        goal = len(self.events("sweep")) + number
+        self.until(lambda: len(self.events("sweep")) >= goal)
+
+    def fleet(self):
+        with Peek(self.world.state_dir) as peek:
+            return {row["name"]: row for row in peek.views()}
+
+    def until_state(self, name, state):
+        return self.until(lambda: (row := self.fleet().get(name)) and row["state"] == state and row)
+
+    def until_messages(self, number):
+        self.until(lambda: len(self.world.telegram.messages) >= number)
+        return self.world.telegram.messages
+
+    def command(self, *arguments, **variables):
+        return subprocess.run(
+            [*COMMAND, *map(str, arguments)],
+            env=self.world.environment | variables,
+            capture_output=True,
+            text=True,
+            timeout=90,
+        )

@@ -1,0 +1,77 @@
+"""The promise that nothing can be changed. The import rules in pyproject.toml and the stand-ins, which
+fail a test on any request but a known read, hold the rest of it."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.guard.sitecustomize import BeyondLoopback
+from watchdog.transport.http import Reader
+from watchdog.transport.shell import script
+
+PACKAGE = Path(__file__).parents[1] / "watchdog"
+SOURCES = {
+    str(p.relative_to(PACKAGE)): p.read_text() for p in PACKAGE.rglob("*") if p.suffix in (".py", ".sh")
+}
+PRODUCT = {name: text for name, text in SOURCES.items() if not name.startswith("demo/")}
+
+DESTRUCTIVE = re.compile(
+    r"\b(scancel|sbatch|salloc|sudo|pkill|killall|poweroff|condor_(rm|hold|vacate|off|drain)|podStop|podTerminate|gpu-reset)\b"
+    r"|scontrol\W+(update|hold|suspend|requeue|reboot|delete)|kubectl|runpodctl\W+(stop|remove)"
+    r"|instances\W+(stop|delete|reset|suspend)|/(stop|delete|terminate|reset|suspend|resize|eviction|setMetadata)\b"
+    r"|\.(delete|put|patch)\(|[\"'](DELETE|PUT|PATCH)[\"']"
+)
+
+
+def test_no_file_spells_a_way_to_change_a_machine():
+    assert {name: found[0] for name, text in SOURCES.items() if (found := DESTRUCTIVE.search(text))} == {}
+
+
+def test_the_client_that_lanes_get_can_only_get():
+    assert {name for name in vars(Reader) if not name.startswith("_")} == {"get", "aclose"}
+    assert re.findall(r"_client\.(\w+)\(\s*(\"\w+\")?", SOURCES["transport/http.py"]) == [
+        ("aclose", ""),
+        ("stream", '"GET"'),
+    ]
+
+
+def test_only_telegram_is_posted_to():
+    assert [name for name, text in PRODUCT.items() if re.search(r"\.post\(|\"POST\"", text)] == [
+        "notify/telegram.py"
+    ]
+
+
+def test_programs_are_started_in_known_places_only():
+    starts = re.compile(
+        r"create_subprocess|create_process|open_process|run_process|Popen\(|subprocess\.run|os\.(system|exec|spawn)"
+    )
+    assert sorted(name for name, text in PRODUCT.items() if starts.search(text)) == [
+        "transport/local.py",
+        "transport/ssh.py",
+    ]
+
+
+def test_the_remote_script_writes_nothing_and_evaluates_nothing():
+    code = "\n".join(line for line in script().splitlines() if not line.lstrip().startswith("#"))
+    assert set(re.findall(r">\s*([^\s;)]+)", code)) == {"/dev/null", "&1"}
+    assert not re.search(r"\b(eval|source|rm|mv|cp|tee|dd|kill|chmod|touch|mkdir)\b|sed -i", code)
+    assert set(re.findall(r"\brun \w+ (\S+)", code)) == {"nvidia-smi", "squeue", "scontrol", "sinfo"}
+    assert set(re.findall(r"nvidia-smi \"?(-[\w-]+)", code)) == {"--query-gpu"}
+    assert re.findall(r"scontrol (?:--\w+ )*(\w+)", code) == ["show"]
+
+
+def test_the_package_can_share_its_name_with_the_file_system_library():
+    assert SOURCES["__init__.py"] == ""
+    taken = {"__main__", "events", "version", "watchmedo", "utils", "observers", "tricks"}
+    assert taken.isdisjoint(path.stem for path in PACKAGE.iterdir())
+
+
+@pytest.mark.parametrize("host", ["192.0.2.1", "example.invalid"])
+def test_the_suite_refuses_other_addresses(host):
+    # Only the audit events are raised, so nothing is sent even if the guard is broken.
+    with pytest.raises(BeyondLoopback):
+        sys.audit("socket.connect", None, (host, 80))
+    with pytest.raises(BeyondLoopback):
+        sys.audit("socket.getaddrinfo", host, 80, 0, 0, 0)

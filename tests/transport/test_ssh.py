@@ -1,0 +1,140 @@
+import sys
+from dataclasses import replace
+
+import pytest
+
+from tests.support.sampling import endpoint, on, probe, sweep
+from tests.support.waiting import eventually
+from watchdog.demo.machine import write_program
+from watchdog.transport.pool import Pool
+
+
+def restart(network, alias, **more):
+    network.unplug(alias)
+    network.plug_in(alias, **more)
+
+
+async def test_a_banner_is_never_read_as_data(network, pool):
+    machine = network.add("a", 55).machine
+    row = "0, GPU-x, 0:0, 0, 0, 0, 1, 1, 0, Disabled, P0, 1, banner"
+    write_program(machine.folder / "bin/sh", f'#!/bin/sh\necho "{row}"; printf "no newline"\nexec /bin/sh\n')
+    assert await probe(pool, endpoint(network, "a")) == [55]
+
+
+async def test_a_login_that_gives_no_shell_is_quoted(network, pool):
+    write_program(network.add("a", 0).machine.folder / "bin/sh", "#!/bin/sh\necho This account is closed.\n")
+    assert await probe(pool, endpoint(network, "a")) == "the shell ended: This account is closed."
+
+
+async def test_a_restarted_server_costs_no_sample(network, pool):
+    network.add("a", 1)
+    await probe(pool, endpoint(network, "a"))
+    restart(network, "a")
+    assert await probe(pool, endpoint(network, "a")) == [1]
+
+
+async def test_a_dead_host_is_not_tried_again_at_once(network, pins):
+    server, pool = network.add("a", 1), Pool(pins, first_wait=60)
+    network.unplug("a")
+    assert "connection refused" in await probe(pool, endpoint(network, "a"))
+    network.plug_in("a")
+    assert ("connection refused" in await probe(pool, endpoint(network, "a")), server.logins) == (True, 0)
+
+
+async def test_a_changed_key_is_refused_until_its_pin_is_dropped(network, pool, pins):
+    server, host = network.add("a", 1), endpoint(network, "a")
+    assert await probe(pool, host) == [1]
+    restart(network, "a", new_key=True)
+    assert (await probe(pool, host)).endswith("run: gpu-watchdog forget-key a")
+    assert server.logins == 1
+    pins.clear()
+    assert await probe(pool, host) == [1]
+
+
+async def test_known_hosts_outranks_a_pin(network, pool, pins, tmp_path):
+    server, other = network.add("a", 1), network.add("b", 1)
+    listed = tmp_path / "known_hosts"
+    listed.write_text(
+        f"garbage\n[127.0.0.1]:{server.port} {server.public_key}\n[127.0.0.1]:{other.port} {server.public_key}\n"
+    )
+    ssh = {"known_hosts": str(listed)}
+    assert await probe(pool, endpoint(network, "a", ssh)) == [1]
+    assert f"update its line in {listed}" in await probe(pool, endpoint(network, "b", ssh))
+    assert pins == {}
+
+
+async def test_a_reused_cloud_address_just_works(network, pool):
+    network.add("a", 1)
+    assert await probe(pool, endpoint(network, "a", identity="pod:1:100")) == [1]
+    restart(network, "a", new_key=True)
+    assert await probe(pool, endpoint(network, "a", identity="pod:1:200")) == [1]
+    assert "has changed" in await probe(pool, endpoint(network, "a", identity="pod:1:100"))
+
+
+async def test_a_published_key_is_the_only_one_trusted(network, pool):
+    server, other = network.add("a", 1), network.add("b", 1)
+    vm = endpoint(network, "a", identity="vm:1", host_keys=("junk", server.public_key))
+    assert await probe(pool, vm) == [1]
+    assert "publishes" in await probe(pool, replace(vm, host_keys=(other.public_key,)))
+
+
+@pytest.mark.parametrize("how", ["via", "jump", "ProxyJump"])
+async def test_nodes_share_one_connection_to_their_gateway(network, pool, how):
+    login = network.add("login")
+    names = [f"node{number}" for number in range(12)]
+    for name in names:
+        network.add(name, 3)
+    if how == "ProxyJump":
+        network.config_file.write_text(network.config_file.read_text() + "  ProxyJump login\n")
+    options = {"via": {"via": endpoint(network, "login")}, "jump": {"ssh": {"jump": "login"}}}.get(how, {})
+    nodes = [endpoint(network, name, **options) for name in names]
+    assert [sample.problem for sample in await sweep(pool, *map(on, nodes))] == [None] * 12
+    pool.keep(nodes[:1])
+    await eventually(lambda: not network.servers["node1"].connections)
+    assert (await probe(pool, nodes[0]), login.logins, network.servers["node0"].logins) == ([3], 1, 1)
+    network.unplug("login")
+    assert (await probe(pool, nodes[0])).startswith("via login: ")
+
+
+async def test_another_address_is_tried_when_the_first_is_dead(network, pool):
+    network.add("outside", 0)
+    network.add("inside", 9)
+    network.unplug("outside")
+    assert await probe(pool, endpoint(network, "outside", fallbacks=("inside",))) == [9]
+
+
+async def test_a_proxy_command_works_and_its_errors_are_quoted(network, pool, tmp_path):
+    network.add("a", 2)
+    network.add("b", 2)
+    relay = tmp_path / "relay.py"
+    relay.write_text(
+        "import os, select, socket, sys\n"
+        "peer = socket.create_connection(('127.0.0.1', int(sys.argv[1])))\n"
+        "while True:\n"
+        "    print('noise', file=sys.stderr, flush=True)\n"
+        "    source = select.select([0, peer.fileno()], [], [])[0][0]\n"
+        "    os.write(1 if source else peer.fileno(), os.read(source, 65536) or sys.exit())\n"
+    )
+    proxies = (
+        f"Host a\n ProxyCommand {sys.executable} {relay} %p\nHost b\n ProxyCommand echo Log in first >&2\n"
+    )
+    network.config_file.write_text(proxies + network.config_file.read_text())
+    assert await probe(pool, endpoint(network, "a")) == [2]
+    assert "Log in first" in await probe(pool, endpoint(network, "b"))
+
+
+async def test_a_refused_key_is_not_offered_again_soon(network, pool, tmp_path):
+    server = network.add("a", 0)
+    key = tmp_path / "other"
+    server.host_key.write_private_key(key)
+    host = endpoint(network, "a", {"key_file": str(key), "user": "ml"})
+    assert "refused the SSH key for user ml" in await probe(pool, host)
+    key.write_bytes(network.key_file.read_bytes())
+    assert ("refused" in await probe(pool, host), server.logins) == (True, 0)
+
+
+async def test_a_key_that_cannot_be_used_says_so(network, pool):
+    network.add("a", 0)
+    assert "cannot be used" in await probe(
+        pool, endpoint(network, "a", {"key_file": str(network.config_file)})
+    )

@@ -1,0 +1,58 @@
+"""Carries an SSH connection over something other than TCP. asyncssh gets one end of a socket pair."""
+
+import asyncio
+import socket
+from typing import Self
+
+import anyio
+
+from watchdog.text import clean
+from watchdog.transport.local import LocalChannel, spawn
+
+# A relay that has failed says why at about the time that it hangs up.
+_LAST_WORDS_SECONDS = 0.5
+
+
+class Relay:
+    """`_carry` runs for as long as the connection does."""
+
+    def __init__(self, ours: socket.socket) -> None:
+        self.socket = ours
+        self._said = ""
+        self._task = asyncio.create_task(self._carry())
+
+    def end(self) -> None:
+        asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self._task.cancel)
+
+    async def last_words(self) -> str:
+        """Ends a relay over which no login succeeded, and says what went wrong with it, if anything."""
+        self.end()
+        with anyio.CancelScope(shield=True):
+            await asyncio.wait([self._task])
+        self.socket.close()
+        return clean(self._said, 400)
+
+    async def _carry(self) -> None:
+        raise NotImplementedError
+
+
+class ProxyCommand(Relay):
+    """The user's own, from their ssh config. asyncssh would mix its error output into the SSH stream."""
+
+    def __init__(self, ours: socket.socket, program: LocalChannel) -> None:
+        self._program = program
+        super().__init__(ours)
+
+    @classmethod
+    async def start(cls, command: str) -> Self:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            return cls(ours, await spawn(["sh", "-c", f"exec {command}"], theirs.fileno()))
+
+    async def _carry(self) -> None:
+        try:
+            while chunk := await self._program.receive():
+                self._said = (self._said + chunk.decode(errors="replace"))[-400:]
+            await self._program.status()
+        finally:
+            self._program.close()
