@@ -1,6 +1,8 @@
 """The `gpu-watchdog` command. A command's module is imported only when it runs, so `--help` is instant."""
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
@@ -31,6 +33,8 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # Not every terminal has × and emoji.
         try:
             return super().invoke(ctx)
         except ConfigError as error:

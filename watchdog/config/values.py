@@ -112,7 +112,7 @@ def _amount(value: object) -> float:
 
 
 def _line(text: str) -> str:
-    if not text.strip() or not text.strip().isprintable():
+    if not text.strip() or re.search(r"[\x00-\x1f\x7f-\x9f]", text.strip()):
         raise ValueError("is empty or has a control character. Write one line of text.")
     return text.strip()
 

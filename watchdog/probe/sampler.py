@@ -13,7 +13,7 @@ from watchdog.probe import nvidia_smi, reading
 from watchdog.probe.attribution import sample_of
 from watchdog.probe.reading import Reading
 from watchdog.transport.pool import Pool
-from watchdog.transport.shell import NoAnswer
+from watchdog.transport.shell import NoAnswer, can_send
 
 log = structlog.get_logger()
 
@@ -94,7 +94,7 @@ class Sampler:
             (each, glob)
             for each in holders
             if (glob := each.workload.phase_log)
-            and glob.isprintable()
+            and can_send(glob)
             and each.workload.shares[0].endpoint == endpoint
         ]
         if not logged:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 import secrets
 from collections.abc import Sequence
 from importlib import resources
@@ -39,6 +40,11 @@ def script() -> str:
     return resources.files(__package__).joinpath("remote.sh").read_text()
 
 
+def can_send(argument: str) -> bool:
+    """Tabs and line ends are the structure of a request."""
+    return not re.search(r"[\x00-\x1f\ud800-\udfff]", argument)
+
+
 class Shell:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
@@ -53,7 +59,7 @@ class Shell:
         raise ShellError(f"the login gave no shell within {span(timeout)}{self._last_words()}")
 
     async def ask(self, verb: Verb, arguments: Sequence[str], timeout: float, limit: int) -> Reply:
-        if not all(argument.isprintable() for argument in arguments):
+        if not all(map(can_send, arguments)):
             raise WatchdogError("a name or path with a control character cannot be sent to a host.")
         tag = secrets.token_hex(8)
         with anyio.move_on_after(timeout):
