@@ -14,7 +14,8 @@ from watchdog.text import scrub
 _PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3, "critical": 2}
 
 
-def configure(form: str = "auto", level: int = logging.INFO) -> None:
+def configure(form: str = "auto", level: int = logging.INFO) -> str:
+    """Returns the form that was chosen."""
     if form == "auto":
         form = "journal" if _is_journal() else "console" if sys.stderr.isatty() else "json"
     colours = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
@@ -40,6 +41,7 @@ def configure(form: str = "auto", level: int = logging.INFO) -> None:
     )
     # Below this level, httpx logs URLs, and a Telegram URL holds the token.
     logging.basicConfig(level=logging.ERROR, handlers=[_Libraries()], force=True)
+    return form
 
 
 class _Writer:

@@ -155,16 +155,20 @@ def test_a_secret_pasted_into_the_config_is_never_echoed(faults, key):
     assert TOKEN[10:] not in "".join(faults(f'{HOST}[telegram]\n{key} = "{TOKEN}"'))
 
 
-def test_a_file_outranks_the_environment_which_outranks_a_systemd_credential(tmp_path, monkeypatch):
-    (tmp_path / "runpod_api_key").write_text("from-systemd\n")
+@pytest.mark.parametrize("folder", ["credentials", "from systemd"])
+def test_a_file_outranks_the_environment_which_outranks_a_credential(read, tmp_path, monkeypatch, folder):
+    def key(line=""):
+        return RUNPOD_KEY.read(read(f"[[runpod]]\n{line}").settings.runpod[0].api_key_file)
+
+    (tmp_path / folder).mkdir()
+    (tmp_path / folder / "runpod_api_key").write_text("a-credential\n")
+    (tmp_path / folder / "ssh_key").write_text("\n")
     (tmp_path / "file").write_text("from-a-file\n")
-    monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
-    assert RUNPOD_KEY.read(None) == "from-systemd"
+    if folder != "credentials":
+        monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path / folder))
+    assert (key(), read(HOST).settings.ssh.key_file) == ("a-credential", None)
     monkeypatch.setenv("RUNPOD_API_KEY", "from-the-environment\n")
-    assert (RUNPOD_KEY.read(None), RUNPOD_KEY.read(tmp_path / "file")) == (
-        "from-the-environment",
-        "from-a-file",
-    )
+    assert (key(), key('api_key_file = "file"')) == ("from-the-environment", "from-a-file")
 
 
 @pytest.mark.parametrize(("value", "seconds"), [("7.5", 450), ("0", 0), ("-1", 0), ("", 600), (" 2 ", 120)])

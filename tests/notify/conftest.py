@@ -7,8 +7,10 @@ import pytest
 from tests.support.timeline import gpus
 from tests.support.waiting import eventually
 from watchdog import clock
+from watchdog.config.load import load
 from watchdog.demo.world import CHAT
 from watchdog.model import Alert, Kind
+from watchdog.notify.pace import Pace
 from watchdog.notify.sender import Sender
 from watchdog.notify.telegram import Telegram
 from watchdog.store.database import Database
@@ -39,7 +41,11 @@ def post(world, monkeypatch):
     monkeypatch.setattr("watchdog.notify.sender.HELD_WAITS", (0.1, 0.1))
 
     @asynccontextmanager
-    async def post(default=CHAT, others=(), token=None):
+    async def post(default=CHAT, others=(), token=None, **telegram_keys):
+        rules = [{"match": {"name": str(chat)}, "chat_id": chat} for chat in others]
+        config = load(
+            world.configure(telegram=world.telegram_table(chat_id=default, **telegram_keys), rule=rules)
+        )
         async with (
             aclosing(await Database.open(world.state_dir)) as database,
             aclosing(Telegram(world.telegram.url, token or world.telegram.token)) as telegram,
@@ -47,7 +53,7 @@ def post(world, monkeypatch):
         ):
             ledger = Ledger(database)
             outbox = await Outbox.load(ledger)
-            sender = Sender(ledger, outbox, telegram, default, others)
+            sender = Sender(ledger, outbox, telegram, Pace(), config)
             tasks.start_soon(sender.run)
             yield Post(ledger, outbox, sender)
             await ledger.commit()

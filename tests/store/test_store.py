@@ -8,8 +8,9 @@ import pytest
 from tests.support.sampling import on
 from tests.support.timeline import Life, gpus, idle
 from watchdog.model import Endpoint
-from watchdog.store.database import Database, daemon_lock
+from watchdog.store.database import Database
 from watchdog.store.ledger import Ledger
+from watchdog.store.liveness import daemon_lock
 from watchdog.store.outbox import Outbox
 from watchdog.store.pins import StoredPins
 from watchdog.store.records import Records

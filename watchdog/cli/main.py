@@ -14,6 +14,9 @@ COMMANDS = {
     "scan": "Discover and sample once, and print the fleet.",
     "status": "Print the fleet as the daemon last saw it.",
     "forget-key": "Drop a machine's pinned SSH host key.",
+    "init": "Write a short starter config.",
+    "doctor": "Check the set-up, and give the mend for each failure.",
+    "health": "Check the running daemon.",
     "demo": "Run the daemon against a simulated fleet.",
 }
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from watchdog.cli import options
+from watchdog.errors import ConfigError, WatchdogError
 
 
 @click.command("run")
@@ -17,22 +18,31 @@ from watchdog.cli import options
     help="auto is journal under systemd, console on a terminal, and json elsewhere.",
 )
 def command(config_file: Path | None, log_format: str) -> None:
-    """Watch the fleet and send alerts, until SIGTERM or Ctrl-C."""
+    """Watch the fleet and send alerts, until SIGTERM or Ctrl-C. SIGHUP reloads the config."""
     # The imports take a second, and there is nothing to save yet.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     import anyio
+    import structlog
 
     from watchdog import logs
     from watchdog.config.load import load
     from watchdog.daemon.app import serve
 
-    logs.configure(log_format)
-    config = load(config_file, lanes=True, telegram=True)
+    in_journal = logs.configure(log_format) == "journal"
 
     async def serve_and_exit() -> None:
-        await serve(config)
+        await serve(load(config_file, lanes=True, telegram=True))
         # All is saved. An orderly exit would wait for threads that are stuck on a name server.
         sys.stderr.flush()
         os._exit(0)
 
-    anyio.run(serve_and_exit)
+    try:
+        anyio.run(serve_and_exit)
+    except (ConfigError, WatchdogError) as error:
+        if not in_journal:
+            raise
+        # A plain line would get the priority "info", and `journalctl -p warning` would hide it.
+        for line in str(error).splitlines():
+            structlog.get_logger().error(line)
+        raise SystemExit(2 if isinstance(error, ConfigError) else 1) from None

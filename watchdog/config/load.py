@@ -11,9 +11,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from watchdog.config import faults as wording
-from watchdog.config.file import PLACES, expand_path, find, read
+from watchdog.config.file import expand_path, find, read
 from watchdog.config.schema import LANES, LaneTable, Settings
-from watchdog.config.secrets import RUNPOD_KEY, TELEGRAM_TOKEN, Secret, credential
+from watchdog.config.secrets import RUNPOD_KEY, TELEGRAM_TOKEN, Secret, add_credentials
 from watchdog.config.values import parse_target
 from watchdog.errors import ConfigError, WatchdogError
 from watchdog.model import Endpoint, SshOptions
@@ -30,7 +30,7 @@ class Config:
 
     def ssh_for(self, lane: LaneTable) -> SshOptions:
         """The lane's own `ssh` keys over `[ssh]`."""
-        values: dict[str, Any] = {"key_file": credential("ssh_key")}
+        values: dict[str, Any] = {}
         for table in (self.settings.ssh, lane.ssh):
             values |= {key: value for key, value in table if value is not None}
         values = {key: str(value) if isinstance(value, Path) else value for key, value in values.items()}
@@ -43,15 +43,17 @@ def endpoint_at(address: str, ssh: SshOptions, name: str | None = None) -> Endpo
     return Endpoint(name or host, host, replace(ssh, user=user or ssh.user, port=port or ssh.port))
 
 
-def load(given: Path | None, *, lanes: bool = False, telegram: bool = False) -> Config:
+def load(
+    given: Path | None, *, required: bool = False, lanes: bool = False, telegram: bool = False
+) -> Config:
     """Reads the config. `lanes` and `telegram` say whose files and secrets the command needs."""
-    path = find(given)
-    if path is None and lanes:
-        raise ConfigError(
-            [f"There is no config file. Give one with --config, or write {PLACES[0]} or {PLACES[1]}."]
-        )
+    path, required = find(given), required or lanes
+    if path is None and required:
+        raise ConfigError(["There is no config file. Write one with `gpu-watchdog init`, or give --config."])
     raw = read(path) if path else {}
     folder = path.absolute().parent if path else Path.cwd()
+    if path:
+        add_credentials(raw, folder)
     faults, settings = [], None
     try:
         settings = Settings.model_validate(raw, context={"folder": folder, "lanes": lanes})
@@ -60,12 +62,13 @@ def load(given: Path | None, *, lanes: bool = False, telegram: bool = False) -> 
     faults += _cross_check(raw)
     if telegram and isinstance(raw.get("telegram"), dict):
         faults += _check_secret(TELEGRAM_TOKEN, "telegram", raw["telegram"], folder)
+        if "chat_id" not in raw["telegram"]:
+            faults.append("telegram.chat_id is missing. `gpu-watchdog doctor` finds it for you.")
     if lanes:
         for key, table in _tables(raw, "runpod"):
             faults += _check_secret(RUNPOD_KEY, key, table, folder)
-        if not faults and not any(raw.get(lane) for lane in LANES):
-            tables = ", ".join(f"[[{lane}]]" for lane in LANES)
-            faults.append(f"there is nothing to watch. Add one of {tables}.")
+    if required and not faults and not any(raw.get(lane) for lane in LANES):
+        faults.append(f"there is nothing to watch. Add one of {', '.join(f'[[{lane}]]' for lane in LANES)}.")
     faults = [f"{path}: {fault}" for fault in faults]
     from_environment = list(_environment(faults))
     if faults or settings is None:

@@ -14,6 +14,7 @@ from watchdog.config.values import (
     Jump,
     LaneFile,
     Line,
+    Listen,
     Target,
     Url,
     Words,
@@ -51,7 +52,7 @@ class RuleTable(PolicyTable):
 
 
 class TelegramTable(Table):
-    chat_id: ChatId
+    chat_id: ChatId | None = None
     token_file: AnyPath | None = None
     api_url: Url = "https://api.telegram.org"
 
@@ -116,6 +117,8 @@ class Settings(Table):
     state_dir: AnyPath = Field(default_factory=default_state_dir)
     sample_every: Interval = 60.0
     discover_every: Interval = 120.0
+    listen: Listen | None = None
+    heartbeat_url: Url | None = None
     policy: PolicyTable = Field(default_factory=PolicyTable)
     rule: tuple[RuleTable, ...] = ()
     telegram: TelegramTable | None = None

@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from watchdog.config.file import decode
 from watchdog.errors import WatchdogError
@@ -11,13 +12,31 @@ from watchdog.text import hide
 
 # Tokens and keys are under 100 characters; this only keeps a wrong file from being read whole.
 _LARGEST = 4096
+_CREDENTIALS = (
+    ("telegram_bot_token", "telegram", "token_file"),
+    ("runpod_api_key", "runpod", "api_key_file"),
+    ("gcp_credentials", "gcp", "credentials_file"),
+    ("ssh_key", "ssh", "key_file"),
+)
 
 
-def credential(name: str) -> Path | None:
-    """The systemd credential of this name, if the unit was given a non-empty one."""
-    folder = os.environ.get("CREDENTIALS_DIRECTORY")
-    path = Path(folder or "") / name
-    return path if folder and path.is_file() and path.stat().st_size > 1 else None
+def add_credentials(raw: dict[str, Any], config_folder: Path) -> None:
+    """Fills the config's empty file keys from the folder of systemd credentials.
+
+    Outside systemd that is `credentials` beside the config, so `doctor` sees what the service sees.
+    """
+    folder = Path(os.environ.get("CREDENTIALS_DIRECTORY") or config_folder / "credentials")
+    for name, section, key in _CREDENTIALS:
+        try:
+            # The unit passes an empty line for a credential that it was not given.
+            usable = (folder / name).stat().st_size > 1 and not os.environ.get(name.upper(), "").strip()
+        except OSError:
+            usable = False
+        if usable:
+            tables = raw.setdefault(section, {}) if section == "ssh" else raw.get(section)
+            for table in tables if isinstance(tables, list) else [tables]:
+                if isinstance(table, dict):
+                    table.setdefault(key, str(folder / name))
 
 
 @dataclass(frozen=True)
@@ -30,7 +49,7 @@ class Secret:
 
     def read(self, file: Path | None) -> str:
         value, source = os.environ.get(self.variable, "").strip(), f"${self.variable}"
-        if file := file or (None if value else credential(self.variable.lower())):
+        if file:
             # The path is not shown: people paste the secret itself there.
             source = f"the file that {self.key} names"
             try:

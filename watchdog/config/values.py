@@ -92,6 +92,13 @@ def _url(text: str) -> str:
     return text.strip()
 
 
+def _listen(value: object) -> tuple[str, int]:
+    found = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]*)):([0-9]{1,5})", str(value).strip())
+    if not found or not 0 < int(found[3]) < 65536:
+        raise ValueError('is not an address and a port. Write one like "127.0.0.1:9835".')
+    return found[1] or found[2], int(found[3])
+
+
 def _chat(value: object) -> int | str:
     text = str(value).strip()
     if re.fullmatch(r"-?[0-9]{1,18}", text) and int(text):
@@ -132,3 +139,4 @@ LaneFile = Annotated[AnyPath, AfterValidator(_lane_file)]
 Url = Annotated[str, AfterValidator(_url)]
 ChatId = Annotated[int | str, BeforeValidator(_chat)]
 Amount = Annotated[float, BeforeValidator(_amount)]
+Listen = Annotated[tuple[str, int], BeforeValidator(_listen)]

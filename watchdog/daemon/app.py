@@ -1,27 +1,31 @@
-"""Starts the daemon's loops, keeps them running, and ends them on a signal."""
+"""Starts the daemon's loops, keeps them running, and obeys signals."""
 
 import signal
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, aclosing
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
 from functools import partial
+from http import HTTPStatus
 from importlib.metadata import version
 
 import anyio
 import structlog
 
 from watchdog import clock
-from watchdog.config.load import Config
-from watchdog.config.secrets import TELEGRAM_TOKEN
-from watchdog.daemon import sources as lanes
+from watchdog.config.load import Config, load
+from watchdog.daemon import systemd, web
 from watchdog.daemon.fleet import Fleet
+from watchdog.daemon.health import Health
+from watchdog.daemon.setup import Setup
 from watchdog.daemon.watch import Watch
+from watchdog.errors import ConfigError, WatchdogError
 from watchdog.model import Alert
+from watchdog.notify.pace import Pace
 from watchdog.notify.sender import Sender
-from watchdog.notify.telegram import Telegram
 from watchdog.notify.wording import headline
 from watchdog.policy.limits import Limits
-from watchdog.store.database import Database, daemon_lock
+from watchdog.store.database import Database
 from watchdog.store.ledger import Ledger
+from watchdog.store.liveness import daemon_lock
 from watchdog.store.outbox import Outbox
 from watchdog.store.pins import StoredPins
 from watchdog.store.records import Records
@@ -35,79 +39,95 @@ RESTART_SECONDS = 5
 PRUNE_SECONDS = 3600
 
 Loop = Callable[[], Awaitable[None]]
+Signals = AsyncIterator[signal.Signals]
 
 
 async def serve(config: Config) -> None:
-    """Runs until SIGTERM or SIGINT."""
+    """Runs until SIGTERM or SIGINT. SIGHUP reloads the config."""
     with (
-        anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals,
+        anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
         daemon_lock(config.settings.state_dir),
     ):
         async with aclosing(await Database.open(config.settings.state_dir)) as database:
             ledger = Ledger(database)
-            daemon = Daemon(config, ledger, await Outbox.load(ledger))
-            await daemon.run(partial(anext, signals))
+            await Daemon(config, ledger, await Outbox.load(ledger)).run(signals)
 
 
 class Daemon:
+    """Holds what outlasts a reload: the clocks, the connections and the outbox."""
+
     def __init__(self, config: Config, ledger: Ledger, outbox: Outbox) -> None:
         self._config = config
         self._ledger = ledger
         self._outbox = outbox
+        self._pace = Pace()
         self._fleet = Fleet(Records(ledger), self._raise)
         self._pool = Pool(StoredPins(ledger.database), config.settings.sample_every)
 
-    async def run(self, until: Callable[[], Awaitable[object]]) -> None:
+    async def run(self, signals: Signals) -> None:
         await self._fleet.load()
+        setup: Setup | None = await Setup.open(self._config, self._pool)
         try:
-            await self._watch(until)
+            while setup:
+                successor = await self._run_under(setup, signals)
+                await setup.close(successor)
+                setup = successor
         finally:
             self._pool.close()
             await self._ledger.commit()
         log.info("ended", alerts_waiting=len(self._outbox.pending))
 
-    async def _watch(self, until: Callable[[], Awaitable[object]]) -> None:
-        config = self._config
-        async with AsyncExitStack() as stack:
-            sources = await lanes.build(config, self._pool, stack)
-            sender = await self._sender(stack)
-            self._fleet.configure(config.rules, {source.key for source in sources})
-            watch = Watch(config, sources, self._fleet, self._pool, self._ledger)
-            self._announce(sources)
-            loops: list[Loop] = [
-                self._ledger.run,
-                watch.sample,
-                self._prune,
-                *(partial(watch.discover, s) for s in sources),
-            ]
-            async with anyio.create_task_group() as tasks:
-                for loop in [*loops, sender.run] if sender else loops:
-                    tasks.start_soon(_supervise, loop)
-                await until()
-                if sender:
-                    await sender.finish(LAST_SEND_SECONDS)
-                tasks.cancel_scope.cancel()
+    async def _run_under(self, setup: Setup, signals: Signals) -> Setup | None:
+        config = self._config = setup.config
+        self._pool.try_afresh(config.settings.sample_every)
+        self._fleet.configure(config.rules, {source.key for source in setup.sources})
+        watch = Watch(config, setup.sources, self._fleet, self._pool, self._ledger)
+        sender = None
+        if setup.telegram:
+            sender = Sender(self._ledger, self._outbox, setup.telegram, self._pace, config)
+        health = Health(watch, self._fleet, self._outbox, sender, self._ledger)
+        loops: list[Loop] = [self._ledger.run, watch.sample, health.report, self._prune]
+        loops += (partial(watch.discover, source) for source in setup.sources)
+        if sender:
+            loops.append(sender.run)
+        if url := config.settings.heartbeat_url:
+            loops.append(partial(health.beat, url))
+        if setup.web:
+            setup.web.pages = self._pages(watch, health)
+        async with anyio.create_task_group() as tasks:
+            for loop in loops:
+                tasks.start_soon(_supervise, loop)
+            _announce(setup)
+            successor = await self._await_orders(setup, signals)
+            if sender:
+                await sender.finish(LAST_SEND_SECONDS)
+            tasks.cancel_scope.cancel()
+        return successor
 
-    async def _sender(self, stack: AsyncExitStack) -> Sender | None:
-        table = self._config.settings.telegram
-        if table is None:
-            return None
-        telegram = Telegram(table.api_url, TELEGRAM_TOKEN.read(table.token_file))
-        await stack.enter_async_context(aclosing(telegram))
-        return Sender(self._ledger, self._outbox, telegram, table.chat_id, self._config.rules.chats)
+    async def _await_orders(self, setup: Setup, signals: Signals) -> Setup | None:
+        """Returns the next set-up after a good reload, or `None` to end."""
+        while await anext(signals) == signal.SIGHUP:
+            try:
+                read = partial(load, setup.config.path, lanes=True, telegram=True)
+                successor = await Setup.open(await anyio.to_thread.run_sync(read), self._pool, setup)
+            except (ConfigError, WatchdogError) as error:
+                log.error("reload refused; the old config runs on", error=" ".join(str(error).splitlines()))
+            else:
+                log.info("reloaded")
+                return successor
+        systemd.notify("STOPPING=1")
+        return None
 
-    def _announce(self, sources: list[lanes.Source]) -> None:
-        config = self._config
-        log.info(
-            "watching",
-            version=version("gpu-idle-watchdog"),
-            lanes=" ".join(source.key for source in sources),
-            state_dir=str(config.settings.state_dir),
-        )
-        if config.settings.telegram is None:
-            log.warning("alerts go to this log alone", mend="Add a [telegram] table to get them on a phone.")
-        for warning in config.rules.warnings:
-            log.warning("threshold raised", detail=warning)
+    def _pages(self, watch: Watch, health: Health) -> dict[str, Callable[[], web.Page]]:
+        from watchdog.daemon.metrics import CONTENT_TYPE, Metrics
+
+        def healthz() -> web.Page:
+            problems = health.problems()
+            status = HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK
+            return status, web.TEXT, ("\n".join(problems or ["ok"]) + "\n").encode()
+
+        metrics = Metrics(self._fleet, watch, self._outbox, health)
+        return {"/healthz": healthz, "/metrics": lambda: (HTTPStatus.OK, CONTENT_TYPE, metrics.page())}
 
     def _raise(self, alert: Alert, limits: Limits) -> None:
         self._outbox.add(alert, limits.chat_id, headline(alert), deliver=bool(self._config.settings.telegram))
@@ -117,6 +137,18 @@ class Daemon:
             await anyio.sleep(PRUNE_SECONDS)
             self._fleet.prune(clock.now())
             self._outbox.prune(clock.now().epoch)
+
+
+def _announce(setup: Setup) -> None:
+    config, lanes = setup.config, " ".join(source.key for source in setup.sources)
+    log.info(
+        "watching", version=version("gpu-idle-watchdog"), lanes=lanes, state=str(config.settings.state_dir)
+    )
+    if config.settings.telegram is None:
+        log.warning("alerts go to this log alone", mend="Add a [telegram] table to get them on a phone.")
+    for warning in config.rules.warnings:
+        log.warning("threshold raised", detail=warning)
+    systemd.notify("READY=1")
 
 
 async def _supervise(loop: Loop) -> None:

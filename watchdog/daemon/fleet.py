@@ -38,6 +38,8 @@ class Fleet:
         self._pasts: dict[str, Past] = {}
         self._halted: dict[str, tuple[str, ...]] = {}
         self.tracked: dict[str, Tracked] = {}
+        self.failures: Counter[str] = Counter()
+        """For each lane, the samples that proved nothing."""
 
     async def load(self) -> None:
         self._pasts = await self._records.pasts()
@@ -84,6 +86,7 @@ class Fleet:
         each.state, alerts = policy.judge(before, each.workload, sample, each.limits, now)
         self._save(each)
         _log_change(each, before)
+        self.failures[workload.lane] += workload.stage == "running" and each.state.last_usable != now
         for alert in alerts:
             self._on_alert(alert, each.limits)
 

@@ -1,13 +1,15 @@
 """Builds the configured lanes, and lists one without letting its failure spread."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass
+from functools import partial
 
 import anyio
 import structlog
 
 from watchdog.config.load import Config
-from watchdog.config.schema import LaneTable
+from watchdog.config.schema import GcpTable, LaneTable, RunpodTable, SlurmTable
 from watchdog.config.secrets import RUNPOD_KEY
 from watchdog.errors import WatchdogError
 from watchdog.lanes import Lane
@@ -54,29 +56,40 @@ class Source:
         return Snapshot(unseen={EVERYTHING: why})
 
 
+Maker = Callable[[], Awaitable[Source]]
+
+
 async def build(config: Config, pool: Pool, stack: AsyncExitStack) -> list[Source]:
-    """`stack` closes their HTTP clients."""
+    return [await make() for _, make in makers(config, pool, stack)]
+
+
+def makers(config: Config, pool: Pool, stack: AsyncExitStack) -> list[tuple[str, Maker]]:
+    """A title and a way to build each source. `stack` closes their HTTP clients."""
 
     async def reader(url: str, credentials: Credentials) -> Reader:
         return await stack.enter_async_context(aclosing(Reader(url, credentials)))
 
-    settings, sources = config.settings, []
-    for project in settings.gcp:
-        # google-auth takes 10 MB that other fleets need not spend.
-        from watchdog.lanes.gcp.lane import GcpLane
-        from watchdog.transport.google_auth import GoogleCredentials
+    async def make(table: LaneTable) -> Source:
+        ssh = config.ssh_for(table)
+        source = partial(Source, table.lane, table.title, table=table)
+        match table:
+            case GcpTable():
+                # google-auth takes memory that other fleets need not spend.
+                from watchdog.lanes.gcp.lane import GcpLane
+                from watchdog.transport.google_auth import GoogleCredentials
 
-        compute = await reader(project.api_url, GoogleCredentials(project.credentials_file))
-        sources.append(
-            Source("gcp", project.title, GcpLane(project, config.ssh_for(project), compute), project)
-        )
-    for account in settings.runpod:
-        api = await reader(account.api_url, BearerToken(RUNPOD_KEY.read(account.api_key_file)))
-        pods = RunpodLane(account, config.ssh_for(account), api, pool.is_connected)
-        sources.append(Source("runpod", account.title, pods, account))
-    for cluster in settings.slurm:
-        jobs = SlurmLane(cluster, config.ssh_for(cluster), pool)
-        sources.append(Source("slurm", cluster.title, jobs, cluster, jobs.login))
-    if settings.host:
-        sources.append(Source("host", "hosts", HostLane(config)))
-    return sources
+                compute = await reader(table.api_url, GoogleCredentials(table.credentials_file))
+                return source(GcpLane(table, ssh, compute))
+            case RunpodTable():
+                api = await reader(table.api_url, BearerToken(RUNPOD_KEY.read(table.api_key_file)))
+                return source(RunpodLane(table, ssh, api, pool.is_connected))
+            case SlurmTable():
+                jobs = SlurmLane(table, ssh, pool)
+                return source(jobs, login=jobs.login)
+        return Source("host", "hosts", HostLane(config))
+
+    # The listed hosts are one source, however many they are.
+    tables = [table for table in config.settings.lanes if table.lane != "host"]
+    titled = [(" ".join(dict.fromkeys((table.lane, table.title))), table) for table in tables]
+    titled += [("hosts", table) for table in config.settings.host[:1]]
+    return [(title, partial(make, table)) for title, table in titled]

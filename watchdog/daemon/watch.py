@@ -1,5 +1,6 @@
 """The discovery and sampling loops, under one configuration."""
 
+from dataclasses import asdict
 from typing import Any
 
 import anyio
@@ -9,10 +10,11 @@ from watchdog import clock
 from watchdog.config.load import Config
 from watchdog.daemon import view
 from watchdog.daemon.fleet import Fleet
-from watchdog.daemon.sources import Source
+from watchdog.daemon.sources import LISTING_SECONDS, Source
 from watchdog.model import Sample, Workload
 from watchdog.probe.sampler import Sampler
 from watchdog.store.ledger import Ledger
+from watchdog.store.liveness import sweep_patience
 from watchdog.transport.pool import Pool
 
 log = structlog.get_logger()
@@ -34,6 +36,23 @@ class Watch:
         self._listed = {source.key: anyio.Event() for source in sources}
         self.lanes: dict[str, dict[str, Any]] = {s.key: view.of_lane(s.lane, s.name, None) for s in sources}
         ledger.set_fact("lanes", list(self.lanes.values()))
+        self.interval = config.settings.sample_every
+        self.swept = anyio.Event()
+        self.sweep_seconds: float | None = None
+        self.sweep_epoch: float | None = None
+        self._swept_at = anyio.current_time()
+        self._listed_at = dict.fromkeys(self.lanes, anyio.current_time())
+
+    def stalled(self) -> str | None:
+        """Which loop has stopped going round, if any. A listing that fails is still progress."""
+        now = anyio.current_time()
+        if now - self._swept_at > sweep_patience(self.interval):
+            return "sweeps have stopped."
+        patience = self._settings.discover_every + 2 * LISTING_SECONDS
+        return next(
+            (f"{key} is no longer listed." for key, at in self._listed_at.items() if now - at > patience),
+            None,
+        )
 
     async def discover(self, source: Source) -> None:
         while True:
@@ -48,6 +67,7 @@ class Watch:
                 self.lanes[source.key] = lane
                 self._ledger.set_fact("lanes", list(self.lanes.values()))
             self._listed[source.key].set()
+            self._listed_at[source.key] = anyio.current_time()
             await anyio.sleep(self._settings.discover_every)
 
     async def sample(self) -> None:
@@ -66,8 +86,11 @@ class Watch:
         logins = {source.login for source in self._sources if source.login}
         self._pool.keep(logins | {share.endpoint for workload in workloads for share in workload.shares})
         await self._sampler.sweep(workloads, self._judge)
-        self._ledger.set_fact("swept", {"time": clock.now().epoch, "every": self._settings.sample_every})
-        seconds = round(anyio.current_time() - began, 3)
+        now, self._swept_at = clock.now(), anyio.current_time()
+        self._ledger.set_fact("swept", {**asdict(now), "every": self.interval})
+        seconds = round(self._swept_at - began, 3)
+        self.sweep_epoch, self.sweep_seconds = now.epoch, seconds
+        self.swept.set()
         log.info("sweep", workloads=len(self._fleet.tracked), **self._fleet.counts(), seconds=seconds)
 
     def _judge(self, workload: Workload, sample: Sample) -> None:

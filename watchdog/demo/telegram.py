@@ -49,6 +49,8 @@ class Telegram(StandIn):
         self.chats = set(chats)
         self.moved: dict[int, int] = {}
         self.messages: list[Shown] = []
+        self.updates: list[dict[str, Any]] = []
+        self._last_update = 1000
         self._writes: list[tuple[int, float]] = []
 
     def answer(self, request: Request) -> Reply:
@@ -68,6 +70,28 @@ class Telegram(StandIn):
         self._count(chat)
         self.messages.append(Shown(len(self.messages) + 1, chat, text, fields, time.monotonic()))
         return {"message_id": len(self.messages), "chat": {"id": chat}, "text": text}
+
+    def _on_getme(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"id": 123456789, "is_bot": True, "username": "demo_watchdog_bot"}
+
+    def _on_getchat(self, fields: dict[str, Any]) -> dict[str, Any]:
+        return _chat_object(self._chat(fields))
+
+    def _on_getupdates(self, fields: dict[str, Any]) -> list[dict[str, Any]]:
+        self.updates = [update for update in self.updates if update["update_id"] >= fields.get("offset", 0)]
+        return self.updates[:100]
+
+    def say(self, text: str, chat: int, user: int = 7, age: float = 0) -> None:
+        """Someone writes in a chat."""
+        self._last_update += 1
+        sender = {"id": user, "is_bot": False, "first_name": f"User {user}"}
+        message = {
+            "message_id": 10**6,
+            "date": int(time.time() - age),
+            "chat": _chat_object(chat),
+            "from": sender,
+        }
+        self.updates.append({"update_id": self._last_update, "message": message | {"text": text}})
 
     def _chat(self, fields: dict[str, Any]) -> int:
         chat = fields["chat_id"]
@@ -89,6 +113,10 @@ class Telegram(StandIn):
             self.violations.append(f"a flood limit was broken in chat {chat}")
             raise Refusal(429, "Too Many Requests: retry after 3", retry_after=3)
         self._writes = [*self._writes[-999:], (chat, now)]
+
+
+def _chat_object(chat: int) -> dict[str, Any]:
+    return {"id": chat, **({"type": "supergroup", "title": "GPUs"} if chat < 0 else {"type": "private"})}
 
 
 def _shown(text: str, fields: dict[str, Any], limit: int) -> str:

@@ -14,6 +14,10 @@ class Pace:
     def __init__(self) -> None:
         self._chats: dict[int | str, deque[float]] = defaultdict(lambda: deque(maxlen=_PER_GROUP[0]))
         self._all: deque[float] = deque(maxlen=_OVERALL[0])
+        self._paused_until: dict[int | str, float] = {}
+
+    def pause(self, chat: int | str, seconds: float) -> None:
+        self._paused_until[chat] = anyio.current_time() + seconds
 
     async def ready(self, chat: int | str) -> None:
         """Returns when a message may go to this chat."""
@@ -24,6 +28,7 @@ class Pace:
             at = max(
                 (sent[-most] + period for sent, (most, period) in limits if len(sent) >= most), default=0
             )
+            at = max(at, self._paused_until.get(chat, 0))
             if at <= anyio.current_time():
                 return
             await anyio.sleep_until(at)

@@ -1,12 +1,11 @@
 """Delivers the outbox. Each chat has a task of its own, so a broken or slow one holds up no other."""
 
-from collections.abc import Collection
-
 import anyio
 import structlog
 from anyio.abc import TaskGroup
 
 from watchdog import clock
+from watchdog.config.load import Config
 from watchdog.notify.markup import Text, as_html, as_plain
 from watchdog.notify.pace import Pace
 from watchdog.notify.telegram import BadText, Moved, NeedsAPerson, Passing, Telegram, TelegramError
@@ -26,14 +25,15 @@ LATE_SECONDS = 5 * 60
 
 class Sender:
     def __init__(
-        self, ledger: Ledger, outbox: Outbox, telegram: Telegram, default: Chat, others: Collection[Chat]
+        self, ledger: Ledger, outbox: Outbox, telegram: Telegram, pace: Pace, config: Config
     ) -> None:
+        assert config.settings.telegram and config.settings.telegram.chat_id
         self._ledger = ledger
         self._outbox = outbox
         self._telegram = telegram
-        self._default = default
-        self._others = others
-        self._pace = Pace()
+        self._default = config.settings.telegram.chat_id
+        self._others = config.rules.chats
+        self._pace = pace
         self._moves: dict[str, int] = {}
         self._serving: set[Chat] = set()
         self._set_aside: dict[int, float] = {}
@@ -88,6 +88,8 @@ class Sender:
                     first, longest = PASSING_WAITS if isinstance(error, Passing) else HELD_WAITS
                     wait = getattr(error, "retry_after", 0) or min(first * 2 ** min(failures, 10), longest)
                     failures += 1
+                    if getattr(error, "retry_after", 0):
+                        self._pace.pause(self._moves.get(str(chat), chat), wait)
                     await anyio.sleep(wait)
                 except Exception as error:
                     # Nobody knows whose fault this is, so the message is kept and the others go ahead.
@@ -109,7 +111,7 @@ class Sender:
         if isinstance(error, NeedsAPerson):
             first, self.held[chat] = chat not in self.held, str(error)
         if first:
-            say = log.warning if isinstance(error, Passing) else log.error
+            say = log.info if isinstance(error, Passing) else log.error
             say("alerts are waiting", chat=chat, error=message.error, exc_info=None if known else error)
 
     async def _deliver(self, message: Message, chat: Chat) -> None:

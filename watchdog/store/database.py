@@ -1,10 +1,7 @@
 """Opens the SQLite file, and keeps every use of it off the event loop's thread."""
 
-import contextlib
-import fcntl
-import os
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -52,27 +49,6 @@ class Database:
             await self.run(sqlite3.Connection.close)
 
 
-@contextlib.contextmanager
-def daemon_lock(folder: Path) -> Iterator[None]:
-    """Two daemons on one state would each send every alert. The kernel frees the lock however we end."""
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Locking the folder itself takes no write, so it works on a full disk too.
-        descriptor = os.open(folder, os.O_RDONLY)
-    except OSError as error:
-        raise unusable(folder, error) from None
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise StoreError(
-                f"another gpu-watchdog is running on {folder}. End it, or give this one its own state_dir."
-            ) from None
-        yield
-    finally:
-        os.close(descriptor)
-
-
 def _connect(path: Path, create: bool) -> sqlite3.Connection:
     try:
         if create:
@@ -87,6 +63,7 @@ def _connect(path: Path, create: bool) -> sqlite3.Connection:
             migrate(connection, path)
             # A power cut can then lose the last commits, but a state change and its alerts only together.
             connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA temp_store = MEMORY")  # A read-only container has no /tmp to write to.
         except BaseException:
             connection.close()
             raise

@@ -1,5 +1,6 @@
 """The messages that are owed to a person, and what became of each."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -38,6 +39,7 @@ class Outbox:
         self._ledger = ledger
         self._last_id = last_id
         self.pending = {message.id: message for message in pending}
+        self.raised: Counter[str] = Counter()
         self._arrived = anyio.Event()
 
     @classmethod
@@ -49,6 +51,7 @@ class Outbox:
     def add(self, alert: Alert, chat: Chat | None, headline: str, *, deliver: bool) -> None:
         """The message is logged and becomes pending once it has been committed."""
         self._last_id += 1
+        self.raised[str(alert.kind)] += 1
         message = Message(self._last_id, alert, chat, "pending" if deliver else "logged")
 
         def release() -> None:

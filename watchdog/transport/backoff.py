@@ -18,8 +18,9 @@ class Backoff:
         self._error: WatchdogError | None = None
 
     @property
-    def failing(self) -> bool:
-        return self._error is not None
+    def reason(self) -> str | None:
+        """Why the last attempt failed, if it did."""
+        return str(self._error) if self._error else None
 
     def check(self) -> None:
         """Raises the last error again while it is too early for another attempt."""

@@ -14,7 +14,6 @@ from google.auth.credentials import with_scopes_if_required
 from google.auth.transport.requests import Request
 
 from watchdog.config.file import decode, expand_path
-from watchdog.config.secrets import credential
 from watchdog.errors import WatchdogError
 from watchdog.text import hide
 
@@ -66,7 +65,7 @@ class GoogleCredentials:
         return credentials
 
     def _load(self) -> Any:
-        file = self._file or credential("gcp_credentials") or _default_file()
+        file = self._file or _default_file()
         if file is None:
             return google.auth.default(self._scopes, _Request())[0]
         try:

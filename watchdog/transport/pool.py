@@ -68,6 +68,13 @@ class Pool:
             slot.backoff.succeeded()
             return reply
 
+    def try_afresh(self, first_wait: float) -> None:
+        """Forgets every failure: a person has changed the config, perhaps to mend them."""
+        self._first_wait = first_wait
+        for slot in self._slots.values():
+            slot.backoff = Backoff(first_wait)
+        self._ssh.try_afresh(first_wait)
+
     def is_connected(self, endpoint: Endpoint) -> bool:
         return self._ssh.is_connected(endpoint)
 

@@ -7,13 +7,16 @@ from dataclasses import dataclass, field
 
 import anyio
 import asyncssh
+import structlog
 
 from watchdog.model import Endpoint
 from watchdog.transport.backoff import Backoff
 from watchdog.transport.channel import CHUNK, Unreachable
 from watchdog.transport.host_keys import Pins
 from watchdog.transport.ssh_config import Login, resolve
-from watchdog.transport.ssh_login import NoRoute, log_in
+from watchdog.transport.ssh_login import KeyChanged, NoRoute, log_in
+
+log = structlog.get_logger()
 
 # Key exchange is the costly part of a connection, and this many keep one core busy.
 PARALLEL_LOGINS = 32
@@ -79,6 +82,11 @@ class Connections:
             ) from None
         return SshChannel(process)
 
+    def try_afresh(self, first_wait: float) -> None:
+        self._first_wait = first_wait
+        for link in self._links.values():
+            link.backoff = Backoff(first_wait)
+
     def is_connected(self, endpoint: Endpoint) -> bool:
         link = self._links.get(endpoint)
         return bool(link and link.connection and not link.connection.is_closed())
@@ -105,6 +113,8 @@ class Connections:
                     await self._try_addresses(endpoint, link, (*waiting, endpoint))
                 except Unreachable as error:
                     # A failed gateway backs off by itself. A new cloud machine refuses keys while it boots.
+                    if isinstance(error, KeyChanged) and str(error) != link.backoff.reason:
+                        log.warning("host key changed", host=endpoint.name, detail=str(error))
                     if not error.gateway:
                         link.backoff.failed(error, AFTER_REFUSAL * (error.refused and not endpoint.identity))
                     raise
@@ -122,7 +132,7 @@ class Connections:
             link.gateway = login.gateway
             tunnel = (await self._gateway(login.gateway, waiting)).connection if login.gateway else None
             try:
-                async with self._retries if link.backoff.failing else self._logins:
+                async with self._retries if link.backoff.reason else self._logins:
                     link.connection, link.login = await log_in(endpoint, login, tunnel, self._pins), login
             except NoRoute as error:
                 failures.append(error)

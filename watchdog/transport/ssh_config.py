@@ -77,7 +77,8 @@ def _local_user() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):
-        # A container can run as a user that has no name, and asyncssh insists on one.
+        # A container can run as a user that has no name and no home, and asyncssh insists on both.
+        os.environ.setdefault("HOME", "/")
         return os.environ.setdefault("LOGNAME", "gpu-watchdog")
 
 

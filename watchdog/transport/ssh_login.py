@@ -37,6 +37,10 @@ class NoRoute(Unreachable):
     """Nothing answered at this address, so another is worth a try."""
 
 
+class KeyChanged(Unreachable):
+    pass
+
+
 class _Client(asyncssh.SSHClient):
     def __init__(self, trust: Trust) -> None:
         self._trust = trust
@@ -95,7 +99,7 @@ def _explain(
 ) -> Unreachable:
     where = f"{login.host}:{login.port}"
     if isinstance(error, asyncssh.HostKeyNotVerifiable) or "host key" in str(error).lower():
-        return Unreachable(f"the host key of {where} has changed, so the login was refused. {trust.mend}")
+        return KeyChanged(f"the host key of {where} has changed, so the login was refused. {trust.mend}")
     if isinstance(error, asyncssh.PermissionDenied) or "too many authentication" in str(error).lower():
         return Unreachable(
             f"{where} refused the SSH key for user {login.user}. Check user and key_file under [ssh], "

@@ -1,0 +1,70 @@
+import pytest
+
+from watchdog.config.load import load
+from watchdog.demo import story
+from watchdog.demo.world import CHAT
+
+
+def failures(done):
+    return [line.removeprefix("FAIL  ") for line in done.stdout.splitlines() if line.startswith("FAIL")]
+
+
+def test_a_good_set_up_passes_and_only_send_test_sends(world, daemons):
+    story.set_up(world)
+    done = daemons.command("doctor")
+    assert (done.returncode, done.stderr, world.telegram.messages) == (0, "", [])
+    assert "ok    gcp demo-project, train-7: phase upload (CPU-only)" in done.stdout
+    assert daemons.command("doctor", "--send-test").returncode == 0
+    assert [(message.chat, "A test" in message.text) for message in world.telegram.messages] == [(CHAT, True)]
+
+
+def test_each_failure_has_its_mend_and_hides_no_later_step(world, daemons):
+    world.network.add("lab", 0).machine.instead("exit 127")
+    world.configure(
+        state_dir=world.config_file,
+        gcp=[world.gcp_table(project="wrong")],
+        runpod=[world.runpod_table()],
+        host=[{"name": "lab"}],
+        telegram=world.telegram_table(chat_id=1),
+    )
+    done = daemons.command("doctor", RUNPOD_API_KEY="")
+    mends = [
+        "Check state_dir",
+        "Check project",
+        "Set $RUNPOD_API_KEY",
+        "Install the NVIDIA driver",
+        "Check chat_id",
+    ]
+    assert [mend in line for mend, line in zip(mends, failures(done), strict=True)] == [True] * 5
+    assert done.returncode == 1
+
+
+def test_from_init_to_a_first_alert(world, daemons):
+    port = world.network.add("lab", 0).port
+    assert daemons.command("init", f"host=127.0.0.1:{port}").returncode == 0
+    text = world.config_file.read_text().replace("#chat_id", f'api_url = "{world.telegram.url}"\n#chat_id')
+    world.config_file.write_text(text)
+    (world.folder / "credentials").mkdir()
+    (world.folder / "credentials/ssh_key").write_bytes(world.network.key_file.read_bytes())
+    assert "chat_id is missing" in daemons.command("run").stderr
+    assert "Send /start to @demo_watchdog_bot" in failures(daemons.command("doctor"))[0]
+    world.telegram.say("/start", CHAT)
+    assert f"write chat_id = {CHAT} for" in failures(daemons.command("doctor"))[0]
+    world.config_file.write_text(text.replace("#chat_id = -1001234567890", f"chat_id = {CHAT}"))
+    assert (daemons.command("doctor", "--send-test").returncode, len(world.telegram.messages)) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "lanes", [["gcp", "runpod", "slurm", "host"], ["gcp=p", "runpod=team", "slurm=ml@login", "host=a:2222"]]
+)
+def test_init_writes_a_config_that_loads_and_overwrites_none(world, daemons, lanes):
+    assert daemons.command("init", *lanes).returncode == 0
+    assert [table.lane for table in load(world.config_file).settings.lanes] == [
+        "gcp",
+        "runpod",
+        "slurm",
+        "host",
+    ]
+    before = world.config_file.read_text()
+    assert (daemons.command("init", "gcp").returncode, world.config_file.read_text()) == (1, before)
+    assert daemons.command("init", "aws").returncode == 2

@@ -1,0 +1,41 @@
+import logging
+from pathlib import Path
+
+import anyio
+import click
+
+from watchdog import logs
+from watchdog.cli import options
+from watchdog.config.load import load
+from watchdog.doctor.checks import examine
+from watchdog.doctor.findings import Findings, Grade
+from watchdog.errors import ConfigError
+from watchdog.text import clean, count
+
+_COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
+
+
+def _show(grade: Grade, step: str, text: str) -> None:
+    click.echo(f"{click.style(f'{grade:4}', fg=_COLOURS[grade])}  {clean(step)}: {clean(text, 1500)}")
+
+
+@click.command("doctor")
+@options.config
+@click.option("--send-test", is_flag=True, help="Also send a sample alert to each chat.")
+def command(config_file: Path | None, send_test: bool) -> None:
+    """Check the set-up step by step, and give the mend for each failure. Exits 1 if a step failed."""
+    logs.configure("console", logging.ERROR)
+    findings = Findings(_show)
+    try:
+        # Files and secrets are checked in their own steps, so that a missing one hides nothing else.
+        config = load(config_file, required=True)
+    except ConfigError as error:
+        for fault in error.faults:
+            findings.fail("config", fault)
+        raise SystemExit(2) from None
+    anyio.run(examine, config, findings, send_test)
+    if findings.failures:
+        click.echo(f"\n{count(findings.failures, 'step')} failed.")
+        raise SystemExit(1)
+    untried = config.settings.telegram and not send_test
+    click.echo("\nAll is well." + " To see an alert arrive, add --send-test." * bool(untried))

@@ -1,0 +1,92 @@
+"""The page that Prometheus scrapes. What is not known has no series; it is never 0."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from watchdog.daemon import view
+from watchdog.daemon.fleet import Fleet
+from watchdog.daemon.health import Health
+from watchdog.daemon.watch import Watch
+from watchdog.store.outbox import Outbox
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_WORKLOAD = ("id", "lane", "name", "owner")
+_PER_WORKLOAD = {
+    "idle_seconds": ("idle_seconds", "Observed idle time in the current episode."),
+    "wasted_usd": ("wasted_usd", "What the current episode has cost."),
+    "usd_per_hour": ("hourly_price_usd", "What the workload costs."),
+    "gpu_count": ("gpus", "The GPUs that the workload holds."),
+}
+Series = Iterable[tuple[Sequence[str], float | None]]
+
+
+def _gauge(name: str, meaning: str, labels: Sequence[str], series: Series) -> Metric:
+    family = GaugeMetricFamily(f"gpu_watchdog_{name}", meaning, labels=labels)
+    for values, value in series:
+        if value is not None:
+            family.add_metric(values, value)
+    return family
+
+
+def _counter(name: str, meaning: str, label: str, counts: dict[str, int]) -> Metric:
+    family = CounterMetricFamily(f"gpu_watchdog_{name}", meaning, labels=[label])
+    for value, number in counts.items():
+        family.add_metric([value], number)
+    return family
+
+
+@dataclass(eq=False)
+class Metrics(Collector):
+    fleet: Fleet
+    watch: Watch
+    outbox: Outbox
+    health: Health
+
+    def page(self) -> bytes:
+        registry = CollectorRegistry()
+        registry.register(self)
+        ProcessCollector(registry=registry)
+        return generate_latest(registry)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._workloads()
+        yield from self._daemon()
+
+    def _workloads(self) -> Iterator[Metric]:
+        views = (
+            view.of_workload(each.workload, each.state, each.limits) for each in self.fleet.tracked.values()
+        )
+        rows = [([row[label] or "" for label in _WORKLOAD], row) for row in views]
+        for field, (name, meaning) in _PER_WORKLOAD.items():
+            yield _gauge(f"workload_{name}", meaning, _WORKLOAD, ((key, row[field]) for key, row in rows))
+        states = (([*key, row["state"]], 1) for key, row in rows)
+        yield _gauge("workload_state", "1 for the state of the latest sample.", (*_WORKLOAD, "state"), states)
+        cards = (
+            ([*key, str(position)], util and util / 100)
+            for key, row in rows
+            for position, util in enumerate(row["gpu_util"] or ())
+        )
+        yield _gauge("workload_gpu_utilization_ratio", "In the latest sample.", (*_WORKLOAD, "gpu"), cards)
+
+    def _daemon(self) -> Iterator[Metric]:
+        watch = self.watch
+        for name, meaning, value in (
+            ("healthy", "1 while /healthz passes.", float(not self.health.problems())),
+            ("sweep_duration_seconds", "Of the latest sweep.", watch.sweep_seconds),
+            ("last_sweep_timestamp_seconds", "When the latest sweep ended.", watch.sweep_epoch),
+            ("outbox_messages", "Alerts that are not delivered yet.", len(self.outbox.pending)),
+        ):
+            yield _gauge(name, meaning, (), [((), value)])
+        lanes = (((lane["lane"], lane["name"]), float(lane["ok"])) for lane in watch.lanes.values())
+        yield _gauge("lane_up", "1 if the latest listing was whole.", ("lane", "name"), lanes)
+        failures = dict.fromkeys((lane["lane"] for lane in watch.lanes.values()), 0) | self.fleet.failures
+        yield _counter(
+            "probe_failures", "Samples of running workloads that proved nothing.", "lane", failures
+        )
+        yield _counter("alerts", "Alerts raised since the daemon started.", "kind", self.outbox.raised)
+        yield _gauge("build_info", "The release.", ("version",), [((version("gpu-idle-watchdog"),), 1)])

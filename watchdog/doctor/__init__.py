@@ -1,0 +1,1 @@
+"""Checks a set-up step by step."""

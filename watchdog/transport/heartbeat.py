@@ -1,0 +1,38 @@
+"""Pings a dead-man switch."""
+
+from typing import Self
+
+import anyio
+import httpx
+
+from watchdog.errors import WatchdogError
+from watchdog.transport.http import USER_AGENT
+
+_SECONDS = 15
+
+
+class Heartbeat:
+    """Whoever has the address can silence the switch, so no error shows more of it than the host."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._client = httpx.AsyncClient(
+            headers={"User-Agent": USER_AGENT}, timeout=None, follow_redirects=True
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with anyio.move_on_after(0.5, shield=True):
+            await self._client.aclose()
+
+    async def ping(self) -> None:
+        try:
+            with anyio.fail_after(_SECONDS):
+                async with self._client.stream("GET", self._url) as response:
+                    why = None if response.is_success else f"answered {response.status_code}"
+        except (httpx.HTTPError, TimeoutError):
+            why = "could not be reached"
+        if why:
+            raise WatchdogError(f"{httpx.URL(self._url).host} {why}. Check heartbeat_url.")
