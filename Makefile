@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint
+.PHONY: demo test test-deploy lint
 
 demo: .venv/ready
 	@$(BIN)/gpu-watchdog demo
 
 test: .venv/ready
 	$(BIN)/pytest -n 4 $(ARGS)
+
+# Boots systemd, builds the image and tries the installs. Needs root and a few minutes.
+test-deploy: .venv/ready
+	$(BIN)/pytest tests/deploy $(ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .

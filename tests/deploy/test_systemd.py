@@ -1,0 +1,180 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.daemon import QUICK
+from tests.support.servers import program
+from tests.support.sshd import descendants
+from tests.support.waiting import until
+
+UNITS = Path(__file__).parents[2] / "systemd"
+
+
+class Booted:
+    def __init__(self, root, init):
+        self.root, self.init = root, init
+
+    def __call__(self, script):
+        argv = [
+            "nsenter",
+            "-t",
+            str(self.init),
+            "-a",
+            "env",
+            "-i",
+            "PATH=/usr/local/bin:/usr/sbin:/usr/bin",
+            "sh",
+            "-c",
+            script,
+        ]
+        done = subprocess.run(argv, capture_output=True, text=True)
+        return (done.stdout + done.stderr).strip()
+
+    def write(self, path, text):
+        file = self.root / path.lstrip("/")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+
+    def show(self, name):
+        return self(f"systemctl show gpu-watchdog -P {name}")
+
+    def journal(self, options=""):
+        lines = self(f"journalctl -q -t gpu-watchdog -o json {options}").splitlines()
+        return [(int(entry["PRIORITY"]), entry["MESSAGE"]) for entry in map(json.loads, lines)]
+
+
+@pytest.fixture(scope="module")
+def booted(sh, debian, wheels, tmp_path_factory):
+    """systemd in a container that shares our loopback, with the daemon installed as the manual says."""
+    nspawn = program("systemd-nspawn", "apt-get install systemd-container")
+    root = tmp_path_factory.mktemp("booted")
+    sh("cp", "-a", f"{debian}/.", root)
+    sh("cp", "-a", wheels, root / "wheels")
+    root.chmod(0o755)
+    sh("cp", UNITS / "gpu-watchdog.service", root / "etc/systemd/system")
+    sh("systemctl", f"--root={root}", "mask", "apt-daily.timer", "apt-daily-upgrade.timer")
+    tops = [Path("/sys/fs/cgroup", name) for name in ("systemd", "unified")]
+    groups = [
+        top / f"gpu-watchdog-test-{os.getpid()}" for top in (tops if tops[0].is_dir() else [tops[0].parent])
+    ]
+    for group in groups:
+        group.mkdir()
+    join = "".join(f"echo $$ >{group}/cgroup.procs; " for group in groups)
+    options = (
+        "--register=no --keep-unit --link-journal=no --resolv-conf=off --timezone=off --console=read-only"
+    )
+    script = f"{join}mount -t tmpfs tmpfs /run; exec {nspawn} -D {root} -b {options}"
+    machine = subprocess.Popen(["unshare", "-m", "sh", "-c", script], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+
+    def ready():
+        assert machine.poll() is None
+        inside = Booted(root, (descendants(machine.pid) or [0])[0])
+        return inside("systemctl is-system-running") in ("running", "degraded") and inside
+
+    try:
+        inside = until(ready, "systemd to boot")
+        inside(
+            "python3 -m venv /opt/gpu-watchdog && /opt/gpu-watchdog/bin/pip install --no-index -f /wheels /wheels/gpu_idle*.whl"
+        )
+        inside("ln -s /opt/gpu-watchdog/bin/gpu-watchdog /usr/local/bin/")
+        yield inside
+    finally:
+        machine.terminate()
+        machine.wait()
+        sh("find", *groups, "-depth", "-type", "d", "-delete")
+        sh("rm", "-rf", root)
+
+
+def install_config(booted, world, folder, **keys):
+    host = {"name": "lab", "address": f"ml@127.0.0.1:{world.network.servers['lab'].port}", "usd_per_hour": 9}
+    world.configure(**QUICK | {"state_dir": None, "ssh": None, "host": [host]} | keys)
+    booted.write(f"{folder}/config.toml", world.config_file.read_text())
+    booted.write(f"{folder}/credentials/telegram_bot_token", world.telegram.token + "\n")
+    booted.write(f"{folder}/credentials/ssh_key", world.network.key_file.read_text())
+    booted(f"chmod 700 {folder}/credentials")
+
+
+def test_the_unit_is_valid_and_hardened(booted):
+    unit = "/etc/systemd/system/gpu-watchdog.service"
+    assert booted(f"systemd-analyze verify --recursive-errors=no {unit}") == ""
+    report = booted(f"systemd-analyze security --offline=true --threshold=15 {unit} && echo passed")
+    print(report.splitlines()[-2])
+    assert report.endswith("passed")
+
+
+def test_the_system_service(booted, world):
+    world.network.add("lab", 0)
+    world.gcp.add_vm("queued", "127.0.0.1", status="PENDING")
+    booted.write(
+        "/etc/gpu-watchdog/credentials/gcp_credentials",
+        world.gcp.write_key_file(world.folder / "key").read_text(),
+    )
+    gcp = [{"project": world.gcp.project, "api_url": world.gcp.url}]
+    booted.write(
+        "/etc/systemd/system/gpu-watchdog.service.d/quick.conf",
+        "[Service]\nWatchdogSec=4\nTimeoutAbortSec=1\nRestartSec=1\n",
+    )
+    install_config(booted, world, "/etc/gpu-watchdog", sample_every=60)
+    booted("systemctl daemon-reload; systemctl start gpu-watchdog")
+    assert (booted.show("ActiveState"), booted.show("ExecMainStatus"), booted.show("NRestarts")) == (
+        "failed",
+        "2",
+        "0",
+    )
+    assert "has no unit" in until(lambda: booted.journal("-p err"))[0][1]
+
+    install_config(booted, world, "/etc/gpu-watchdog", gcp=gcp)
+    assert booted("systemctl start gpu-watchdog") == "", booted.journal()
+    until(lambda: booted.show("StatusText") == "Watching 2 workloads: 1 idle, 1 starting", booted.journal)
+    pid = booted.show("MainPID")
+    install_config(
+        booted,
+        world,
+        "/etc/gpu-watchdog",
+        gcp=gcp,
+        policy={"advisory_after": "3s", "backstop_after": "8s", "escalation_after": "8s"},
+    )
+    assert booted("systemctl reload gpu-watchdog") == ""
+    until(
+        lambda: len(world.telegram.messages) == 2 and len(booted.journal("-p warning")) == 3, booted.journal
+    )
+    assert [(priority, line.split()[:2]) for priority, line in booted.journal("-p warning")[1:]] == [
+        (4, ["alert", "kind=gpu-idle-advisory"]),
+        (3, ["alert", "kind=gpu-idle-escalation"]),
+    ]
+    assert (booted.show("MainPID"), world.network.servers["lab"].logins) == (pid, 1)
+    assert booted("gpu-watchdog health").startswith("healthy")
+    assert "1 idle" in booted("gpu-watchdog status")
+    assert "All is well" in booted("gpu-watchdog doctor")
+
+    booted("systemctl kill -s STOP gpu-watchdog")
+    until(
+        lambda: booted.show("NRestarts") == "1" and booted("gpu-watchdog health").startswith("healthy"),
+        booted.journal,
+    )
+    booted("systemctl stop gpu-watchdog")
+    assert (booted.show("Result"), len(world.telegram.messages)) == ("success", 2)
+
+
+def test_the_user_service(booted, world):
+    world.network.add("lab", 0)
+    booted("useradd -m -u 1500 ml")
+    install_config(booted, world, "/home/ml/.config/gpu-watchdog", policy={"advisory_after": "1s"})
+    booted.write(
+        "/home/ml/.config/systemd/user/gpu-watchdog.service",
+        (UNITS / "user/gpu-watchdog.service").read_text(),
+    )
+    booted(
+        "mkdir -p /home/ml/.local/bin; ln -s /opt/gpu-watchdog/bin/gpu-watchdog /home/ml/.local/bin/; chown -R ml /home/ml"
+    )
+    assert booted("systemctl start user@1500") == ""
+    as_user = (
+        "setpriv --reuid=1500 --regid=1500 --clear-groups env HOME=/home/ml XDG_RUNTIME_DIR=/run/user/1500"
+    )
+    assert booted(f"{as_user} systemctl --user start gpu-watchdog") == ""
+    until(lambda: world.telegram.messages, booted.journal)
+    assert booted(f"{as_user} gpu-watchdog health").startswith("healthy")
+    booted("systemctl stop user@1500")
