@@ -1,6 +1,8 @@
 import json
 import re
 
+import pytest
+
 from tests.support.daemon import QUICK
 from watchdog.demo import story
 from watchdog.demo.runpod import problem
@@ -75,3 +77,12 @@ def test_the_demo_ends_by_itself_with_clean_output(daemons):
     done = daemons.command("demo", EPM_GPU_IDLE_ADVISORY_MIN="999")
     assert (done.returncode, done.stderr, "SIMULATED" in done.stdout) == (0, "", True)
     assert [done.stdout.count(f"[gpu-idle-{tier}]") for tier in ("advisory", "escalation")] == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("NO_PROXY", "[::1],fd00::/8"), ("SSL_CERT_FILE", "/nonexistent")]
+)
+def test_a_bad_proxy_or_certificate_variable_is_named(world, daemons, name, value):
+    world.configure(runpod=[world.runpod_table()])
+    done = daemons.command("scan", **{name: value})
+    assert (done.returncode, name in done.stderr, "Traceback" in done.stderr) == (1, True, False)

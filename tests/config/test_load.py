@@ -133,6 +133,7 @@ def test_all_faults_come_at_once_each_with_its_key_and_mend(faults, monkeypatch)
         (HOST + "[policy]\nidle_percent = 100", "below 100"),
         (HOST + "usd_per_hour = nan", "not a number"),
         ('[[host]]\nname = "my box"', "address is missing"),
+        ('[[slurm]]\nname = "c"\nusers = ["ana, bo"]', "not one user name"),
         (b"\xff\x00\xfe", "not UTF-8"),
     ],
 )

@@ -67,7 +67,9 @@ def booted(sh, debian, wheels, tmp_path_factory):
         "--register=no --keep-unit --link-journal=no --resolv-conf=off --timezone=off --console=read-only"
     )
     script = f"{join}mount -t tmpfs tmpfs /run; exec {nspawn} -D {root} -b {options}"
-    machine = subprocess.Popen(["unshare", "-m", "sh", "-c", script], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+    machine = subprocess.Popen(
+        ["unshare", "-m", "sh", "-c", script], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+    )
 
     def ready():
         assert machine.poll() is None
@@ -153,7 +155,9 @@ def test_the_system_service(booted, world):
     booted("systemctl kill -s STOP gpu-watchdog")
     until(
         lambda: booted.show("NRestarts") == "1" and booted("gpu-watchdog health").startswith("healthy"),
-        booted.journal,
+        lambda: booted(
+            "gpu-watchdog health; systemctl status gpu-watchdog; journalctl -q | grep -v sweep | tail -30"
+        ),
     )
     booted("systemctl stop gpu-watchdog")
     assert (booted.show("Result"), len(world.telegram.messages)) == ("success", 2)

@@ -45,6 +45,7 @@ def test_the_first_rule_whose_every_key_holds_wins():
         ({"escalation_after": 0}, (30, 0, 0)),
         ({"escalation_after": 2 * HOUR}, (30, 120, 240)),
         ({"backstop_after": 5 * HOUR}, (30, 0, 300)),
+        ({"usd_per_hour": 0}, (30, 0, 0)),
         ({"usd_per_hour": 2}, (30, 60, 120)),
     ],
 )

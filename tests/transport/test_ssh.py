@@ -138,3 +138,14 @@ async def test_a_key_that_cannot_be_used_says_so(network, pool):
     assert "cannot be used" in await probe(
         pool, endpoint(network, "a", {"key_file": str(network.config_file)})
     )
+
+
+async def test_the_known_hosts_line_for_port_22_does_not_rule_out_another_port(network, pool, tmp_path):
+    network.add("container", 1)
+    (tmp_path / "known_hosts").write_text(f"127.0.0.1 {network.add('host').public_key}\n")
+    network.config_file.write_text(
+        "Match localnetwork 192.0.2.0/32\n  User x\n" + network.config_file.read_text()
+    )
+    assert await probe(
+        pool, endpoint(network, "container", {"known_hosts": str(tmp_path / "known_hosts")})
+    ) == [1]

@@ -14,6 +14,7 @@ from watchdog.config import faults as wording
 from watchdog.config.file import expand_path, find, read
 from watchdog.config.schema import LANES, LaneTable, Settings
 from watchdog.config.secrets import RUNPOD_KEY, TELEGRAM_TOKEN, Secret, add_credentials
+from watchdog.config.state_dir import default_state_dir
 from watchdog.config.values import parse_target
 from watchdog.errors import ConfigError, WatchdogError
 from watchdog.model import Endpoint, SshOptions
@@ -54,6 +55,7 @@ def load(
     folder = path.absolute().parent if path else Path.cwd()
     if path:
         add_credentials(raw, folder)
+        raw.setdefault("state_dir", str(default_state_dir(path).absolute()))
     faults, settings = [], None
     try:
         settings = Settings.model_validate(raw, context={"folder": folder, "lanes": lanes})

@@ -17,6 +17,7 @@ from watchdog.config.values import (
     Listen,
     Target,
     Url,
+    Users,
     Words,
 )
 
@@ -98,7 +99,7 @@ class SlurmTable(LaneTable):
     lane = "slurm"
     name: Line
     login: Target | None = None
-    users: Annotated[Words, Field(min_length=1)] | None = None
+    users: Annotated[Users, Field(min_length=1)] | None = None
     sample_via: Literal["ssh"] = "ssh"
     gpu_order: Literal["auto", "pci", "minor"] = "auto"
     usd_per_gpu_hour: Amount | None = None

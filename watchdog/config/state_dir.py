@@ -9,22 +9,21 @@ from watchdog.errors import ConfigError
 SYSTEM_STATE = Path("/var/lib/gpu-watchdog")
 
 
-def default_state_dir() -> Path:
+def default_state_dir(config: Path | None = None) -> Path:
     # systemd joins several state directories with colons.
-    return expand_path(os.environ.get("STATE_DIRECTORY", "").split(":")[0] or "~/.local/state/gpu-watchdog")
+    if given := os.environ.get("STATE_DIRECTORY", "").split(":")[0]:
+        return Path(given)
+    # An administrator's shell has no such variable to point at the system service's state.
+    if config and config.is_relative_to("/etc") and os.access(SYSTEM_STATE, os.W_OK):
+        return SYSTEM_STATE
+    return expand_path("~/.local/state/gpu-watchdog")
 
 
 def state_dir(config_file: Path | None) -> Path:
     path = find(config_file)
     named = read(path).get("state_dir") if path else None
     if path is None or named is None:
-        usual = default_state_dir()
-        # An administrator's shell has no $STATE_DIRECTORY to point at the system service's state.
-        return (
-            SYSTEM_STATE
-            if path and path.is_relative_to("/etc") and SYSTEM_STATE.is_dir() and not usual.is_dir()
-            else usual
-        )
+        return default_state_dir(path)
     if not isinstance(named, str) or not named.isprintable():
         raise ConfigError([f"{path}: state_dir is not a path. Write one in quotes."])
     return expand_path(named, path.absolute().parent)

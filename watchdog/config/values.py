@@ -124,6 +124,12 @@ def _line(text: str) -> str:
     return text.strip()
 
 
+def _user(value: object) -> str:
+    if not re.fullmatch(r"\*|\w[\w.@\\$-]*", str(value).strip(), re.ASCII):
+        raise ValueError('is not one user name. Write a list like ["ana", "bo"], or ["*"] for everyone.')
+    return str(value).strip()
+
+
 def _words(value: object) -> object:
     return (value,) if isinstance(value, str) else value
 
@@ -140,3 +146,4 @@ Url = Annotated[str, AfterValidator(_url)]
 ChatId = Annotated[int | str, BeforeValidator(_chat)]
 Amount = Annotated[float, BeforeValidator(_amount)]
 Listen = Annotated[tuple[str, int], BeforeValidator(_listen)]
+Users = Annotated[tuple[Annotated[str, BeforeValidator(_user)], ...], BeforeValidator(_words)]

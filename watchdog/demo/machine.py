@@ -48,7 +48,13 @@ class Machine:
     @property
     def environment(self) -> dict[str, str]:
         folder = str(self.folder)
-        return {"HOME": folder, "MACHINE": folder, "PATH": f"{folder}/bin:/usr/bin:/bin"}
+        # With no config named, a real squeue on the PATH would ask the name server for a cluster.
+        return {
+            "HOME": folder,
+            "MACHINE": folder,
+            "PATH": f"{folder}/bin:/usr/bin:/bin",
+            "SLURM_CONF": "/dev/null",
+        }
 
     @property
     def calls(self) -> list[str]:

@@ -7,6 +7,7 @@ import httpx
 
 from watchdog.errors import WatchdogError
 from watchdog.text import hide
+from watchdog.transport.client import new_client
 
 SECONDS = 20
 
@@ -50,7 +51,7 @@ class Telegram:
         hide(token)
         hide(token.partition(":")[2])
         self._root = f"{api_url.rstrip('/')}/bot{token}/"
-        self._client = httpx.AsyncClient(timeout=None)
+        self._client = new_client()
 
     async def send(self, chat: int | str, text: str, *, html: bool, loud: bool) -> int:
         """Returns the message's id."""

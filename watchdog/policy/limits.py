@@ -100,7 +100,7 @@ class Rulebook:
             if rule.matches(workload):
                 limits, asked = merged, rule.layer.values
                 break
-        if workload.own_hardware and limits.usd_per_hour is None and not asked.get("escalation_after"):
+        if workload.own_hardware and not limits.usd_per_hour and not asked.get("escalation_after"):
             return _quieten(limits, keep_backstop=bool(asked.get("backstop_after")))
         return limits
 

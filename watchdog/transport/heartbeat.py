@@ -6,7 +6,7 @@ import anyio
 import httpx
 
 from watchdog.errors import WatchdogError
-from watchdog.transport.http import USER_AGENT
+from watchdog.transport.client import new_client
 
 _SECONDS = 15
 
@@ -16,9 +16,7 @@ class Heartbeat:
 
     def __init__(self, url: str) -> None:
         self._url = url
-        self._client = httpx.AsyncClient(
-            headers={"User-Agent": USER_AGENT}, timeout=None, follow_redirects=True
-        )
+        self._client = new_client(follow_redirects=True)
 
     async def __aenter__(self) -> Self:
         return self

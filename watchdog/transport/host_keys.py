@@ -34,6 +34,8 @@ class Trust:
     keys: list[SSHKey] = field(default_factory=list)
     authorities: list[SSHKey] = field(default_factory=list)
     revoked: list[SSHKey] = field(default_factory=list)
+    also: list[SSHKey] = field(default_factory=list)
+    """Keys that are good if shown, though the host may well have another."""
 
     @property
     def first_use(self) -> bool:
@@ -42,7 +44,7 @@ class Trust:
     @property
     def options(self) -> dict[str, Any]:
         """The arguments for `asyncssh.connect`."""
-        options: dict[str, Any] = {"known_hosts": (self.keys, self.authorities, self.revoked)}
+        options: dict[str, Any] = {"known_hosts": (self.keys + self.also, self.authorities, self.revoked)}
         if self.first_use:
             # A certificate from an unknown authority could not be pinned, so ask for a plain key.
             options["server_host_key_algs"] = [name.decode() for name in get_default_public_key_algs()]
@@ -85,12 +87,17 @@ def _add_known_hosts(trust: Trust, login: Login) -> None:
             listed = _read_known_hosts(file, file.stat().st_mtime_ns)
         except OSError:
             continue
-        keys, authorities, revoked, *_ = listed.match(login.key_host.lower(), "", port)
+        name = login.key_host.lower()
+        keys, authorities, revoked, *_ = listed.match(f"[{name}]:{port}" if port else name, "", None)
+        if keys or authorities:
+            trust.mend = f"If the machine was reinstalled, update its line in {file}."
+        elif port:
+            # As in OpenSSH, the line for port 22 can vouch for a key but cannot rule one out.
+            others, authorities, revoked, *_ = listed.match(name, "", port)
+            trust.also += others
         trust.keys += keys
         trust.authorities += authorities
         trust.revoked += revoked
-        if keys or authorities:
-            trust.mend = f"If the machine was reinstalled, update its line in {file}."
 
 
 @functools.lru_cache(maxsize=16)

@@ -10,9 +10,8 @@ import httpx
 
 from watchdog.errors import WatchdogError
 from watchdog.text import span
+from watchdog.transport.client import new_client
 
-# RunPod's firewall refuses some default agents.
-USER_AGENT = "gpu-watchdog"
 # For a whole request, so that a reply that trickles in cannot hold a lane.
 SECONDS = 60
 # A page of 500 VMs with their start-up scripts is a few MB.
@@ -55,7 +54,7 @@ class Reader:
     def __init__(self, base_url: str, credentials: Credentials) -> None:
         self._base_url = base_url.rstrip("/")
         self._credentials = credentials
-        self._client = httpx.AsyncClient(headers={"User-Agent": USER_AGENT}, timeout=SECONDS / 2)
+        self._client = new_client(SECONDS / 2)
 
     async def get(self, path: str, params: Mapping[str, str] | None = None) -> Response:
         """Any status is a response. Only a failure to get one raises."""

@@ -114,7 +114,7 @@ slurm() (
     for name in $(env | sed -n 's/^\(S\(QUEUE\|INFO\|CONTROL\)_[A-Z_0-9]*\)=.*/\1/p'); do unset "$name"; done
     unset SLURM_CLUSTERS SLURM_JSON SLURM_YAML
     export SLURM_TIME_FORMAT=%s
-    case $2 in '') who=--me ;; \*) who= ;; *[!A-Za-z0-9_.,@-]*) return ;; *) who=--user=$2 ;; esac
+    case $2 in '') who=--me ;; \*) who= ;; *[!A-Za-z0-9_.,@\\$-]*) return ;; *) who=--user=$2 ;; esac
     case $3 in *[!A-Za-z0-9]*) return ;; esac
     section uid
     id -u

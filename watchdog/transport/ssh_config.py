@@ -94,7 +94,9 @@ def _config_for(address: str, ssh: SshOptions) -> Any:
         if config.has_match_final():
             config = SSHClientConfig.load(None, files, False, False, True, _local_user(), user, address, port)
     except (OSError, ValueError) as error:
-        raise Unreachable(f"the ssh config cannot be read: {error}") from None
+        raise Unreachable(
+            f"the ssh config cannot be read: {error}. Mend it, or name another in config_file."
+        ) from None
     return config
 
 
