@@ -1,6 +1,7 @@
 """Refuses every address but loopback. It is on PYTHONPATH, so it holds in the daemons that tests start."""
 
 import ipaddress
+import socket
 import sys
 
 
@@ -23,7 +24,11 @@ def audit(event, arguments):
     if event in ("socket.connect", "socket.sendto", "socket.bind") and isinstance(arguments[1], tuple):
         check(arguments[1][0])
     elif event in ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"):
-        check(arguments[0])
+        # With AI_NUMERICHOST it only parses. The event leaves the flags out, but its caller has them.
+        numeric = (
+            event == "socket.getaddrinfo" and sys._getframe(1).f_locals.get("flags") == socket.AI_NUMERICHOST
+        )
+        check(None if numeric else arguments[0])
 
 
 sys.addaudithook(audit)
