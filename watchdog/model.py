@@ -29,6 +29,29 @@ class SshOptions:
     config_file: str | None = None
     jump: str | None = None
     timeout: float = 45.0
+    client: Literal["builtin", "openssh"] = "builtin"
+
+
+@dataclass(frozen=True)
+class Tunnel:
+    """A way to a VM through Google's Identity-Aware Proxy."""
+
+    url: str
+    project: str
+    zone: str
+    instance: str
+    interface: str
+    credentials_file: str | None
+
+
+@dataclass(frozen=True)
+class Route:
+    """One way to a machine."""
+
+    address: str
+    tunnel: Tunnel | None = None
+    guess: bool = False
+    """Another machine may have this address, so it is used only once the host key is known."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +65,8 @@ class Endpoint:
     ssh: SshOptions = SshOptions()
     via: "Endpoint | None" = None
     """The login node in front of it."""
-    fallbacks: tuple[str, ...] = ()
-    """Other addresses of the same machine, tried in order."""
+    routes: tuple[Route, ...] = ()
+    """The ways to try, in order, when there is more to it than `host`."""
     identity: str | None = None
     """On a cloud, where addresses get reused: what its host key is pinned on."""
     host_keys: tuple[str, ...] = ()
@@ -61,6 +84,16 @@ class Share:
     """The scheduler's job id, for logins that land inside a job."""
     order: Literal["auto", "pci", "minor"] = "auto"
     """What `indexes` count."""
+
+
+@dataclass(frozen=True)
+class Barrier:
+    """Something that hides many workloads at once. It is reported once, not for each of them."""
+
+    kind: Literal["gateway", "expired", "listing", "adopted", "shared"]
+    """A dead login node or bastion; an MFA socket that has closed; a failed listing; logins that land in
+    another job; cards that several jobs share."""
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -95,6 +128,18 @@ class Workload:
     """The phase that the provider relays, which has no timestamp. Empty: none is set. `None`: not read."""
     phase_log: str | None = None
     """A glob for its log files, on its first share."""
+    barrier: Barrier | None = None
+    """What its obstacle is part of."""
+    launcher: Endpoint | None = None
+    """It is sampled by a job step that is started here, and not over SSH to its nodes."""
+    sample_every: float | None = None
+    """The least time between two such steps."""
+    sampled_by: str | None = None
+    """Its samples come with its listing, and this says where from."""
+    idle_ok: float | None = None
+    """The seconds of idleness that its owner has declared."""
+    unlisted_since: float | None = None
+    """Its lane has been unable to list it since then, so it may have ended."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +151,12 @@ class Snapshot:
     """Why a scope, a lineage or `EVERYTHING` could not be listed. What was there is not gone."""
     halted: tuple[str, ...] = ()
     """Lineages that exist but are not running."""
+    samples: "dict[str, Sample]" = field(default_factory=dict)
+    """New samples, by id, of workloads that are `sampled_by` their provider."""
+    barrier: Barrier | None = None
+    """What the listing failed on."""
+    remarks: tuple[str, ...] = ()
+    """What is amiss without hiding anything, such as a filter that matches nothing."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +175,26 @@ class Gpu:
     encoders: float | None = None
     mig: bool = False
     fault: str | None = None
+    processes: int | None = None
+    node: str | None = None
+    """Set when its workload spans several."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What else a quiet workload is doing. It shapes an alert's words, and never decides one."""
+
+    cores_busy: float | None = None
+    cores: float | None = None
+    sent: float | None = None
+    """Bytes a second, like the next two."""
+    received: float | None = None
+    disk: float | None = None
+    people: int | None = None
+    """Terminal logins. Ours has no terminal."""
+    gpu_mib: float | None = None
+    process: str | None = None
+    """The name of the process that holds the most GPU memory."""
 
 
 @dataclass(frozen=True)
@@ -140,12 +211,23 @@ class Sample:
     """Changes when the machine reboots."""
     interval: float = 60.0
     """The seconds between samples from this source."""
+    barrier: Barrier | None = None
+    no_devices: bool = False
+    """nvidia-smi ran, and found no cards at all."""
+    lost: str | None = None
+    """What nvidia-smi said of a card of this workload that it cannot reach."""
+    evidence: Evidence | None = None
 
 
 class Kind(StrEnum):
     ADVISORY = "gpu-idle-advisory"
     ESCALATION = "gpu-idle-escalation"
     REMINDER = "gpu-idle-reminder"
+    WIDTH = "gpu-width-advisory"
+    HANG = "gpu-hang-suspected"
+    FAULT = "gpu-fault"
+    UNOBSERVABLE = "gpu-unobservable"
+    LANE_BLIND = "lane-blind"
     RESOLVED = "resolved"
 
 
@@ -157,8 +239,21 @@ class Alert:
     loud: bool
     time: float
     workload: Workload
+    """Or a stand-in for the lane, login node or cluster that the alert is about."""
     seconds: float = 0.0
     wasted_usd: float | None = None
     phase: str | None = None
     cause: str = ""
     """Which case of its kind this is. The wording depends on it."""
+    topic: str = "idle"
+    """The condition that it is about. With the workload and `since`, this ties an episode's messages together."""
+    since: float = 0.0
+    repeat: bool = False
+    """It is a reminder."""
+    detail: str = ""
+    cards: int | None = None
+    """How many of the workload's GPUs it is about, when not all."""
+    gpu_hours: float | None = None
+    evidence: Evidence | None = None
+    never_worked: bool = False
+    """The workload has been watched since it started, and has not once used its GPUs."""

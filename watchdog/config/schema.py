@@ -15,6 +15,7 @@ from watchdog.config.values import (
     LaneFile,
     Line,
     Listen,
+    SocketUrl,
     Target,
     Url,
     Users,
@@ -26,7 +27,7 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-class PolicyTable(Table):
+class WorkloadPolicy(Table):
     """`None` is "not set here". The defaults are those of `policy.limits.Limits`."""
 
     idle_percent: Annotated[Amount, Field(lt=100)] | None = None
@@ -36,6 +37,15 @@ class PolicyTable(Table):
     remind_after: Duration | None = None
     once_per_phase: bool | None = None
     gpu_phases: Words | None = None
+    partial_after: Duration | None = None
+    hang_after: Duration | None = None
+    loud_gpu_hours: Amount | None = None
+    unobservable_after: Duration | None = None
+    idle_ok_cap: Duration | None = None
+
+
+class PolicyTable(WorkloadPolicy):
+    blind_after: Duration | None = None
 
 
 class MatchTable(Table):
@@ -45,7 +55,7 @@ class MatchTable(Table):
     labels: dict[str, str] = Field(default_factory=dict)
 
 
-class RuleTable(PolicyTable):
+class RuleTable(WorkloadPolicy):
     match: MatchTable
     ignore: bool | None = None
     usd_per_hour: Amount | None = None
@@ -66,12 +76,14 @@ class SshTable(Table):
     config_file: LaneFile | None = None
     jump: Jump | None = None
     timeout: Interval | None = None
+    client: Literal["builtin", "openssh"] | None = None
 
 
 class LaneTable(Table):
     lane: ClassVar[str]
     ssh: SshTable = Field(default_factory=SshTable)
     phase_log: Line | None = None
+    blind_after: Duration | None = None
 
     @property
     def title(self) -> str:
@@ -83,9 +95,11 @@ class GcpTable(LaneTable):
     lane = "gcp"
     project: Line
     credentials_file: LaneFile | None = None
-    connect: Literal["auto", "external", "internal"] = "auto"
+    connect: Literal["auto", "external", "internal", "iap"] = "auto"
     phase_attribute: Annotated[str, Field(pattern=r"^[\w-]+/[\w-]+$")] = "eps/phase"
     api_url: Url = "https://compute.googleapis.com"
+    iap_url: SocketUrl = "wss://tunnel.cloudproxy.app"
+    oslogin_url: Url = "https://oslogin.googleapis.com"
 
 
 class RunpodTable(LaneTable):
@@ -100,7 +114,8 @@ class SlurmTable(LaneTable):
     name: Line
     login: Target | None = None
     users: Annotated[Users, Field(min_length=1)] | None = None
-    sample_via: Literal["ssh"] = "ssh"
+    sample_via: Literal["ssh", "srun"] = "ssh"
+    srun_every: Interval = 300.0
     gpu_order: Literal["auto", "pci", "minor"] = "auto"
     usd_per_gpu_hour: Amount | None = None
 
@@ -118,6 +133,8 @@ class Settings(Table):
     state_dir: AnyPath = Field(default_factory=default_state_dir)
     sample_every: Interval = 60.0
     discover_every: Interval = 120.0
+    keep_samples: Duration = 7 * 86400.0
+    keep_totals: Duration = 400 * 86400.0
     listen: Listen | None = None
     heartbeat_url: Url | None = None
     policy: PolicyTable = Field(default_factory=PolicyTable)

@@ -92,6 +92,10 @@ def _url(text: str) -> str:
     return text.strip()
 
 
+def _socket_url(text: str) -> str:
+    return re.sub("^http", "ws", _url(re.sub("^ws", "http", text.strip())))
+
+
 def _listen(value: object) -> tuple[str, int]:
     found = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]*)):([0-9]{1,5})", str(value).strip())
     if not found or not 0 < int(found[3]) < 65536:
@@ -147,3 +151,4 @@ ChatId = Annotated[int | str, BeforeValidator(_chat)]
 Amount = Annotated[float, BeforeValidator(_amount)]
 Listen = Annotated[tuple[str, int], BeforeValidator(_listen)]
 Users = Annotated[tuple[Annotated[str, BeforeValidator(_user)], ...], BeforeValidator(_words)]
+SocketUrl = Annotated[str, AfterValidator(_socket_url)]

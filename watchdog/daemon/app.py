@@ -13,17 +13,19 @@ import structlog
 from watchdog import clock
 from watchdog.config.load import Config, load
 from watchdog.daemon import systemd, web
+from watchdog.daemon.blind_spots import BlindSpots
 from watchdog.daemon.fleet import Fleet
 from watchdog.daemon.health import Health
 from watchdog.daemon.setup import Setup
-from watchdog.daemon.watch import Watch
+from watchdog.daemon.watch import Core, Watch
 from watchdog.errors import ConfigError, WatchdogError
 from watchdog.model import Alert
 from watchdog.notify.pace import Pace
 from watchdog.notify.sender import Sender
 from watchdog.notify.wording import headline
-from watchdog.policy.limits import Limits
+from watchdog.probe.sampler import Sampler
 from watchdog.store.database import Database
+from watchdog.store.history import History
 from watchdog.store.ledger import Ledger
 from watchdog.store.liveness import daemon_lock
 from watchdog.store.outbox import Outbox
@@ -54,18 +56,20 @@ async def serve(config: Config) -> None:
 
 
 class Daemon:
-    """Holds what outlasts a reload: the clocks, the connections and the outbox."""
-
     def __init__(self, config: Config, ledger: Ledger, outbox: Outbox) -> None:
         self._config = config
         self._ledger = ledger
         self._outbox = outbox
         self._pace = Pace()
-        self._fleet = Fleet(Records(ledger), self._raise)
+        self._history = History(ledger)
+        self._fleet = Fleet(Records(ledger), self._history, self._raise)
         self._pool = Pool(StoredPins(ledger.database), config.settings.sample_every)
+        blind_spots, sampler = BlindSpots(ledger, self._fleet, self._raise), Sampler(self._pool, 0)
+        self._core = Core(ledger, self._history, self._fleet, blind_spots, self._pool, sampler)
 
     async def run(self, signals: Signals) -> None:
         await self._fleet.load()
+        await self._core.blind_spots.load()
         setup: Setup | None = await Setup.open(self._config, self._pool)
         try:
             while setup:
@@ -74,14 +78,16 @@ class Daemon:
                 setup = successor
         finally:
             self._pool.close()
+            self._history.flush()
             await self._ledger.commit()
         log.info("ended", alerts_waiting=len(self._outbox.pending))
 
     async def _run_under(self, setup: Setup, signals: Signals) -> Setup | None:
         config = self._config = setup.config
         self._pool.try_afresh(config.settings.sample_every)
-        self._fleet.configure(config.rules, {source.key for source in setup.sources})
-        watch = Watch(config, setup.sources, self._fleet, self._pool, self._ledger)
+        self._fleet.configure(config.rules, {source.key for source in setup.sources}, clock.now())
+        self._history.keeps_samples = bool(config.settings.keep_samples)
+        watch = Watch(config, setup.sources, self._core)
         sender = None
         if setup.telegram:
             sender = Sender(self._ledger, self._outbox, setup.telegram, self._pace, config)
@@ -129,14 +135,17 @@ class Daemon:
         metrics = Metrics(self._fleet, watch, self._outbox, health)
         return {"/healthz": healthz, "/metrics": lambda: (HTTPStatus.OK, CONTENT_TYPE, metrics.page())}
 
-    def _raise(self, alert: Alert, limits: Limits) -> None:
+    def _raise(self, alert: Alert) -> None:
+        limits = self._config.rules.limits_for(alert.workload)
         self._outbox.add(alert, limits.chat_id, headline(alert), deliver=bool(self._config.settings.telegram))
 
     async def _prune(self) -> None:
         while True:
-            await anyio.sleep(PRUNE_SECONDS)
+            settings, now = self._config.settings, clock.now()
+            self._history.prune(now, settings.keep_samples, settings.keep_totals)
+            self._outbox.prune(now.epoch)
+            await anyio.sleep(min(PRUNE_SECONDS, settings.keep_samples / 4 or PRUNE_SECONDS))
             self._fleet.prune(clock.now())
-            self._outbox.prune(clock.now().epoch)
 
 
 def _announce(setup: Setup) -> None:

@@ -1,5 +1,6 @@
 """One discovery and one sweep, with nothing sent and no clock kept."""
 
+from collections.abc import Iterable
 from contextlib import AsyncExitStack, aclosing
 
 import anyio
@@ -10,27 +11,30 @@ from watchdog.daemon import sources as lanes
 from watchdog.daemon import view
 from watchdog.daemon.view import View
 from watchdog.model import Sample, Snapshot, Workload
-from watchdog.policy.judge import State, judge
+from watchdog.policy.judge import glance
 from watchdog.policy.limits import priced
+from watchdog.policy.ownership import Owners
 from watchdog.probe.sampler import Sampler
 from watchdog.store.database import Database
 from watchdog.store.pins import StoredPins
 from watchdog.transport.pool import Pool
 
 
+async def sample_once(
+    pool: Pool, workloads: Iterable[Workload], listed: dict[str, Sample]
+) -> dict[str, Sample]:
+    """`listed` has the samples that came with the listings."""
+    samples = dict(listed)
+    await Sampler(pool, 0).sweep(workloads, lambda workload, sample: samples.update({workload.id: sample}))
+    return samples
+
+
 async def scan(config: Config) -> tuple[list[View], list[View]]:
     """The lanes and the workloads. Host keys are pinned where the daemon pins them."""
     snapshots: dict[str, Snapshot] = {}
-    rows: list[View] = []
 
     async def discover(source: lanes.Source) -> None:
         snapshots[source.key] = await source.discover()
-
-    def on_sample(workload: Workload, sample: Sample) -> None:
-        limits = config.rules.limits_for(workload)
-        workload = priced(workload, limits)
-        state, _ = judge(State(), workload, sample, limits, clock.now())
-        rows.append(view.of_workload(workload, state, limits, timed=False))
 
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(aclosing(await Database.open(config.settings.state_dir)))
@@ -41,5 +45,22 @@ async def scan(config: Config) -> tuple[list[View], list[View]]:
             for source in sources:
                 tasks.start_soon(discover, source)
         workloads = {each.id: each for snapshot in snapshots.values() for each in snapshot.workloads}
-        await Sampler(pool, config.settings.sample_every).sweep(workloads.values(), on_sample)
-    return [view.of_lane(source.lane, source.name, snapshots[source.key]) for source in sources], rows
+        listed = {key: sample for snapshot in snapshots.values() for key, sample in snapshot.samples.items()}
+        samples = await sample_once(pool, workloads.values(), listed)
+    return [view.of_lane(s.lane, s.name, snapshots[s.key]) for s in sources], _rows(
+        config, workloads, samples
+    )
+
+
+def _rows(config: Config, workloads: dict[str, Workload], samples: dict[str, Sample]) -> list[View]:
+    owners, rows = Owners(), []
+    limits = {key: config.rules.limits_for(workload) for key, workload in workloads.items()}
+    for key, workload in workloads.items():
+        owners.claim(
+            priced(workload, limits[key]), [gpu.uuid for gpu in samples.setdefault(key, Sample()).gpus]
+        )
+    for key in workloads:
+        workload, taken = owners.split(key)
+        state = glance(workload, samples[key], limits[key], clock.now(), taken)
+        rows.append(view.of_workload(workload, state, limits[key], timed=False))
+    return rows

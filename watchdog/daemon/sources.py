@@ -1,6 +1,6 @@
 """Builds the configured lanes, and lists one without letting its failure spread."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass
 from functools import partial
@@ -16,8 +16,10 @@ from watchdog.lanes import Lane
 from watchdog.lanes.hosts import HostLane
 from watchdog.lanes.runpod.lane import RunpodLane
 from watchdog.lanes.slurm.lane import SlurmLane
-from watchdog.model import EVERYTHING, Endpoint, Snapshot
+from watchdog.model import EVERYTHING, Endpoint, Snapshot, Workload
+from watchdog.policy.limits import Limits
 from watchdog.text import span
+from watchdog.transport.channel import Unreachable
 from watchdog.transport.http import BearerToken, Credentials, Reader
 from watchdog.transport.pool import Pool
 
@@ -37,10 +39,15 @@ class Source:
     table: LaneTable | None = None
     login: Endpoint | None = None
     """A connection that it needs kept, whether or not anything runs."""
+    hosts: Mapping[str, LaneTable] | None = None
 
     @property
     def key(self) -> str:
         return f"{self.lane}:{self.name}"
+
+    def blind_after(self, workload: Workload | None, base: Limits) -> float:
+        table = self.hosts.get(workload.name) if workload and self.hosts else self.table
+        return base.blind_after if table is None or table.blind_after is None else table.blind_after
 
     async def discover(self) -> Snapshot:
         """Never raises: a failure is a snapshot in which nothing could be seen."""
@@ -49,7 +56,8 @@ class Source:
                 return await self.lister.discover()
             why = f"the listing took over {span(LISTING_SECONDS)}."
         except WatchdogError as error:
-            why = str(error)
+            barrier = error.barrier if isinstance(error, Unreachable) else None
+            return Snapshot(unseen={EVERYTHING: str(error)}, barrier=barrier)
         except Exception as error:
             log.exception("listing crashed", lane=self.lane, name=self.name)
             why = f"the listing crashed ({type(error).__name__}); the log has the details."
@@ -76,17 +84,21 @@ def makers(config: Config, pool: Pool, stack: AsyncExitStack) -> list[tuple[str,
             case GcpTable():
                 # google-auth takes memory that other fleets need not spend.
                 from watchdog.lanes.gcp.lane import GcpLane
+                from watchdog.lanes.gcp.os_login import OsLogin
                 from watchdog.transport.google_auth import GoogleCredentials
 
-                compute = await reader(table.api_url, GoogleCredentials(table.credentials_file))
-                return source(GcpLane(table, ssh, compute))
+                google = GoogleCredentials(table.credentials_file)
+                os_login = OsLogin(await reader(table.oslogin_url, google), google.email)
+                return source(GcpLane(table, ssh, await reader(table.api_url, google), os_login))
             case RunpodTable():
                 api = await reader(table.api_url, BearerToken(RUNPOD_KEY.read(table.api_key_file)))
-                return source(RunpodLane(table, ssh, api, pool.is_connected))
+                return source(RunpodLane(table, ssh, api, pool.is_connected, config.settings.discover_every))
             case SlurmTable():
                 jobs = SlurmLane(table, ssh, pool)
                 return source(jobs, login=jobs.login)
-        return Source("host", "hosts", HostLane(config))
+        return Source(
+            "host", "hosts", HostLane(config), hosts={host.name: host for host in config.settings.host}
+        )
 
     # The listed hosts are one source, however many they are.
     tables = [table for table in config.settings.lanes if table.lane != "host"]

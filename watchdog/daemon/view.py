@@ -3,8 +3,10 @@
 from typing import Any
 
 from watchdog.model import Snapshot, Workload
-from watchdog.policy.judge import State, as_seen, cost
+from watchdog.policy.judge import as_seen
 from watchdog.policy.limits import Limits
+from watchdog.policy.spell import Spell
+from watchdog.policy.state import State
 
 View = dict[str, Any]
 
@@ -18,8 +20,14 @@ def of_lane(lane: str, name: str, snapshot: Snapshot | None) -> View:
 def of_workload(workload: Workload, state: State, limits: Limits, *, timed: bool = True) -> View:
     """One sample alone is not `timed`: it cannot tell for how long anything has been so."""
     workload, episode = as_seen(workload, state), state.episode if timed else None
-    seconds = episode.seconds if episode else 0.0 if timed and state.status == "busy" else None
-    wasted = None if seconds is None else cost(workload, seconds)
+    seconds = episode.seconds if episode else 0.0 if timed and state.idle_gpus is not None else None
+    # A hang, or idle cards beside working ones, is waste too.
+    spell = (
+        (state.hang and state.hang.spell if state.status == "hung" else state.width and state.width.spell)
+        if timed
+        else None
+    )
+    wasted = None if seconds is None or workload.usd_per_hour is None else (episode or spell or Spell(0)).usd
     return {
         "id": workload.id,
         "lane": workload.lane,

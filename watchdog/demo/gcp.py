@@ -93,6 +93,10 @@ class Gcp(StandIn):
         return self.read(request)
 
     def read(self, request: Request) -> Reply:
+        if re.fullmatch(r"/v1/users/[^/]+@[^/]+/loginProfile", request.path):
+            return Reply(
+                200, {"posixAccounts": [{"username": "other"}, {"username": "sa_1234", "primary": True}]}
+            )
         found = re.fullmatch(r"/compute/v1/projects/([^/]+)(.*)", request.path)
         if found and found[1] != self.project:
             return error(404, "notFound", f"The resource 'projects/{found[1]}' was not found")

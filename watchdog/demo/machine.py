@@ -68,6 +68,10 @@ class Machine:
         fields = [name for name, value in rows[0].items() if value is not None]
         lines = [fields, *([str(row[name]) for name in fields] for row in rows[: len(utilisation)])]
         write_whole(self.folder / "gpu", "".join(", ".join(line) + "\n" for line in lines))
+        apps = (
+            f"{row['uuid']}, {row['memory.used']}, /usr/bin/python3\n" for row in rows if row["memory.used"]
+        )
+        write_whole(self.folder / "compute-apps", "gpu_uuid, used_memory, process_name\n" + "".join(apps))
 
     def instead(self, script: str | None) -> None:
         """Shell code for nvidia-smi to run before it prints its table."""

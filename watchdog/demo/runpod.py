@@ -25,6 +25,8 @@ class Runpod(StandIn):
         self.page_size: int | None = 1000
         """`None` is the earlier form of the API, with no pages and with whole rows in the list."""
         self.calls_left = 100_000
+        self.calls_a_day: int | None = None
+        """`None` is a caller that is exempt from quotas."""
 
     def add_pod(self, name: str, port: int | None, gpus: int = 1, **more: Any) -> dict[str, Any]:
         direct = port and {"host": "127.0.0.1", "port": port, "username": "root", "command": "ssh"}
@@ -56,6 +58,8 @@ class Runpod(StandIn):
             return problem(429, "rate limit exceeded for the minute window", {"Retry-After": "60"})
         self.calls_left -= 1
         headers = {"RateLimit": f'"minute";r={self.calls_left};t=60, "day";r=40000;t=80000'}
+        if self.calls_a_day:
+            headers["RateLimit-Policy"] = f'"minute";q=180;w=60, "day";q={self.calls_a_day};w=86400'
         if len(parts) == 2:
             return Reply(200, self._list(request.query), headers)
         pod = next((pod for pod in self.pods if pod.get("id") == parts[2]), None)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from watchdog.demo.gcp import Gcp
+from watchdog.demo.iap import Iap
 from watchdog.demo.runpod import Runpod
 from watchdog.demo.ssh import Network
 from watchdog.demo.telegram import Telegram
@@ -35,6 +36,7 @@ class World:
     def __enter__(self) -> Self:
         self.network = self._stack.enter_context(Network(self.folder / "machines"))
         self.gcp = self._stack.enter_context(Gcp())
+        self.iap = self._stack.enter_context(Iap(self.gcp))
         self.runpod = self._stack.enter_context(Runpod())
         self.telegram = self._stack.enter_context(Telegram(CHAT))
         return self
@@ -44,7 +46,7 @@ class World:
 
     @property
     def violations(self) -> list[str]:
-        return self.gcp.violations + self.runpod.violations + self.telegram.violations
+        return self.gcp.violations + self.iap.violations + self.runpod.violations + self.telegram.violations
 
     @property
     def environment(self) -> dict[str, str]:
@@ -60,7 +62,14 @@ class World:
 
     def gcp_table(self, **more: Any) -> dict[str, Any]:
         key_file = self.gcp.write_key_file(self.folder / "gcp-key.json")
-        return {"project": self.gcp.project, "credentials_file": key_file, "api_url": self.gcp.url, **more}
+        return {
+            "project": self.gcp.project,
+            "credentials_file": key_file,
+            "api_url": self.gcp.url,
+            "oslogin_url": self.gcp.url,
+            "iap_url": self.iap.url,
+            **more,
+        }
 
     def runpod_table(self, **more: Any) -> dict[str, Any]:
         return {"api_url": self.runpod.url, **more}

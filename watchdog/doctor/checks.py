@@ -7,13 +7,13 @@ from pathlib import Path
 from watchdog import clock
 from watchdog.config.load import Config
 from watchdog.daemon import sources as lanes
+from watchdog.daemon.once import sample_once
 from watchdog.doctor import telegram
 from watchdog.doctor.findings import Findings
 from watchdog.errors import WatchdogError
 from watchdog.model import Sample, Workload
-from watchdog.policy.judge import State, judge
+from watchdog.policy.judge import glance
 from watchdog.policy.phase import is_cpu_only
-from watchdog.probe.sampler import Sampler
 from watchdog.store.database import Database
 from watchdog.store.liveness import is_running
 from watchdog.store.pins import StoredPins
@@ -62,11 +62,14 @@ async def _check_lane(
         findings.ok(step, f"listed {count(len(snapshot.workloads), 'GPU workload')}")
     if not running and not snapshot.unseen:
         findings.note(step, "nothing is running, so SSH and nvidia-smi could not be tried.")
-    samples: dict[str, Sample] = {}
+    for remark in snapshot.remarks:
+        findings.note(step, remark)
     tried = running[:TRIED_PER_LANE]
-    await Sampler(pool, config.settings.sample_every).sweep(tried, lambda w, s: samples.update({w.id: s}))
+    samples = await sample_once(pool, tried, snapshot.samples)
     for workload in tried:
-        _check_workload(f"{step}, {workload.name}", workload, samples[workload.id], config, findings)
+        _check_workload(
+            f"{step}, {workload.name}", workload, samples.get(workload.id, Sample()), config, findings
+        )
     if len(running) > len(tried):
         findings.note(
             step, f"{len(running) - len(tried)} more were not tried; `gpu-watchdog scan` tries all."
@@ -77,8 +80,8 @@ def _check_workload(
     step: str, workload: Workload, sample: Sample, config: Config, findings: Findings
 ) -> None:
     limits = config.rules.limits_for(workload)
-    state, _ = judge(State(), workload, sample, limits, clock.now())
-    if state.last_usable is None:
+    state = glance(workload, sample, limits, clock.now())
+    if state.last_usable is None or state.status == "fault":
         (findings.note if state.status == "starting" else findings.fail)(step, state.reason)
         return
     findings.ok(step, f"its GPUs can be read: {state.reason}")

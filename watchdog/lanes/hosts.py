@@ -2,6 +2,7 @@
 
 from watchdog.config.load import Config, endpoint_at
 from watchdog.config.schema import HostTable
+from watchdog.lanes.declared import idle_ok
 from watchdog.model import Share, Snapshot, SshOptions, Workload
 
 
@@ -29,4 +30,5 @@ def _workload(table: HostTable, ssh: SshOptions) -> Workload:
         own_hardware=not table.usd_per_hour,
         shares=(Share(endpoint_at(address, ssh, table.name)),),
         phase_log=table.phase_log,
+        idle_ok=idle_ok(labels=table.labels),
     )

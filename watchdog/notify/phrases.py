@@ -25,11 +25,11 @@ def held(workload: Workload) -> str:
     return gpus(workload.gpu_count, workload.gpu_type)
 
 
-def total(alert: Alert, cards: int | None = None) -> str | None:
+def total(alert: Alert) -> str | None:
     """What it has cost: in dollars, else in GPU-hours once those amount to something."""
     if alert.wasted_usd:
         return f"about {dollars(alert.wasted_usd)}" if alert.wasted_usd >= 0.01 else "under a cent"
-    hours = (cards or alert.workload.gpu_count or 0) * alert.seconds / 3600
+    hours = alert.gpu_hours or (alert.workload.gpu_count or 0) * alert.seconds / 3600
     return f"{hours:,.{hours < 10:d}f} GPU-hours" if hours >= 0.1 else None
 
 

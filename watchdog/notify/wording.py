@@ -1,52 +1,218 @@
 """Words each alert. The first two lines are all that a lock screen shows."""
 
+from collections.abc import Callable
+
 from watchdog.model import Alert, Kind
-from watchdog.notify import phrases
-from watchdog.notify.markup import Bold, Text, as_plain
-from watchdog.text import span
+from watchdog.notify import evidence, phrases
+from watchdog.notify.markup import Bold, Line, Text, as_plain, dotted
+from watchdog.text import count, span
 
 _NOTHING_STOPPED = "Nothing was stopped."
+_LANES = {
+    "gcp": "GCP",
+    "runpod": "RunPod",
+    "slurm": "Slurm",
+    "kubernetes": "Kubernetes",
+    "htcondor": "HTCondor",
+}
 
 
 def word(alert: Alert) -> Text:
-    body = _resolved(alert) if alert.kind is Kind.RESOLVED else _idle(alert)
-    return [*body, [f"[{alert.kind}]"]]
+    body = _resolved(alert) if alert.kind is Kind.RESOLVED else _TOPICS[alert.topic](alert)
+    return [*(line for line in body if any(line)), [f"[{alert.kind}]"]]
 
 
 def headline(alert: Alert) -> str:
     return as_plain(word(alert)[:1])
 
 
-def _idle(alert: Alert) -> Text:
-    workload, total = alert.workload, phrases.total(alert)
-    still = "still " if alert.kind is Kind.REMINDER else ""
-    what = f": {phrases.held(workload)} {still}idle for {span(alert.seconds)}"
+def _opening(alert: Alert, quiet_icon: str, what: str, *, total: bool = True) -> Line:
+    so_far = phrases.total(alert) if total else None
     return [
-        ["🚨 " if alert.loud else "💤 ", Bold(workload.name), what, f", {total} so far" if total else ""],
-        [line] if (line := phrases.outlook(workload, alert.time)) else [],
-        [f"Phase {alert.phase}"] if alert.phase else [],
-        phrases.whereabouts(workload),
-        [f"{_advice(alert)} {_NOTHING_STOPPED}"],
+        f"{'🚨' if alert.loud else quiet_icon} ",
+        Bold(alert.workload.name),
+        f": {what}",
+        f", {so_far} so far" if so_far else "",
     ]
 
 
-def _advice(alert: Alert) -> str:
-    if alert.cause == "cpu-phase":
-        step = "Uploads need" if "upload" in (alert.phase or "").lower() else "This phase seems to need"
-        return f"{step} no GPUs: move this step to a CPU machine."
-    return (
-        "If it is finished or stuck, release the GPUs." if alert.loud else "Check that it still needs them."
-    )
+def _context(alert: Alert, *observations: str) -> Text:
+    workload = alert.workload
+    unlisted = workload.unlisted_since and span(max(0, alert.time - workload.unlisted_since))
+    return [
+        dotted(alert.phase and f"Phase {alert.phase}", *observations),
+        phrases.whereabouts(workload),
+        [f"Judged from {workload.sampled_by}." if workload.sampled_by else ""],
+        [f"It could not be listed for the last {unlisted}, so it may have ended." if unlisted else ""],
+    ]
+
+
+def _still(alert: Alert) -> str:
+    return "still " if alert.repeat else ""
+
+
+def _idle(alert: Alert) -> Text:
+    workload = alert.workload
+    return [
+        _opening(alert, "💤", f"{phrases.held(workload)} {_still(alert)}idle for {span(alert.seconds)}"),
+        [phrases.outlook(workload, alert.time)],
+        *_context(alert, *evidence.observations(alert.evidence, workload.gpu_count)),
+        [f"{evidence.advice(alert)} {_NOTHING_STOPPED}"],
+    ]
+
+
+def _loop(alert: Alert) -> Text:
+    what = "was never seen to work" if alert.kind is Kind.UNOBSERVABLE else "has not worked"
+    return [
+        _opening(alert, "🔁", f"crash loop on {phrases.held(alert.workload)}"),
+        [f"It {what} in {span(alert.seconds)} and {alert.detail}"],
+        [phrases.outlook(alert.workload, alert.time)],
+        *_context(alert),
+        [f"Its start-up log should say why it ends. {_NOTHING_STOPPED}"],
+    ]
+
+
+def _width(alert: Alert) -> Text:
+    workload, cards = alert.workload, alert.cards or 0
+    price = phrases.outlook(workload, alert.time, cards / (workload.gpu_count or cards))
+    return [
+        _opening(
+            alert, "🪫", f"{cards} of {phrases.held(workload)} {_still(alert)}idle for {span(alert.seconds)}"
+        ),
+        [f"Idle: GPU{'s' * (cards > 1)} {alert.detail}", f", at {price}" if workload.usd_per_hour else ""],
+        *_context(alert),
+        [f"The others are working. Use all of them, or run this on fewer. {_NOTHING_STOPPED}"],
+    ]
+
+
+def _hang(alert: Alert) -> Text:
+    return [
+        _opening(
+            alert,
+            "🌀",
+            f"{phrases.held(alert.workload)} may {_still(alert)}be hung, for {span(alert.seconds)}",
+        ),
+        [phrases.outlook(alert.workload, alert.time)],
+        [alert.detail],
+        *_context(alert),
+        [f"A stuck collective looks like this. Check whether its log still moves. {_NOTHING_STOPPED}"],
+    ]
+
+
+def _fault(alert: Alert) -> Text:
+    lasting = f", {_still(alert)}there after {span(alert.seconds)}" if alert.loud else ""
+    return [
+        _opening(alert, "⚠️", f"GPU fault on {phrases.held(alert.workload)}{lasting}", total=False),
+        [alert.detail],
+        [phrases.outlook(alert.workload, alert.time)],
+        *_context(alert),
+        [f"Look for Xid errors in its kernel log, and tell whoever runs the machine. {_NOTHING_STOPPED}"],
+    ]
+
+
+def _unseen(alert: Alert) -> Text:
+    workload = alert.workload
+    what = "booting" if workload.stage == "booting" else "out of sight"
+    return [
+        _opening(
+            alert,
+            "🙈",
+            f"{phrases.held(workload)} {_still(alert)}{what} for {span(alert.seconds)}",
+            total=False,
+        ),
+        [phrases.outlook(workload, alert.time)],
+        [f"Cause: {alert.detail}"],
+        *_context(alert),
+        [f"It may be working or idle; the watchdog cannot tell. {_NOTHING_STOPPED}"],
+    ]
+
+
+def _subject(alert: Alert) -> Line:
+    workload = alert.workload
+    lane = "" if workload.id.startswith("gateway:") else _LANES.get(workload.lane, "")
+    return [f"{lane} " if lane and workload.name != workload.lane else "", Bold(workload.name)]
+
+
+def _outage(alert: Alert) -> Text:
+    hidden, price = alert.cards or 0, alert.workload.usd_per_hour
+    which = count(hidden, "workload") + (f" at ${price:,.2f}/h" if price else "")
+    if alert.cause == "adopted":
+        mend = 'Set sample_via to "srun" or "prometheus" for this cluster. This is said once.'
+        return [
+            ["🙈 ", *_subject(alert), f": SSH cannot reach {count(hidden, 'job')}"],
+            [alert.detail],
+            [mend],
+        ]
+    if alert.cause == "shared":
+        mend = "Such jobs are listed as unknown, and get no idle alerts. This is said once."
+        return [
+            ["🙈 ", *_subject(alert), f": {count(hidden, 'job')} on shared cards cannot be judged"],
+            [alert.detail],
+            [mend],
+        ]
+    if alert.cause == "listing":
+        effect = "New workloads go unnoticed." + f" The last known ({which}) are kept." * bool(hidden)
+    else:
+        effect = f"Out of sight behind it: {which}." if hidden else "Nothing behind it can be seen."
+    what = {"listing": "cannot be listed", "gateway": "cannot be reached", "expired": "needs a new login"}[
+        alert.cause
+    ]
+    return [
+        [f"{'🚨' if alert.loud else '🙈'} ", *_subject(alert), f" {what}; blind for {span(alert.seconds)}"],
+        [alert.detail],
+        [effect],
+    ]
+
+
+_OUTCOMES = {
+    "working": "is working again",
+    "busy": "is working again",
+    "idle": "no longer looks hung; it is idle",
+    "seen": "can be seen again",
+    "booted": "has booted",
+    "mended": "shows no GPU fault any more",
+    "restarted": "has restarted",
+    "changed": "has other GPUs now",
+    "taken": "has its GPUs counted under another workload now",
+    "gone": "is no longer running",
+}
+_WHAT_IT_WAS = {
+    "idle": "{gpus} sat idle for {time}",
+    "loop": "Its crash loop lasted {time}",
+    "width": "Some of its GPUs sat idle for {time}",
+    "hang": "It looked hung for {time}",
+    "fault": "The fault lasted {time}",
+    "unseen": "It was out of sight for {time}",
+}
 
 
 def _resolved(alert: Alert) -> Text:
-    workload, total = alert.workload, phrases.total(alert)
-    outcome = {"working": "is working again", "restarted": "has restarted", "gone": "has ended"}[alert.cause]
+    workload = alert.workload
+    if alert.topic == "outage":
+        return [
+            ["✅ ", *_subject(alert), " is no longer a blind spot"],
+            [f"It was for {span(alert.seconds)}"],
+        ]
+    outcome = (
+        "is no longer watched"
+        if alert.cause == "gone" and workload.lane == "host"
+        else _OUTCOMES[alert.cause]
+    )
+    total = phrases.total(alert) if alert.topic not in ("fault", "unseen") else None
+    was = _WHAT_IT_WAS[alert.topic].format(gpus=phrases.held(workload), time=span(alert.seconds))
     return [
         ["✅ ", Bold(workload.name), f" {outcome}"],
-        [
-            f"{phrases.held(workload)} sat idle for {span(alert.seconds)}",
-            f", {total} in all" if total else "",
-        ],
+        [was, f", {total} in all" if total else ""],
         [workload.place],
     ]
+
+
+_TOPICS: dict[str, Callable[[Alert], Text]] = {
+    "idle": _idle,
+    "loop": _loop,
+    "width": _width,
+    "hang": _hang,
+    "fault": _fault,
+    "unseen": _unseen,
+    "outage": _outage,
+}

@@ -10,41 +10,18 @@
 Unknown samples never come here: they prove nothing.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from watchdog.model import Kind, Moment, Workload
+from watchdog.frozen import replace
+from watchdog.model import Kind, Workload
 from watchdog.policy.limits import Limits
 from watchdog.policy.phase import UNKNOWN, is_cpu_only
-from watchdog.policy.verdict import Verdict
+from watchdog.policy.spell import reminder_wait
+from watchdog.policy.turn import Turn
 
 # A second busy sample within this many usable ones is work, not a stray.
 STRAY_WINDOW = 10
-# Samples further apart than this say nothing of the time between them.
-LONGEST_STEP = 10 * 60
-# After this long unseen, what an unannounced episode saw is too old to build on.
-STALE_GAP = 30 * 60
-# Reminders grow rarer, but never rarer than twice a day.
-LONGEST_REMINDER_WAIT = 12 * 3600
-
-
-@dataclass(frozen=True)
-class Gap:
-    """The time since the last usable sample."""
-
-    observed: float
-    """How much of it counts."""
-    stale: bool
-
-
-def gap(last: Moment | None, now: Moment, interval: float) -> Gap:
-    if last is None:
-        return Gap(0, stale=False)
-    if last.clock != now.clock or now.steady < last.steady:
-        return Gap(0, stale=abs(now.epoch - last.epoch) > STALE_GAP)
-    seconds = now.steady - last.steady
-    if seconds <= max(LONGEST_STEP, 3 * interval):
-        return Gap(seconds, stale=False)
-    return Gap(0, stale=seconds > STALE_GAP)
 
 
 @dataclass(frozen=True)
@@ -52,6 +29,7 @@ class Episode:
     since: float
     seconds: float = 0.0
     """Observed idle time."""
+    usd: float = 0.0
     in_doubt: float = 0.0
     """The time up to a busy sample. It becomes idle time if that sample proves a stray."""
     samples: int = 1
@@ -77,26 +55,42 @@ class Told:
     escalated: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Tier:
+class Tier(NamedTuple):
     kind: Kind
     at: float
     """The idle time at which it falls due."""
     cause: str = ""
 
 
-def advance(episode: Episode | None, verdict: Verdict, since_last: Gap, now: Moment) -> Episode | None:
+def advance(episode: Episode | None, turn: Turn) -> Episode | None:
     """The episode after one more usable sample."""
-    idle = verdict.activity == "idle"
-    if episode is None or (since_last.stale and not episode.announced):
-        return Episode(now.epoch, util_sum=verdict.peak) if idle else None
-    number, util_sum = episode.samples + 1, episode.util_sum + verdict.peak
+    idle, peak, gap = turn.verdict.activity == "idle", turn.verdict.peak, turn.since_usable
+    if episode is None or (gap.stale and not episode.announced):
+        return Episode(turn.now.epoch, util_sum=peak) if idle else None
+    number, util_sum = episode.samples + 1, episode.util_sum + peak
     if idle:
-        seconds = episode.seconds + episode.in_doubt + since_last.observed
-        return replace(episode, samples=number, util_sum=util_sum, seconds=seconds, in_doubt=0.0)
+        more = episode.in_doubt + gap.observed
+        seconds, usd = episode.seconds + more, episode.usd + turn.cost(more)
+        return replace(episode, samples=number, util_sum=util_sum, seconds=seconds, usd=usd, in_doubt=0.0)
     if episode.last_busy is not None and number - episode.last_busy <= STRAY_WINDOW:
+        end(episode, turn, "idle", "working")
         return None
-    return replace(episode, samples=number, util_sum=util_sum, in_doubt=since_last.observed, last_busy=number)
+    return replace(episode, samples=number, util_sum=util_sum, in_doubt=gap.observed, last_busy=number)
+
+
+def speak(episode: Episode, told: Told, turn: Turn, *, never_worked: bool) -> tuple[Episode, Told]:
+    """Sends what is due at an idle sample."""
+    due = tiers_due(episode, told, turn)
+    if not due:
+        return episode, told
+    if not episode.announced and episode.util_sum / episode.samples > turn.limits.idle_percent:
+        return Episode(turn.now.epoch, util_sum=turn.verdict.peak), told
+    name, kinds = turn.phase or UNKNOWN, [tier.kind for tier in due]
+    if Kind.ADVISORY in kinds and name not in told.advised:
+        told = replace(told, advised=(*told.advised, name))
+    if Kind.ESCALATION in kinds and name not in told.escalated:
+        told = replace(told, escalated=(*told.escalated, name))
+    return fire(episode, due, turn, "idle", never_worked=never_worked), told
 
 
 def tiers_ahead(
@@ -106,36 +100,51 @@ def tiers_ahead(
     if limits.ignore:
         return []
     if episode.escalated:
-        # The exponent is capped so that years of reminders cannot overflow it.
-        wait = min(limits.remind_after * 2 ** min(episode.reminders, 32), LONGEST_REMINDER_WAIT)
-        return [Tier(Kind.REMINDER, episode.last_loud + max(wait, limits.remind_after))] if wait else []
-    spent = told if limits.once_per_phase else Told()
-    tiers = []
-    if limits.advisory_after and not episode.advised and (phase or UNKNOWN) not in spent.advised:
-        tiers.append(Tier(Kind.ADVISORY, limits.advisory_after))
-    if (phase or UNKNOWN) not in spent.escalated:
-        wide = (workload.gpu_count or 0) >= 2
-        if limits.escalation_after and wide and is_cpu_only(phase, limits.gpu_phases):
-            tiers.append(Tier(Kind.ESCALATION, limits.escalation_after, "cpu-phase"))
+        wait = reminder_wait(limits.remind_after, episode.reminders)
+        return [Tier(Kind.REMINDER, episode.last_loud + wait)] if wait else []
+    once, name, tiers = limits.once_per_phase, phase or UNKNOWN, []
+    delay = min(workload.idle_ok or 0, limits.idle_ok_cap)
+    if limits.advisory_after and not episode.advised and not (once and name in told.advised):
+        tiers.append(Tier(Kind.ADVISORY, delay + limits.advisory_after))
+    if not (once and name in told.escalated):
+        if (
+            limits.escalation_after
+            and (workload.gpu_count or 0) >= 2
+            and is_cpu_only(phase, limits.gpu_phases)
+        ):
+            tiers.append(Tier(Kind.ESCALATION, delay + limits.escalation_after, "cpu-phase"))
         elif limits.backstop_after:
-            tiers.append(Tier(Kind.ESCALATION, limits.backstop_after, "backstop"))
+            tiers.append(Tier(Kind.ESCALATION, delay + limits.backstop_after, "backstop"))
     return tiers
 
 
-def is_sparse_work(episode: Episode, limits: Limits) -> bool:
-    return not episode.announced and episode.util_sum / episode.samples > limits.idle_percent
+def tiers_due(episode: Episode, told: Told, turn: Turn) -> list[Tier]:
+    if episode.seconds < turn.limits.advisory_after and not episode.escalated:
+        return []  # No tier comes before the advisory.
+    ahead = tiers_ahead(episode, told, turn.workload, turn.phase, turn.limits)
+    return [tier for tier in ahead if tier.at <= episode.seconds]
 
 
-def fire(episode: Episode, told: Told, due: list[Tier], phase: str | None) -> tuple[Episode, Told]:
-    """Spends every tier in `due`, although only the loudest is sent."""
-    name = phase or UNKNOWN
+def fire(
+    episode: Episode, due: list[Tier], turn: Turn, topic: str, kind: Kind | None = None, **more: Any
+) -> Episode:
+    """Spends every tier in `due`, and sends the loudest."""
     for tier in due:
         if tier.kind is Kind.ADVISORY:
             episode = replace(episode, advised=True)
-            told = replace(told, advised=tuple(dict.fromkeys((*told.advised, name))))
-        elif tier.kind is Kind.ESCALATION:
-            episode = replace(episode, escalated=True, last_loud=episode.seconds)
-            told = replace(told, escalated=tuple(dict.fromkeys((*told.escalated, name))))
         else:
-            episode = replace(episode, reminders=episode.reminders + 1, last_loud=episode.seconds)
-    return episode, told
+            reminders = episode.reminders + (tier.kind is Kind.REMINDER)
+            episode = replace(episode, escalated=True, reminders=reminders, last_loud=episode.seconds)
+    last = due[-1]
+    more |= {
+        "loud": last.kind is not Kind.ADVISORY,
+        "repeat": last.kind is Kind.REMINDER,
+        "cause": last.cause,
+    }
+    turn.tell(kind or last.kind, topic, episode.since, episode.seconds, episode.usd, **more)
+    return episode
+
+
+def end(episode: Episode | None, turn: Turn, topic: str, cause: str) -> None:
+    if episode and episode.announced:
+        turn.tell(Kind.RESOLVED, topic, episode.since, episode.seconds, episode.usd, cause=cause)

@@ -1,10 +1,11 @@
 """Which thresholds hold for a workload, and where each came from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
+from watchdog.frozen import replace
 from watchdog.model import Workload
 from watchdog.text import span
 
@@ -21,13 +22,23 @@ class Limits:
     backstop_after: float = 120 * 60
     remind_after: float = 120 * 60
     once_per_phase: bool = False
-    gpu_phases: Sequence[str] = GPU_PHASES
+    gpu_phases: tuple[str, ...] = GPU_PHASES
+    partial_after: float = 45 * 60
+    hang_after: float = 30 * 60
+    loud_gpu_hours: float = 16
+    unobservable_after: float = 20 * 60
+    blind_after: float = 10 * 60
+    idle_ok_cap: float = 24 * 3600
     ignore: bool = False
     usd_per_hour: float | None = None
     chat_id: int | str | None = None
-    origins: Mapping[str, str] = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)
     """Where each value that is not a default came from."""
     warning: str | None = None
+    rule: str | None = None
+    """The rule that matched."""
+    may_ring: bool = True
+    """False for own hardware that no rule asks loud alerts for."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +95,7 @@ class Rulebook:
     def __init__(self, layers: Sequence[Layer] = (), rules: Sequence[Rule] = ()) -> None:
         self.rules = tuple(rules)
         self.base = merge(layers)
-        self._merged = [merge([*layers, rule.layer]) for rule in rules]
+        self._merged = [replace(merge([*layers, rule.layer]), rule=rule.layer.origin) for rule in rules]
 
     @property
     def warnings(self) -> list[str]:
@@ -101,15 +112,17 @@ class Rulebook:
                 limits, asked = merged, rule.layer.values
                 break
         if workload.own_hardware and not limits.usd_per_hour and not asked.get("escalation_after"):
-            return _quieten(limits, keep_backstop=bool(asked.get("backstop_after")))
+            return _quieten(limits, asked=asked)
         return limits
 
 
-def _quieten(limits: Limits, *, keep_backstop: bool) -> Limits:
+def _quieten(limits: Limits, *, asked: Mapping[str, Any]) -> Limits:
     """Nobody pays by the hour for their own hardware, so no phone rings for it unasked."""
+    keep_backstop = bool(asked.get("backstop_after"))
     off = ["escalation_after"] if keep_backstop else ["escalation_after", "backstop_after"]
     return replace(
         limits,
+        may_ring=keep_backstop or bool(asked.get("loud_gpu_hours")),
         escalation_after=0,
         backstop_after=limits.backstop_after if keep_backstop else 0,
         origins={**limits.origins, **dict.fromkeys(off, "own hardware, with no price")},

@@ -1,7 +1,9 @@
 """What a workload says it is doing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from watchdog.frozen import replace
 
 UNKNOWN = "unknown"
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
-from watchdog.model import Gpu, Sample, Share
-from watchdog.probe.reading import Reading
+from watchdog.frozen import replace
+from watchdog.model import Barrier, Gpu, Sample, Share
+from watchdog.probe.evidence import gather
+from watchdog.probe.reading import Reading, failed
 
 Cards = tuple[Gpu, ...]
 
@@ -11,30 +13,39 @@ Cards = tuple[Gpu, ...]
 class _NotOurs(Exception):
     """Nothing in a reading can safely be put down to this workload."""
 
+    def __init__(self, problem: str, barrier: Barrier) -> None:
+        self.problem, self.barrier = problem, barrier
+
 
 def sample_of(parts: Sequence[tuple[Share, Reading]], phase: str | None, interval: float) -> Sample:
-    gpus: list[Gpu] = []
-    others: list[Gpu] = []
-    problems = []
+    gpus: Cards = ()
+    others: Cards = ()
+    problems: list[tuple[str, Reading]] = []
     for share, reading in parts:
         try:
             first, second = _cards(share, reading)
         except _NotOurs as error:
-            first, second, problem = (), (), str(error) or None
-        else:
-            complete = share.indexes is not None and len(first) == len(second) == len(share.indexes)
-            problem = None if complete else reading.table.problem
-        gpus += first
-        others += second
-        if problem:
-            problems.append(f"{share.endpoint.name}: {problem}" if share.job else problem)
+            first, second, reading = (), (), failed(error.problem, error.barrier)
+        complete = share.indexes is not None and len(first) == len(second) == len(share.indexes)
+        if reading.table.problem and not complete:
+            problems.append((f"{share.endpoint.name}: " * bool(share.job) + reading.table.problem, reading))
+        if len(parts) > 1:
+            first, second = (
+                tuple(replace(gpu, node=share.endpoint.name) for gpu in cards) for cards in (first, second)
+            )
+        gpus, others = gpus + first, others + second
+    problem, cause = problems[0] if problems else (None, None)
     return Sample(
-        gpus=tuple(gpus),
-        problem=problems[0] if problems else None,
-        or_gpus=None if others == gpus else tuple(others),
+        gpus=gpus,
+        problem=problem,
+        or_gpus=None if others is gpus or others == gpus else others,
         logged_phase=phase,
         boot=parts[0][1].boot,
         interval=interval,
+        barrier=cause.barrier if cause else None,
+        no_devices=bool(problems) and all(each.table.no_devices for _, each in problems),
+        lost=next((each.table.lost for _, each in problems if each.table.lost), None),
+        evidence=gather(parts, gpus),
     )
 
 
@@ -44,12 +55,17 @@ def _cards(share: Share, reading: Reading) -> tuple[Cards, Cards]:
     if wanted is None or not rows:
         return rows, rows
     if reading.job and reading.job != share.job:
-        raise _NotOurs(f"SSH logins land in job {reading.job}, and may see only its GPUs.")
+        raise _NotOurs(
+            f"SSH logins land in job {reading.job}, and may see only its GPUs.", Barrier("adopted")
+        )
+    # Even from inside a job, nvidia-smi shows a slice's whole card.
+    if any(gpu.mig for gpu in rows):
+        raise _NotOurs(
+            "the node has MIG slices, whose activity cannot be put down to one job.", Barrier("shared")
+        )
     # Inside a job's device cgroup, nvidia-smi lists that job's cards alone, numbered from 0.
     if reading.job and len(rows) <= len(wanted) and not reading.table.problem:
         return rows, rows
-    if any(gpu.mig for gpu in rows):
-        raise _NotOurs("the node has MIG slices, whose activity cannot be put down to one job.")
     if not reading.minors or any(gpu.bus not in reading.minors for gpu in rows):
         by_index = tuple(gpu for gpu in rows if gpu.index in wanted)
         return by_index, by_index

@@ -47,6 +47,7 @@ class Table:
     """Why cards may be missing from it."""
     lost: str | None = None
     """What nvidia-smi said of a card that it can no longer reach."""
+    no_devices: bool = False
 
 
 def refused_field(text: str) -> str | None:
@@ -68,7 +69,12 @@ def parse(text: str, status: int | None, fields: Sequence[str] = FIELDS) -> Tabl
     lost = next((clean(line) for line in remarks if _LOST in line), None)
     cut = any(_INDEX.fullmatch(line.partition(",")[0].strip()) for line in remarks)
     failed = not gpus or cut or status not in _HARMLESS_EXITS
-    return Table(tuple(gpus.values()), lost or (_explain(remarks, status) if failed else None), lost)
+    return Table(
+        tuple(gpus.values()),
+        lost or (_explain(remarks, status) if failed else None),
+        lost,
+        "No devices" in text and not gpus,
+    )
 
 
 def number(cell: str | None) -> float | None:
@@ -105,6 +111,8 @@ def _gpu(row: dict[str, str], line: str) -> Gpu:
 
 
 def _explain(remarks: list[str], status: int | None) -> str:
+    if status == 126:
+        return "nvidia-smi may not be run. On Container-Optimized OS, mount /var/lib/nvidia with exec."
     if status == 127:
         return "nvidia-smi was not found. Install the NVIDIA driver, or put it on the PATH of SSH logins."
     if status == 137:

@@ -1,14 +1,28 @@
 """One probe of one machine."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from watchdog.probe import nvidia_smi
-from watchdog.probe.nvidia_smi import Table
+from watchdog.frozen import replace
+from watchdog.model import Barrier
+from watchdog.probe import counters, nvidia_smi
+from watchdog.probe.counters import Counters
+from watchdog.probe.nvidia_smi import Table, number
+from watchdog.text import clean
 from watchdog.transport.shell import Reply
 
 _MINOR = re.compile(r"gpus/([0-9a-fA-F:.]+)/information:Device Minor:\s*([0-9]{1,4})\b")
 _JOB_CGROUP = re.compile(r"slurm.*/job_([0-9]+)")
+
+
+class App(NamedTuple):
+    """A process on a GPU. Its id is left out: inside a container it means nothing."""
+
+    uuid: str
+    mib: float
+    name: str | None
 
 
 @dataclass(frozen=True)
@@ -16,23 +30,55 @@ class Reading:
     table: Table
     boot: str | None = None
     job: str | None = None
-    """The job that the login landed in, on nodes that adopt SSH logins into jobs."""
+    """The job that the probe ran inside."""
     minors: dict[str, int] = field(default_factory=dict)
     """The device minor number of each card on the machine, by PCI address."""
+    barrier: Barrier | None = None
+    apps: tuple[App, ...] | None = None
+    people: int | None = None
+    counters: Counters | None = None
+    earlier: Counters | None = None
+    """The counters of the probe before."""
 
 
-def failed(problem: str) -> Reading:
-    return Reading(Table(problem=problem))
+def failed(problem: str, barrier: Barrier | None = None) -> Reading:
+    return Reading(Table(problem=problem), barrier=barrier)
 
 
-def parse(reply: Reply, fields: tuple[str, ...]) -> Reading:
+def parse(reply: Reply, fields: tuple[str, ...], earlier: Counters | None = None) -> Reading:
     if "wedged" in reply:
         return failed("several nvidia-smi processes are stuck in the driver, so no other was started.")
-    status = nvidia_smi.number(reply.get("gpus.exit", "").strip())
+    table = nvidia_smi.parse(reply.get("gpus", ""), _whole(reply.get("gpus.exit")), fields)
+    apps = _apps(reply["apps"]) if "apps" in reply and _whole(reply.get("apps.exit")) == 0 else None
+    if apps is not None and any(gpu.mig for gpu in table.gpus):
+        counts = Counter(app.uuid for app in apps)
+        table = replace(table, gpus=tuple(replace(gpu, processes=counts[gpu.uuid]) for gpu in table.gpus))
     in_cgroup = _JOB_CGROUP.search(reply.get("cgroup", ""))
     return Reading(
-        nvidia_smi.parse(reply.get("gpus", ""), None if status is None else int(status), fields),
+        table,
         boot=reply.get("boot", "").strip()[:8] or None,
         job=reply.get("job", "").strip()[:20] or (in_cgroup[1] if in_cgroup else None),
         minors={nvidia_smi.bus_id(bus): int(minor) for bus, minor in _MINOR.findall(reply.get("minors", ""))},
+        apps=apps,
+        people=_whole(reply.get("people")),
+        counters=counters.parse(reply),
+        earlier=earlier,
     )
+
+
+def _whole(text: str | None) -> int | None:
+    value = number(text.strip()) if text else None
+    return None if value is None else int(value)
+
+
+def _apps(text: str) -> tuple[App, ...]:
+    rows = (line.split(",", 2) for line in text.splitlines())
+    return tuple(
+        App(row[0].strip(), number(row[1].strip()) or 0, _name(row[2])) for row in rows if len(row) == 3
+    )
+
+
+def _name(text: str) -> str | None:
+    """A process can put its arguments in its name, and arguments hold secrets. Only the program is kept."""
+    words = text.split()
+    return None if not words or words[0].startswith("[") else clean(words[0].rpartition("/")[2], 40) or None

@@ -8,17 +8,22 @@ import anyio
 import structlog
 
 from watchdog.errors import WatchdogError
-from watchdog.model import Endpoint, Sample, Workload
+from watchdog.model import Barrier, Endpoint, Sample, Workload
+from watchdog.policy.verdict import is_empty
 from watchdog.probe import nvidia_smi, reading
 from watchdog.probe.attribution import sample_of
+from watchdog.probe.counters import Counters
+from watchdog.probe.phase_log import read_phases
 from watchdog.probe.reading import Reading
+from watchdog.probe.steps import sample_by_step
+from watchdog.transport.channel import Unreachable
 from watchdog.transport.pool import Pool
-from watchdog.transport.shell import NoAnswer, can_send
+from watchdog.transport.shell import NoAnswer
 
 log = structlog.get_logger()
 
-# The tail of a log takes milliseconds unless its file server is down, and the GPU reading waits for it.
-PHASE_SECONDS = 5
+# A machine whose cards are all busier than this needs no explaining, and is spared the second call.
+QUIET_PERCENT = 50
 
 OnSample = Callable[[Workload, Sample], None]
 
@@ -33,84 +38,132 @@ class _Pending:
     phase: str | None = None
 
 
+@dataclass
+class _Memory:
+    """What the next probe of an endpoint needs to know of the last."""
+
+    in_flight: bool = False
+    fields: tuple[str, ...] = nvidia_smi.FIELDS
+    quiet: bool = True
+    counters: Counters | None = None
+    jobs: tuple[str, ...] = ()
+    adopted: bool = False
+
+
 class Sampler:
     def __init__(self, pool: Pool, interval: float) -> None:
         self._pool = pool
-        self._interval = interval
-        self._in_flight: set[Endpoint] = set()
-        self._fields: dict[Endpoint, tuple[str, ...]] = {}
+        self.interval = interval
+        self._memory: dict[Endpoint, _Memory] = {}
+        self._next_step: dict[str, float] = {}
 
     async def sweep(self, workloads: Iterable[Workload], on_sample: OnSample) -> None:
         """Hands each sample over as soon as it is whole. Sweeps can overlap: a slow host is left out."""
         plan: dict[Endpoint, list[_Pending]] = defaultdict(list)
+        memory: dict[Endpoint, _Memory] = {}
+        stepped = []
         for workload in workloads:
-            endpoints = {share.endpoint for share in workload.shares}
-            if not endpoints:
-                on_sample(workload, Sample(problem=workload.obstacle, interval=self._interval))
-            elif self._in_flight.isdisjoint(endpoints):
-                pending = _Pending(workload, len(endpoints))
-                for endpoint in endpoints:
-                    plan[endpoint].append(pending)
-        self._fields = {e: fields for e, fields in self._fields.items() if e in plan or e in self._in_flight}
-        self._in_flight.update(plan)
+            if workload.sampled_by:
+                continue
+            if not workload.shares:
+                on_sample(
+                    workload,
+                    Sample(problem=workload.obstacle, barrier=workload.barrier, interval=self.interval),
+                )
+            elif workload.launcher:
+                stepped.append(workload)
+            else:
+                own = {
+                    s.endpoint: memory.get(s.endpoint) or self._memory.get(s.endpoint) or _Memory()
+                    for s in workload.shares
+                }
+                memory.update(own)
+                if not any(each.in_flight for each in own.values()):
+                    pending = _Pending(workload, len(own))
+                    for endpoint in own:
+                        plan[endpoint].append(pending)
+        self._memory = memory
+        self._next_step = {workload.id: self._next_step.get(workload.id, 0) for workload in stepped}
         async with anyio.create_task_group() as tasks:
             for endpoint, holders in plan.items():
-                tasks.start_soon(self._visit, endpoint, holders, on_sample)
+                memory[endpoint].in_flight = True
+                tasks.start_soon(self._visit, endpoint, memory[endpoint], holders, on_sample)
+            for workload in stepped:
+                # Half a sweep early is nearer the mark than most of one late.
+                if anyio.current_time() + self.interval / 2 >= self._next_step[workload.id]:
+                    self._next_step[workload.id] = float("inf")
+                    tasks.start_soon(self._step, workload, on_sample)
 
-    async def _visit(self, endpoint: Endpoint, holders: list[_Pending], on_sample: OnSample) -> None:
+    def start_over(self, interval: float) -> None:
+        """Whatever was in flight has been cancelled."""
+        self.interval = interval
+        self._next_step = {key: due for key, due in self._next_step.items() if due < float("inf")}
+        for each in self._memory.values():
+            each.in_flight = False
+
+    async def _step(self, workload: Workload, on_sample: OnSample) -> None:
+        interval = max(self.interval, workload.sample_every or 0)
+        due = anyio.current_time() + interval + self.interval / 2
         try:
-            divided = any(share.indexes is not None for each in holders for share in each.workload.shares)
-            seen = await self._read_gpus(endpoint, divided)
-            await self._read_phases(endpoint, holders)
+            on_sample(workload, await sample_by_step(self._pool, workload, interval))
+        except Exception:
+            log.exception("probe crashed", workload=workload.name)
+        finally:
+            self._next_step[workload.id] = due
+
+    async def _visit(
+        self, endpoint: Endpoint, memory: _Memory, holders: list[_Pending], on_sample: OnSample
+    ) -> None:
+        try:
+            seen = await self._read_gpus(endpoint, memory, holders)
+            logged = [
+                each
+                for each in holders
+                if each.workload.phase_log and each.workload.shares[0].endpoint == endpoint
+            ]
+            if logged:
+                phases = await read_phases(self._pool, endpoint, [each.workload for each in logged])
+                for each, phase in zip(logged, phases, strict=True):
+                    each.phase = phase
         except NoAnswer as error:
             seen = reading.failed(
                 f"nvidia-smi gave {error}. Its driver may be stuck, or the host overloaded."
             )
         except WatchdogError as error:
-            seen = reading.failed(str(error))
+            seen = reading.failed(str(error), error.barrier if isinstance(error, Unreachable) else None)
         except Exception as error:
             log.exception("probe crashed", host=endpoint.name)
             seen = reading.failed(f"the probe crashed ({type(error).__name__}); the log has the details.")
         finally:
-            self._in_flight.discard(endpoint)
+            memory.in_flight = False
+        memory.counters = seen.counters
+        memory.adopted = (
+            bool(seen.job) or seen.barrier == Barrier("adopted") or (memory.adopted and not seen.boot)
+        )
+        memory.quiet = any((gpu.util or 0) <= QUIET_PERCENT or is_empty(gpu) for gpu in seen.table.gpus)
         for pending in holders:
             pending.readings[endpoint] = seen
             pending.missing -= 1
             if not pending.missing:
                 parts = [(share, pending.readings[share.endpoint]) for share in pending.workload.shares]
-                on_sample(pending.workload, sample_of(parts, pending.phase, self._interval))
+                on_sample(pending.workload, sample_of(parts, pending.phase, self.interval))
 
-    async def _read_gpus(self, endpoint: Endpoint, divided: bool) -> Reading:
+    async def _read_gpus(self, endpoint: Endpoint, memory: _Memory, holders: list[_Pending]) -> Reading:
+        shares = [share for each in holders for share in each.workload.shares if share.indexes is not None]
+        jobs = tuple(sorted({share.job for share in shares if share.job}))
+        if memory.adopted and jobs != memory.jobs:
+            # A login stays in the job that it landed in, and would never see a later one.
+            self._pool.hang_up(endpoint)
+        memory.jobs = jobs
         while True:
-            fields = self._fields.get(endpoint, nvidia_smi.FIELDS)
-            reply = await self._pool.ask(endpoint, "gpus", [",".join(fields), "cards" if divided else ""])
+            arguments = [
+                ",".join(memory.fields),
+                "cards" * bool(shares),
+                "more" * memory.quiet,
+                ",".join(jobs),
+            ]
+            reply = await self._pool.ask(endpoint, "gpus", arguments)
             refused = nvidia_smi.refused_field(reply.get("gpus", ""))
-            if refused not in fields or refused in nvidia_smi.ESSENTIAL:
-                return reading.parse(reply, fields)
-            self._fields[endpoint] = tuple(name for name in fields if name != refused)
-
-    async def _read_phases(self, endpoint: Endpoint, holders: list[_Pending]) -> None:
-        logged = [
-            (each, glob)
-            for each in holders
-            if (glob := each.workload.phase_log)
-            and can_send(glob)
-            and each.workload.shares[0].endpoint == endpoint
-        ]
-        if not logged:
-            return
-        try:
-            seconds = min(PHASE_SECONDS, endpoint.ssh.timeout)
-            reply = await self._pool.ask(endpoint, "phases", [glob for _, glob in logged], timeout=seconds)
-        except WatchdogError:
-            return  # A phase is only a hint, and the last one is remembered.
-        for number, (each, _) in enumerate(logged):
-            each.phase = phase_in(reply.get(str(number), ""), each.workload.started)
-
-
-def phase_in(section: str, started: float | None) -> str | None:
-    """The phase in a section of the `phases` reply, unless its log is left over from an earlier run."""
-    changed, _, rest = section.strip().partition("\n[phase=")
-    if not rest or not changed.isdecimal() or len(changed) > 12 or int(changed) < int(started or 0):
-        return None
-    return rest[:64] if rest.isprintable() else None
+            if refused not in memory.fields or refused in nvidia_smi.ESSENTIAL:
+                return reading.parse(reply, memory.fields, memory.counters)
+            memory.fields = tuple(name for name in memory.fields if name != refused)

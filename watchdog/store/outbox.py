@@ -8,6 +8,7 @@ import anyio
 import structlog
 from pydantic import TypeAdapter
 
+from watchdog.frozen import replace
 from watchdog.model import Alert
 from watchdog.store.ledger import Ledger
 
@@ -52,6 +53,7 @@ class Outbox:
         """The message is logged and becomes pending once it has been committed."""
         self._last_id += 1
         self.raised[str(alert.kind)] += 1
+        alert = replace(alert, workload=replace(alert.workload, shares=(), launcher=None))
         message = Message(self._last_id, alert, chat, "pending" if deliver else "logged")
 
         def release() -> None:

@@ -6,11 +6,13 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from watchdog.model import Workload
-from watchdog.policy.judge import Past, State
+from watchdog.policy.limits import Limits
+from watchdog.policy.state import Past, State
 from watchdog.store.ledger import Ledger
 
 WORKLOAD = TypeAdapter(Workload)
 STATE = TypeAdapter(State)
+LIMITS = TypeAdapter(Limits)
 PAST = TypeAdapter(Past)
 
 
@@ -29,9 +31,14 @@ class Records:
         rows = await self._ledger.database.rows("SELECT lineage, past FROM pasts")
         return {lineage: PAST.validate_json(past) for lineage, past in rows}
 
-    def put_workload(self, source: str, workload: Workload) -> None:
-        values = (workload.id, source, WORKLOAD.dump_json(workload).decode())
-        self._ledger.stage(("workloads", workload.id), "REPLACE INTO workloads VALUES (?, ?, ?)", *values)
+    def put_workload(self, source: str, workload: Workload, limits: Limits) -> None:
+        values = (
+            workload.id,
+            source,
+            WORKLOAD.dump_json(workload).decode(),
+            LIMITS.dump_json(limits).decode(),
+        )
+        self._ledger.stage(("workloads", workload.id), "REPLACE INTO workloads VALUES (?, ?, ?, ?)", *values)
 
     def put_state(self, workload_id: str, state: State, view: dict[str, Any]) -> None:
         values = (workload_id, STATE.dump_json(state).decode(), json.dumps(view))
@@ -47,3 +54,8 @@ class Records:
         else:
             values = (lineage, PAST.dump_json(past).decode())
             self._ledger.stage(("pasts", lineage), "REPLACE INTO pasts VALUES (?, ?)", *values)
+
+    def forget_pins(self, lineage: str) -> None:
+        """Those of a cloud machine that is long gone, and of each of its runs."""
+        statement = "DELETE FROM pins WHERE identity = ?1 OR substr(identity, 1, length(?1) + 1) = ?1 || ':'"
+        self._ledger.stage(("pins", lineage), statement, lineage)

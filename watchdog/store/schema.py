@@ -13,7 +13,7 @@ FILE_NAME = "state.db"
 MIGRATIONS = (
     """
     CREATE TABLE workloads (
-        id TEXT PRIMARY KEY, source TEXT NOT NULL, workload TEXT NOT NULL
+        id TEXT PRIMARY KEY, source TEXT NOT NULL, workload TEXT NOT NULL, limits TEXT NOT NULL
     );
     CREATE TABLE states (id TEXT PRIMARY KEY, state TEXT NOT NULL, view TEXT NOT NULL);
     CREATE TABLE pasts (lineage TEXT PRIMARY KEY, past TEXT NOT NULL);
@@ -27,6 +27,23 @@ MIGRATIONS = (
     );
     CREATE INDEX outbox_by_subject ON outbox (subject);
     CREATE TABLE pins (identity TEXT PRIMARY KEY, name TEXT NOT NULL, key TEXT NOT NULL);
+    CREATE TABLE runs (key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, workload TEXT NOT NULL, ended REAL);
+    CREATE TABLE samples (
+        time INTEGER, -- epoch milliseconds, and first in the key so that rows are only ever appended
+        run INTEGER,
+        sample BLOB NOT NULL,
+        PRIMARY KEY (time, run)
+    ) WITHOUT ROWID;
+    CREATE TABLE totals (
+        hour INTEGER, -- since 1970
+        run INTEGER,
+        held REAL NOT NULL, -- GPU-seconds, like the next three
+        idle REAL NOT NULL,
+        unobserved REAL NOT NULL,
+        unpriced_idle REAL NOT NULL,
+        wasted_usd REAL NOT NULL,
+        PRIMARY KEY (hour, run)
+    ) WITHOUT ROWID;
     """,
 )
 

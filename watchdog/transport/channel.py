@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from watchdog.errors import WatchdogError
+from watchdog.model import Barrier
 
 CHUNK = 64 * 1024
 
@@ -10,12 +11,12 @@ CHUNK = 64 * 1024
 class Unreachable(WatchdogError):
     """No connection could be made."""
 
-    def __init__(self, message: str, *, refused: bool = False, gateway: str | None = None) -> None:
+    def __init__(self, message: str, barrier: Barrier | None = None, *, refused: bool = False) -> None:
         super().__init__(message)
+        self.barrier = barrier
+        """Set when the same cause hides other machines too."""
         self.refused = refused
         """The server turned our credentials down."""
-        self.gateway = gateway
-        """The login node or bastion that failed, when it is not the endpoint itself."""
 
 
 class Channel(Protocol):
@@ -28,3 +29,15 @@ class Channel(Protocol):
         """The exit status, after the output has ended."""
 
     def close(self) -> None: ...
+
+
+async def read_all(channel: Channel, limit: int) -> tuple[int | None, str]:
+    """A program's exit status and all that it printed."""
+    output = bytearray()
+    while chunk := await channel.receive():
+        output += chunk
+        if len(output) > limit:
+            raise WatchdogError(
+                f"a command printed more than {limit // 1024:,} kB, far more than is ever needed."
+            )
+    return await channel.status(), output.decode(errors="replace")

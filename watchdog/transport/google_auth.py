@@ -9,7 +9,7 @@ from typing import Any
 
 import anyio
 import google.auth
-from google.auth import exceptions
+from google.auth import exceptions, jwt
 from google.auth.credentials import with_scopes_if_required
 from google.auth.transport.requests import Request
 
@@ -50,6 +50,17 @@ class GoogleCredentials:
             headers: dict[str, str] = {}
             self._credentials.apply(headers)
             return headers
+
+    async def email(self) -> str | None:
+        """Whose credentials these are."""
+        await self.headers(renew=False)
+        known = getattr(self._credentials, "service_account_email", None) or getattr(
+            self._credentials, "account", None
+        )
+        if not known and (token := getattr(self._credentials, "id_token", None)):
+            # It came straight from Google over TLS, and decides only which profile is asked for.
+            known = jwt.decode(token, verify=False).get("email")
+        return str(known) if known else None
 
     def _fetch(self) -> Any:
         try:

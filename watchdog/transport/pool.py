@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 import anyio
 
 from watchdog.model import Endpoint
+from watchdog.text import span
+from watchdog.transport import commands, openssh
 from watchdog.transport.backoff import Backoff
-from watchdog.transport.channel import Channel
+from watchdog.transport.channel import Channel, read_all
 from watchdog.transport.host_keys import Pins
 from watchdog.transport.local import Local
-from watchdog.transport.shell import Reply, Shell, ShellEnded, ShellError, Verb
+from watchdog.transport.openssh import OpenSsh
+from watchdog.transport.shell import NoAnswer, Reply, Shell, ShellEnded, ShellError, Verb
 from watchdog.transport.ssh import Connections
 
 # A 16-GPU host answers in under 10 kB.
@@ -35,8 +38,9 @@ class Pool:
     def __init__(self, pins: Pins, first_wait: float) -> None:
         self._first_wait = first_wait
         self._local = Local()
-        self._ssh = Connections(pins, first_wait)
-        self._slots: dict[tuple[Endpoint, Verb], _Slot] = {}
+        self._system = OpenSsh()
+        self._ssh = Connections(pins, first_wait, self._system)
+        self._slots: dict[tuple[Endpoint, Verb, int], _Slot] = {}
 
     async def ask(
         self,
@@ -46,11 +50,13 @@ class Pool:
         *,
         timeout: float | None = None,
         limit: int = PROBE_LIMIT,
+        shell: int = 0,
     ) -> Reply:
+        """Requests to different `shell` numbers run side by side."""
         timeout = timeout or endpoint.ssh.timeout
-        slot = self._slots.get((endpoint, verb))
+        slot = self._slots.get((endpoint, verb, shell))
         if slot is None:
-            slot = self._slots[endpoint, verb] = _Slot(Backoff(self._first_wait))
+            slot = self._slots[endpoint, verb, shell] = _Slot(Backoff(self._first_wait))
         async with slot.lock:
             slot.backoff.check()
             try:
@@ -68,6 +74,23 @@ class Pool:
             slot.backoff.succeeded()
             return reply
 
+    async def list_without_shell(
+        self, endpoint: Endpoint, what: commands.Listing, users: Sequence[str], separator: str, limit: int
+    ) -> tuple[int | None, str]:
+        channel = await self._open(endpoint, commands.slurm(what, users, separator))
+        try:
+            with anyio.move_on_after(endpoint.ssh.timeout):
+                return await read_all(channel, limit)
+            raise NoAnswer(f"no answer within {span(endpoint.ssh.timeout)}")
+        finally:
+            channel.close()
+
+    def hang_up(self, endpoint: Endpoint) -> None:
+        for key, slot in self._slots.items():
+            if key[0] == endpoint:
+                slot.close()
+        self._ssh.hang_up(endpoint)
+
     def try_afresh(self, first_wait: float) -> None:
         """Forgets every failure: a person has changed the config, perhaps to mend them."""
         self._first_wait = first_wait
@@ -80,7 +103,7 @@ class Pool:
 
     def keep(self, endpoints: Collection[Endpoint]) -> None:
         """Closes whatever leads to none of these. What is in use now is left for the next time."""
-        in_use = {endpoint for (endpoint, _), slot in self._slots.items() if slot.lock.locked()}
+        in_use = {key[0] for key, slot in self._slots.items() if slot.lock.locked()}
         self._keep({*endpoints, *in_use})
 
     def close(self) -> None:
@@ -92,7 +115,9 @@ class Pool:
         self._ssh.keep(endpoints)
 
     async def _open(self, endpoint: Endpoint, argv: Sequence[str]) -> Channel:
-        return await (self._local if endpoint.host is None else self._ssh).open(endpoint, argv)
+        if endpoint.host is None:
+            return await self._local.open(endpoint, argv)
+        return await (self._system if openssh.applies(endpoint) else self._ssh).open(endpoint, argv)
 
     async def _start(self, endpoint: Endpoint) -> Shell:
         shell = Shell(await self._open(endpoint, ["sh"]))

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections.abc import Sequence
 from typing import Self
 
 import anyio
@@ -37,17 +38,17 @@ class Relay:
 
 
 class ProxyCommand(Relay):
-    """The user's own, from their ssh config. asyncssh would mix its error output into the SSH stream."""
+    """A program whose input and output are the connection. asyncssh would mix its error output into the SSH stream."""
 
     def __init__(self, ours: socket.socket, program: LocalChannel) -> None:
         self._program = program
         super().__init__(ours)
 
     @classmethod
-    async def start(cls, command: str) -> Self:
+    async def start(cls, argv: Sequence[str]) -> Self:
         ours, theirs = socket.socketpair()
         with theirs:
-            return cls(ours, await spawn(["sh", "-c", f"exec {command}"], theirs.fileno()))
+            return cls(ours, await spawn(argv, theirs.fileno()))
 
     async def _carry(self) -> None:
         try:

@@ -1,5 +1,6 @@
 #!/bin/sh
 # All that gpu-watchdog runs on a watched machine. It only reads.
+# The one exception is opt-in: a `step` request starts a job step that runs nvidia-smi.
 #
 # It answers requests from standard input, one per line, with tabs between the fields:
 #     gpu-watchdog TAG VERB SECONDS [ARGUMENT...]
@@ -13,9 +14,8 @@ set -f
 LC_ALL=C
 tab=$(printf '\t')
 
-# Where WSL, Container-Optimized OS, GKE, Kaggle and cluster managers keep their programs.
-PATH=$PATH:/usr/local/bin:/usr/bin:/bin:/usr/lib/wsl/lib:/opt/bin:/opt/slurm/bin
-PATH=$PATH:/cm/shared/apps/slurm/current/bin
+# Where WSL, Container-Optimized OS, GKE and Kaggle keep nvidia-smi.
+PATH=$PATH:/usr/local/bin:/usr/bin:/bin:/usr/lib/wsl/lib:/opt/bin
 for dir in /var/lib/nvidia /home/kubernetes/bin/nvidia /usr/local/nvidia; do
     PATH=$PATH:$dir/bin
     [ -d "$dir/lib64" ] && LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$dir/lib64
@@ -56,18 +56,53 @@ wedged() {
     return 1
 }
 
-# gpus FIELDS [cards]
+# gpus FIELDS CARDS MORE JOBS   CARDS and MORE are switches; JOBS is a comma list of job ids.
 gpus() {
     case $1 in '' | *[!A-Za-z_.,]*) return ;; esac
     if wedged; then
         section wedged
         return
     fi
+    read -r before rest </proc/uptime
     run gpus nvidia-smi "--query-gpu=$1" --format=csv,noheader,nounits
     section boot
     [ -n "$boot" ] || read -r boot </proc/sys/kernel/random/boot_id
     echo "$boot"
-    [ "$2" = cards ] && cards
+    [ -n "$2" ] && cards
+    [ -n "$3" ] && more "$4"
+}
+
+# What a quiet machine is doing instead. Process names are read, and never command lines.
+more() {
+    read -r now rest </proc/uptime || return
+    # Where nvidia-smi is slow, a second call would cost the whole reading.
+    if [ $((${now%.*} - ${before%.*})) -le $((seconds / 10 + 1)) ]; then
+        seconds=$((seconds / 4 + 1))
+        run apps nvidia-smi --query-compute-apps=gpu_uuid,used_memory,process_name --format=csv,noheader,nounits
+    fi
+    section uptime
+    read -r now rest </proc/uptime
+    echo "$now"
+    section cores
+    echo "${cores:=$(nproc)}"
+    [ -e /.dockerenv ] || [ -e /run/.containerenv ] && section container
+    section people
+    who </dev/null | grep -c .
+    jobs=$1 groups=/sys/fs/cgroup
+    case $jobs in *[!0-9,]*) jobs= ;; esac
+    set -- /proc/stat /proc/net/dev /proc/diskstats $groups/cpu.max $groups/cpu.stat $groups/io.stat \
+        $groups/cpuacct/cpuacct.usage $groups/cpu/cpu.cfs_quota_us
+    set +f
+    IFS=,
+    for job in $jobs; do
+        set -- "$@" $groups/system.slice/*slurmstepd.scope/job_"$job"/cpu.stat \
+            $groups/system.slice/*slurmstepd.scope/job_"$job"/io.stat \
+            $groups/cpuacct/slurm*/uid_*/job_"$job"/cpuacct.usage
+    done
+    unset IFS
+    set -f
+    section counters
+    grep -sHE '^(cpu |usage_usec |max |-?[0-9]+( [0-9]+)?$|[0-9:]+ rbytes=| *(en|eth|em|wl|ib)[a-z0-9]*:)| (nvme[0-9]+n[0-9]+|x?[sv]d[a-z]+) ' "$@"
 }
 
 # What it takes to tell which cards a scheduler's device numbers mean.
@@ -106,15 +141,44 @@ phases() {
     done
 }
 
+# Many clusters set Slurm up in login shells only. That is read once.
+find_slurm() {
+    [ -z "$found" ] || return
+    found=1
+    IFS='
+'
+    for line in $(bounded "$(command -v bash || echo sh)" -lc 'echo; env' </dev/null); do
+        case $line in
+        PATH=*) PATH=$PATH:${line#*=} ;;
+        LD_LIBRARY_PATH=*) LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${line#*=} ;;
+        SLURM_CONF=*) export SLURM_CONF="${SLURM_CONF:-${line#*=}}" ;;
+        SLURM_CONF_SERVER=*) export SLURM_CONF_SERVER="${SLURM_CONF_SERVER:-${line#*=}}" ;;
+        esac
+    done
+    unset IFS
+    PATH=$PATH:/opt/slurm/bin:/cm/shared/apps/slurm/current/bin
+}
+
+# step FIELDS JOB NODES   Runs nvidia-smi inside a job, on all its nodes, as one step.
+step() {
+    case $1 in '' | *[!A-Za-z_.,]*) return ;; esac
+    case $2$3 in *[!0-9]*) return ;; esac
+    run out srun --overlap "--jobid=$2" "--nodes=$3" "--ntasks=$3" --ntasks-per-node=1 --label --quiet \
+        --immediate=20 --job-name=gpu-watchdog --mpi=none --chdir=/ sh -c '
+            echo "node $SLURMD_NODENAME"
+            timeout -s KILL "$2" nvidia-smi "--query-gpu=$1" --format=csv,noheader,nounits 2>&1
+            echo "exit $?"
+            grep -sH "Device Minor" /proc/driver/nvidia/gpus/*/information
+            true' sh "$1" "$seconds"
+}
+
 # slurm WHAT USERS SEPARATOR   USERS is a comma list, * for everyone, or empty for this user.
 slurm() (
-    # Many clusters put Slurm on the PATH of login shells only.
-    command -v squeue >/dev/null || PATH=$(sh -lc 'echo; echo "$PATH"' </dev/null | tail -n 1):$PATH
     # A person's own defaults must not filter or restyle the listing.
     for name in $(env | sed -n 's/^\(S\(QUEUE\|INFO\|CONTROL\)_[A-Z_0-9]*\)=.*/\1/p'); do unset "$name"; done
     unset SLURM_CLUSTERS SLURM_JSON SLURM_YAML
     export SLURM_TIME_FORMAT=%s
-    case $2 in '') who=--me ;; \*) who= ;; *[!A-Za-z0-9_.,@\\$-]*) return ;; *) who=--user=$2 ;; esac
+    case $2 in '') who=--me ;; \*) who= ;; *[!A-Za-z0-9_.,@\\\$-]*) return ;; *) who=--user=$2 ;; esac
     case $3 in *[!A-Za-z0-9]*) return ;; esac
     section uid
     id -u
@@ -127,8 +191,7 @@ slurm() (
     esac
 )
 
-boot=
-clear=
+boot= clear= cores= found=
 printf '\ngpu-watchdog ready 1\n'
 while IFS= read -r request; do
     IFS=$tab
@@ -142,11 +205,12 @@ while IFS= read -r request; do
         shift
         set -- "$@" "${argument#:}"
     done
-    case $seconds in *[!0-9]*) verb= ;; esac
+    case $seconds in 0* | *[!0-9]*) verb= ;; esac
     case $verb in
     gpus) gpus "$@" ;;
     phases) phases "$@" ;;
-    slurm) slurm "$@" ;;
+    slurm) find_slurm; slurm "$@" ;;
+    step) find_slurm; step "$@" ;;
     *) section unknown ;;
     esac
     section end

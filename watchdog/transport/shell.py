@@ -14,7 +14,7 @@ from watchdog.errors import WatchdogError
 from watchdog.text import clean, span
 from watchdog.transport.channel import Channel
 
-Verb = Literal["gpus", "phases", "slurm"]
+Verb = Literal["gpus", "phases", "slurm", "step"]
 Reply = dict[str, str]
 """The text of each section, by name."""
 
@@ -28,6 +28,10 @@ class ShellError(WatchdogError):
 
 
 class ShellEnded(ShellError):
+    pass
+
+
+class NoShell(ShellError):
     pass
 
 
@@ -54,9 +58,12 @@ class Shell:
     async def start(self, timeout: float) -> None:
         await self._channel.send(script().encode())
         with anyio.move_on_after(timeout):
-            await self._read_until(_READY, _LONGEST_BANNER)
+            try:
+                await self._read_until(_READY, _LONGEST_BANNER)
+            except ShellEnded:
+                raise NoShell(f"the login gave no shell{self._last_words()}") from None
             return
-        raise ShellError(f"the login gave no shell within {span(timeout)}{self._last_words()}")
+        raise NoShell(f"the login gave no shell within {span(timeout)}{self._last_words()}")
 
     async def ask(self, verb: Verb, arguments: Sequence[str], timeout: float, limit: int) -> Reply:
         if not all(map(can_send, arguments)):

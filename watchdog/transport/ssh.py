@@ -4,15 +4,20 @@ import contextlib
 import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import anyio
 import asyncssh
 import structlog
 
-from watchdog.model import Endpoint
+from watchdog.model import Barrier, Endpoint, Route
+from watchdog.transport import openssh
 from watchdog.transport.backoff import Backoff
 from watchdog.transport.channel import CHUNK, Unreachable
-from watchdog.transport.host_keys import Pins
+from watchdog.transport.host_keys import Pins, trust_for
+from watchdog.transport.http import Credentials
+from watchdog.transport.openssh import OpenSsh
+from watchdog.transport.relay import ProxyCommand, Relay
 from watchdog.transport.ssh_config import Login, resolve
 from watchdog.transport.ssh_login import KeyChanged, NoRoute, log_in
 
@@ -53,12 +58,15 @@ class _Link:
     lock: anyio.Lock = field(default_factory=anyio.Lock)
     connection: asyncssh.SSHClientConnection | None = None
     login: Login | None = None
+    route: Route | None = None
     """The way in that last worked."""
     gateway: Endpoint | None = None
 
 
 class Connections:
-    def __init__(self, pins: Pins, first_wait: float) -> None:
+    def __init__(self, pins: Pins, first_wait: float, system: OpenSsh) -> None:
+        self._system = system
+        self._iap_credentials: dict[str | None, Credentials] = {}
         self._pins = pins
         self._first_wait = first_wait
         self._links: dict[Endpoint, _Link] = {}
@@ -84,8 +92,17 @@ class Connections:
 
     def try_afresh(self, first_wait: float) -> None:
         self._first_wait = first_wait
+        self._iap_credentials.clear()
         for link in self._links.values():
             link.backoff = Backoff(first_wait)
+
+    def hang_up(self, endpoint: Endpoint) -> None:
+        """The next login is made afresh, and at once."""
+        if link := self._links.get(endpoint):
+            link.backoff.succeeded()
+            if link.connection:
+                link.connection.close()
+            link.connection = None
 
     def is_connected(self, endpoint: Endpoint) -> bool:
         link = self._links.get(endpoint)
@@ -110,40 +127,77 @@ class Connections:
             if link.connection is None or link.connection.is_closed():
                 link.backoff.check()
                 try:
-                    await self._try_addresses(endpoint, link, (*waiting, endpoint))
+                    await self._try_routes(endpoint, link, (*waiting, endpoint))
                 except Unreachable as error:
                     # A failed gateway backs off by itself. A new cloud machine refuses keys while it boots.
                     if isinstance(error, KeyChanged) and str(error) != link.backoff.reason:
                         log.warning("host key changed", host=endpoint.name, detail=str(error))
-                    if not error.gateway:
+                    if not error.barrier or error.refused:
                         link.backoff.failed(error, AFTER_REFUSAL * (error.refused and not endpoint.identity))
                     raise
                 link.backoff.succeeded()
         return link
 
-    async def _try_addresses(self, endpoint: Endpoint, link: _Link, waiting: tuple[Endpoint, ...]) -> None:
-        assert endpoint.host
-        behind = (await self._gateway(endpoint.via, waiting)).login if endpoint.via else None
-        addresses = [endpoint.host, *endpoint.fallbacks]
-        addresses.sort(key=lambda address: not link.login or address != link.login.alias)
-        failures = []
-        for address in addresses:
-            login = await anyio.to_thread.run_sync(resolve, endpoint, address, behind, abandon_on_cancel=True)
-            link.gateway = login.gateway
-            tunnel = (await self._gateway(login.gateway, waiting)).connection if login.gateway else None
+    async def _try_routes(self, endpoint: Endpoint, link: _Link, waiting: tuple[Endpoint, ...]) -> None:
+        behind = await self._login_of(endpoint.via, waiting) if endpoint.via else None
+        routes = sorted(endpoint.routes or [Route(str(endpoint.host))], key=lambda route: route != link.route)
+        failures: dict[str, Unreachable] = {}
+        for route in routes:
+            login = await anyio.to_thread.run_sync(resolve, endpoint, route, behind, abandon_on_cancel=True)
+            trust = await trust_for(endpoint, login, self._pins)
+            if (route.guess and trust.first_use) or route.address in failures:
+                continue
+            link.gateway = gateway = login.gateway
+            pooled = gateway and not openssh.applies(gateway)
+            tunnel = (await self._gateway(gateway, waiting)).connection if gateway and pooled else None
             try:
                 async with self._retries if link.backoff.reason else self._logins:
-                    link.connection, link.login = await log_in(endpoint, login, tunnel, self._pins), login
-            except NoRoute as error:
-                failures.append(error)
+                    relay = None if tunnel else await self._relay(route, login)
+                    link.connection = await log_in(
+                        endpoint, login, trust, self._pins, tunnel=tunnel, relay=relay
+                    )
+            except (NoRoute, KeyChanged) as error:
+                if isinstance(error, NoRoute):
+                    failures[route.address] = error
+                elif route.guess:
+                    failures[route.address] = NoRoute(f"Another machine answers at {route.address}.")
+                else:
+                    raise
             else:
+                link.login, link.route = login, route
                 return
-        raise failures[0]
+        raise NoRoute(" ".join(dict.fromkeys(map(str, failures.values()))))
+
+    async def _relay(self, route: Route, login: Login) -> Relay | None:
+        if tunnel := route.tunnel:
+            from watchdog.transport import iap
+            from watchdog.transport.google_auth import GoogleCredentials
+
+            file = tunnel.credentials_file
+            if file not in self._iap_credentials:
+                self._iap_credentials[file] = GoogleCredentials(Path(file) if file else None, [iap.SCOPE])
+            return iap.IapRelay(tunnel, login.port, self._iap_credentials[file])
+        if login.gateway:
+            return await ProxyCommand.start(
+                await self._system.forwarder(login.gateway, login.host, login.port)
+            )
+        return (
+            await ProxyCommand.start(["sh", "-c", f"exec {login.proxy_command}"])
+            if login.proxy_command
+            else None
+        )
+
+    async def _login_of(self, via: Endpoint, waiting: tuple[Endpoint, ...]) -> Login | None:
+        if openssh.applies(via):
+            return await anyio.to_thread.run_sync(
+                resolve, via, Route(str(via.host)), None, abandon_on_cancel=True
+            )
+        return (await self._gateway(via, waiting)).login
 
     async def _gateway(self, gateway: Endpoint, waiting: tuple[Endpoint, ...]) -> _Link:
         try:
             return await self._connect(gateway, waiting)
         except Unreachable as error:
-            if error.gateway:
+            if error.barrier:
                 raise
-            raise Unreachable(f"via {gateway.name}: {error}", gateway=gateway.name) from None
+            raise Unreachable(f"via {gateway.name}: {error}", Barrier("gateway", gateway.name)) from None

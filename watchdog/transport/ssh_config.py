@@ -11,7 +11,7 @@ import asyncssh
 from asyncssh.config import SSHClientConfig
 
 from watchdog.config.values import parse_target
-from watchdog.model import Endpoint, SshOptions
+from watchdog.model import Endpoint, Route, SshOptions
 from watchdog.transport.channel import Unreachable
 
 # OpenSSH's own, then those that gcloud and runpodctl make.
@@ -41,9 +41,9 @@ class Login:
     """The arguments for `asyncssh.connect` that choose the config file and the keys."""
 
 
-def resolve(endpoint: Endpoint, address: str, behind: Login | None) -> Login:
+def resolve(endpoint: Endpoint, route: Route, behind: Login | None) -> Login:
     """A node takes its user and keys from the login node that it is `behind`, unless it has its own."""
-    ssh = endpoint.ssh
+    ssh, address = endpoint.ssh, route.address
     config = _config_for(address, ssh)
     host = config.get("Hostname", address)
     port = ssh.port or config.get("Port", 22)
@@ -63,7 +63,7 @@ def resolve(endpoint: Endpoint, address: str, behind: Login | None) -> Login:
         known_hosts=tuple(
             map(_home, [*user_files, *config.get("GlobalKnownHostsFile", ["/etc/ssh/ssh_known_hosts"])])
         ),
-        gateway=gateway,
+        gateway=None if route.tunnel else gateway,
         proxy_command=None if gateway else config.get("ProxyCommand"),
         options={"config": _config_files(ssh), **_keys(files, ssh, only=bool(config.get("IdentitiesOnly")))},
     )

@@ -7,11 +7,11 @@ from typing import Any
 import anyio
 import asyncssh
 
-from watchdog.model import Endpoint
+from watchdog.model import Barrier, Endpoint
 from watchdog.text import span
 from watchdog.transport.channel import Unreachable
-from watchdog.transport.host_keys import Pins, Trust, trust_for
-from watchdog.transport.relay import ProxyCommand, Relay
+from watchdog.transport.host_keys import Pins, Trust
+from watchdog.transport.relay import Relay
 from watchdog.transport.ssh_config import Login
 
 # A login takes a second or two, even through a bastion.
@@ -63,12 +63,17 @@ class _Client(asyncssh.SSHClient):
 
 
 async def log_in(
-    endpoint: Endpoint, login: Login, tunnel: asyncssh.SSHClientConnection | None, pins: Pins
+    endpoint: Endpoint,
+    login: Login,
+    trust: Trust,
+    pins: Pins,
+    *,
+    tunnel: asyncssh.SSHClientConnection | None,
+    relay: Relay | None,
 ) -> asyncssh.SSHClientConnection:
-    trust = await trust_for(endpoint, login, pins)
     client = _Client(trust)
+    client.relay = relay
     seconds = min(endpoint.ssh.timeout, CONNECT_SECONDS)
-    relay = client.relay = await ProxyCommand.start(login.proxy_command) if login.proxy_command else None
     try:
         with anyio.fail_after(seconds):
             connection = await asyncssh.connect(
@@ -100,6 +105,20 @@ def _explain(
     where = f"{login.host}:{login.port}"
     if isinstance(error, asyncssh.HostKeyNotVerifiable) or "host key" in str(error).lower():
         return KeyChanged(f"the host key of {where} has changed, so the login was refused. {trust.mend}")
+    if "pam_slurm_adopt" in banner:
+        return Unreachable(
+            f"{login.host} admits only logins that have a job on it.", Barrier("adopted"), refused=True
+        )
+    if (
+        login.gateway
+        and (getattr(error, "code", None) == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED)
+        and isinstance(error, asyncssh.ChannelOpenError)
+    ):
+        name = login.gateway.name
+        return Unreachable(
+            f"{name} does not forward connections. Allow port-forwarding for this key.",
+            Barrier("gateway", name),
+        )
     if isinstance(error, asyncssh.PermissionDenied) or "too many authentication" in str(error).lower():
         return Unreachable(
             f"{where} refused the SSH key for user {login.user}. Check user and key_file under [ssh], "
@@ -114,4 +133,6 @@ def _explain(
         why = os.strerror(error.errno).lower()
     else:
         why = str(error) or type(error).__name__
-    return NoRoute(f"SSH to {where} failed: {said or why}. Check that sshd runs and the firewall lets us in.")
+    if said:
+        return NoRoute(f"SSH to {where} failed: {said.rstrip('.')}.")
+    return NoRoute(f"SSH to {where} failed: {why}. Check that sshd runs and the firewall lets us in.")

@@ -9,8 +9,11 @@ from watchdog.errors import WatchdogError
 from watchdog.lanes import MOST_PAGES
 from watchdog.lanes.rows import Row, Text, read
 from watchdog.model import EVERYTHING
+from watchdog.transport.backoff import Backoff
 from watchdog.transport.http import Reader, Response
 
+# The read quota is refilled each minute, which the fourth wait reaches.
+_FIRST_THROTTLE_WAIT = 8
 # Leaves out the metadata, which holds start-up scripts and their secrets.
 _FIELDS = (
     "nextPageToken,unreachables,warning,items/*/warning,items/*/instances(id,name,zone,status,machineType,"
@@ -28,6 +31,7 @@ class AccessConfig(Row):
 
 
 class Interface(Row):
+    name: Text = "nic0"
     network_ip: Text | None = Field(None, alias="networkIP")
     access_configs: list[AccessConfig] = Field(default_factory=list)
 
@@ -39,7 +43,12 @@ class Scheduling(Row):
     termination_timestamp: AwareDatetime | None = None
 
 
+class EffectiveMetadata(Row):
+    enable_oslogin_metadata_value: bool = False
+
+
 class ResourceStatus(Row):
+    effective_instance_metadata: EffectiveMetadata = Field(default_factory=EffectiveMetadata)
     scheduling: Scheduling = Field(default_factory=Scheduling)
 
 
@@ -89,12 +98,17 @@ class Throttled(WatchdogError):
     pass
 
 
+class Forbidden(WatchdogError):
+    pass
+
+
 class Compute:
     def __init__(self, reader: Reader, project: str) -> None:
         self._reader = reader
         self._project = project
         self._root = f"/compute/v1/projects/{quote(project, safe=':')}"
         self._extras = {"returnPartialSuccess": "true", "fields": _FIELDS}
+        self._throttled = Backoff(_FIRST_THROTTLE_WAIT)
 
     async def instances(self) -> tuple[list[tuple[str, Any]], dict[str, str]]:
         """Each instance's zone and raw row, and why any zone is missing."""
@@ -119,15 +133,20 @@ class Compute:
         raise WatchdogError("Google's list of VMs never came to its last page.")
 
     async def attributes(self, zone: str, instance_id: str, namespace: str) -> dict[str, str]:
-        """The guest attributes in one namespace. There are none where they are off or forbidden."""
+        """The guest attributes in one namespace. There are none where they are turned off."""
         path = f"{self._root}/zones/{quote(zone, safe='')}/instances/{quote(instance_id, safe='')}"
         response = await self._reader.get(f"{path}/getGuestAttributes", {"queryPath": f"{namespace}/"})
-        if response.status in (400, 403, 404, 412) and not _is_throttled(response):
+        if response.status in (400, 404, 412):
             return {}
+        if response.status == 403 and not _is_throttled(response):
+            raise Forbidden(
+                "phases and host keys cannot be read. Grant compute.instances.getGuestAttributes."
+            )
         reply = read(_AttributeReply, self._body(response), "A guest attribute")
         return {item.key: item.value for item in reply.query_value.items}
 
     async def _page(self, token: str) -> _Page:
+        self._throttled.check()
         paging = {"pageToken": token} if token else {}
         response = await self._reader.get(f"{self._root}/aggregated/instances", self._extras | paging)
         if response.status == 400 and self._extras:
@@ -146,9 +165,14 @@ class Compute:
     def _body(self, response: Response) -> dict[str, Any]:
         body = response.json()
         if response.status == 200 and body is not None:
+            self._throttled.succeeded()
             return body
         if _is_throttled(response):
-            raise Throttled(f"Google is throttling reads in {self._project}; this passes within a minute.")
+            throttled = Throttled(
+                f"Google is throttling reads in {self._project}; its quota is shared with gcloud."
+            )
+            self._throttled.failed(throttled)
+            raise throttled
         error = (body or {}).get("error")
         said = str(error.get("message", ""))[:250] if isinstance(error, dict) else "not a JSON reply"
         mend = {

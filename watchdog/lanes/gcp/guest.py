@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import anyio
 
 from watchdog.errors import WatchdogError
-from watchdog.lanes.gcp.api import Compute, Throttled
+from watchdog.lanes.gcp.api import Compute, Forbidden, Throttled
 from watchdog.text import clean
 
 # A VM gets 10 attribute queries a minute, and going over can drop what it writes itself.
@@ -34,6 +34,7 @@ class Guests:
         self._guests: dict[str, Guest] = {}
         self._limiter = anyio.Semaphore(_PARALLEL)
         self._paused_until = 0.0
+        self.remark: str | None = None
 
     async def read(self, runs: dict[str, tuple[str, str]]) -> dict[str, Guest]:
         """Takes the zone and instance id of each run. What cannot be read now keeps its last value."""
@@ -58,6 +59,9 @@ class Guests:
                     guest.next_keys = now + (_KEYS_SECONDS if keys else _KEYS_SECONDS / 5)
                 values = await self._compute.attributes(zone, instance_id, self._namespace)
                 guest.phase = clean(values.get(self._key, ""), 64)
+                self.remark = None
+            except Forbidden as error:
+                guest.host_keys, self.remark = guest.host_keys or (), str(error)
             except WatchdogError as error:
                 guest.problem = f"its host key could not be read: {error}"
                 if isinstance(error, Throttled):

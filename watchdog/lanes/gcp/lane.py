@@ -5,11 +5,13 @@ from urllib.parse import quote
 
 from watchdog.config.schema import GcpTable
 from watchdog.errors import WatchdogError
+from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.gcp import machines
 from watchdog.lanes.gcp.api import Compute, Instance
 from watchdog.lanes.gcp.guest import Guest, Guests
+from watchdog.lanes.gcp.os_login import OsLogin
 from watchdog.lanes.rows import read
-from watchdog.model import EVERYTHING, Endpoint, Share, Snapshot, SshOptions, Workload
+from watchdog.model import EVERYTHING, Endpoint, Route, Share, Snapshot, SshOptions, Tunnel, Workload
 from watchdog.transport.http import Reader
 
 # Any other status, known or not, may be billing for GPUs.
@@ -19,7 +21,8 @@ _OWNER_LABELS = ("owner", "user", "created-by", "created_by", "skypilot-user")
 
 
 class GcpLane:
-    def __init__(self, table: GcpTable, ssh: SshOptions, reader: Reader) -> None:
+    def __init__(self, table: GcpTable, ssh: SshOptions, reader: Reader, os_login: OsLogin) -> None:
+        self._os_login = os_login
         self._table = table
         self._ssh = ssh
         self._compute = Compute(reader, table.project)
@@ -43,8 +46,15 @@ class GcpLane:
             elif workload.gpu_count:
                 found.append((vm, workload))
         guests = await self._guests.read({w.id: (w.scope, vm.id) for vm, w in found if w.stage == "running"})
+        if not self._ssh.user and any(_uses_os_login(vm) for vm, _ in found):
+            await self._os_login.look_up()
         workloads = (self._reached(w, vm, guests[w.id]) if w.id in guests else w for vm, w in found)
-        return Snapshot(tuple(workloads), unseen, tuple(halted))
+        return Snapshot(
+            tuple(workloads),
+            unseen,
+            tuple(halted),
+            remarks=tuple(filter(None, (self._guests.remark, self._os_login.remark))),
+        )
 
     def _workload(self, vm: Instance, zone: str) -> Workload:
         machine_type = vm.machine_type.rpartition("/")[2]
@@ -74,28 +84,49 @@ class GcpLane:
             f"/instances/{quote(vm.name)}?project={quote(self._table.project)}",
             obstacle=None if running else f"the VM is {vm.status}",
             phase_log=self._table.phase_log,
+            idle_ok=idle_ok(labels=vm.labels),
         )
 
     def _reached(self, workload: Workload, vm: Instance, guest: Guest) -> Workload:
         """The workload, with the way to its GPUs."""
         workload = replace(workload, stated_phase=guest.phase)
-        nics, connect = vm.network_interfaces, self._table.connect
-        external = [config.nat_ip for nic in nics for config in nic.access_configs if config.nat_ip][:1]
-        internal = [nic.network_ip for nic in nics if nic.network_ip][:1]
-        addresses = {"external": external, "internal": internal, "auto": external + internal}[connect]
-        if not addresses:
-            return replace(workload, obstacle=f'the VM has no address that connect = "{connect}" allows.')
+        routes = self._routes(vm, workload.scope)
+        if not routes:
+            return replace(
+                workload, obstacle=f'the VM has no address that connect = "{self._table.connect}" allows.'
+            )
         if guest.host_keys is None:
             return replace(workload, obstacle=guest.problem)
+        user = self._ssh.user or (self._os_login.user if _uses_os_login(vm) else None)
         endpoint = Endpoint(
             vm.name,
-            addresses[0],
-            self._ssh,
-            fallbacks=tuple(addresses[1:]),
+            routes[0].address,
+            replace(self._ssh, user=user),
+            routes=routes,
             identity=workload.lineage,
             host_keys=guest.host_keys,
         )
         return replace(workload, shares=(Share(endpoint),))
+
+    def _routes(self, vm: Instance, zone: str) -> tuple[Route, ...]:
+        table, nics = self._table, vm.network_interfaces
+        external = [Route(config.nat_ip) for nic in nics for config in nic.access_configs if config.nat_ip][
+            :1
+        ]
+        internal = [Route(nic.network_ip) for nic in nics if nic.network_ip][:1]
+        file = str(table.credentials_file) if table.credentials_file else None
+        iap = [
+            Route(vm.name, Tunnel(table.iap_url, table.project, zone, vm.name, nic.name, file))
+            for nic in nics[:1]
+        ]
+        # Every default network uses the same private addresses, so from elsewhere one can be another machine.
+        guess = [replace(route, guess=True) for route in internal]
+        auto = external + guess + iap + ([] if external else internal)
+        return tuple({"external": external, "internal": internal, "iap": iap, "auto": auto}[table.connect])
+
+
+def _uses_os_login(vm: Instance) -> bool:
+    return vm.resource_status.effective_instance_metadata.enable_oslogin_metadata_value
 
 
 def _gpus(vm: Instance, machine_type: str) -> tuple[int, str | None]:

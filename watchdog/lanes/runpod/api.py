@@ -14,6 +14,9 @@ from watchdog.transport.http import Reader, Response
 
 # The limits are the user's, shared with their other tools, so pod details never take the last of one.
 _RESERVE = 10
+# The share of each quota that reading pods one by one may take.
+_SHARE = 0.25
+_QUOTA = re.compile(r"\bq=([1-9]\d{0,8});\s*w=(\d{1,9})")
 _WINDOW = re.compile(r"\br=(\d{1,9});\s*t=(\d{1,9})")
 
 
@@ -39,7 +42,12 @@ class Port(Row):
     type: str = "tcp"
 
 
+class GpuUse(Row):
+    util: float | None = None
+
+
 class Runtime(Row):
+    gpus: list[GpuUse] = Field(default_factory=list)
     ports: list[Port] = Field(default_factory=list)
 
 
@@ -70,6 +78,8 @@ class Runpod:
         self._reader = reader
         self._blocked_until = 0.0
         self._low_until = 0.0
+        self.seconds_per_call = 0.0
+        """The pace that the account's quotas allow, kept up for ever."""
 
     @property
     def has_calls_to_spare(self) -> bool:
@@ -105,6 +115,8 @@ class Runpod:
 
     def _note_limits(self, response: Response) -> None:
         now = anyio.current_time()
+        if quotas := _QUOTA.findall(response.headers.get("ratelimit-policy", "")):
+            self.seconds_per_call = max(int(window) / (int(quota) * _SHARE) for quota, window in quotas)
         for remaining, reset in _WINDOW.findall(response.headers.get("ratelimit", "")):
             if int(remaining) <= _RESERVE:
                 self._low_until = max(self._low_until, now + int(reset))

@@ -1,5 +1,6 @@
 """Runs Slurm's listing commands on the login node, or on the control host."""
 
+import contextlib
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,9 +8,11 @@ from dataclasses import dataclass
 from watchdog.errors import WatchdogError
 from watchdog.lanes.slurm import json_listing, text_listing
 from watchdog.lanes.slurm.job import Job, Listing
-from watchdog.model import Endpoint
+from watchdog.model import Barrier, Endpoint
+from watchdog.transport import commands
+from watchdog.transport.channel import Unreachable
 from watchdog.transport.pool import Pool
-from watchdog.transport.shell import NoAnswer
+from watchdog.transport.shell import NoAnswer, NoShell
 
 # A job takes 14 kB of JSON, and before 24.05 squeue gives everyone's.
 LISTING_LIMIT = 256 * 1024 * 1024
@@ -43,12 +46,13 @@ class Client:
         self._login = login
         self._users = ("*",) if "*" in users else tuple(users)
         self._has_json = True
+        self._has_shell = True
 
     async def jobs(self) -> Listing:
         if self._has_json:
             output = await self._run("json")
             listing = json_listing.parse(output.text)
-            if listing is not None:
+            if listing is not None and (self._users or output.uid or self._login.ssh.user):
                 output.checked("squeue")
                 # Before 24.05, squeue ignores most filters when it prints JSON.
                 listing.jobs = [job for job in listing.jobs if self._is_watched(job, output.uid)]
@@ -67,13 +71,28 @@ class Client:
 
     def _is_watched(self, job: Job, uid: str) -> bool:
         if not self._users:
-            return job.uid == uid
+            return job.uid == uid if uid else job.user == self._login.ssh.user
         return not {"*", job.user, job.user.partition("@")[0], job.uid}.isdisjoint(self._users)
 
-    async def _run(self, what: str, separator: str = "") -> _Output:
-        arguments = [what, ",".join(self._users), separator]
+    async def _run(self, what: commands.Listing, separator: str = "") -> _Output:
         try:
-            reply = await self._pool.ask(self._login, "slurm", arguments, limit=LISTING_LIMIT)
+            return await self._ask(what, separator)
         except NoAnswer as error:
             raise WatchdogError(f"Slurm gave {error}. Its controller may be down or busy.") from None
-        return _Output(reply.get("out", ""), reply.get("out.exit", "").strip(), reply.get("uid", "").strip())
+        except Unreachable as error:
+            raise Unreachable(str(error), error.barrier or Barrier("gateway", self._login.name)) from None
+
+    async def _ask(self, what: commands.Listing, separator: str) -> _Output:
+        if self._has_shell:
+            # A login that allows only a few commands turns `sh` down.
+            with contextlib.suppress(NoShell):
+                arguments = [what, ",".join(self._users), separator]
+                reply = await self._pool.ask(self._login, "slurm", arguments, limit=LISTING_LIMIT)
+                return _Output(
+                    reply.get("out", ""), reply.get("out.exit", "").strip(), reply.get("uid", "").strip()
+                )
+        status, text = await self._pool.list_without_shell(
+            self._login, what, self._users, separator, LISTING_LIMIT
+        )
+        self._has_shell = self._has_shell and status != 0
+        return _Output(text, "" if status is None else str(status), "")

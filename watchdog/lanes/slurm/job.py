@@ -27,6 +27,8 @@ class Job:
     output: str = ""
     """The pattern of its output file; empty for Slurm's default."""
     batch_host: str = ""
+    start_text: str = ""
+    """Tells its runs apart when the start is a local time in an unknown zone."""
 
 
 @dataclass

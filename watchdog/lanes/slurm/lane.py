@@ -1,15 +1,15 @@
 """Turns a cluster's running GPU jobs into workloads, each with its own GPUs alone."""
 
-import contextlib
 from dataclasses import replace
 
 from watchdog.config.load import endpoint_at
 from watchdog.config.schema import SlurmTable
 from watchdog.errors import WatchdogError
+from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.slurm.client import Client
 from watchdog.lanes.slurm.job import Job, log_glob
 from watchdog.lanes.slurm.notation import Held, expand_hosts, parse_gres
-from watchdog.model import EVERYTHING, Endpoint, Share, Snapshot, SshOptions, Workload
+from watchdog.model import EVERYTHING, Barrier, Endpoint, Route, Share, Snapshot, SshOptions, Workload
 from watchdog.text import clean
 from watchdog.transport.pool import Pool
 
@@ -19,9 +19,11 @@ class SlurmLane:
         self._table = table
         self.login = endpoint_at(table.login, ssh) if table.login else Endpoint(table.name, None, ssh)
         # The user in `login` holds for the nodes too; its port does not.
-        self._node_ssh = replace(ssh, user=self.login.ssh.user)
+        self._node_ssh = replace(ssh, user=self.login.ssh.user, client="builtin")
         self._client = Client(pool, self.login, table.users or ())
         self._addresses: dict[str, str] = {}
+        self._placed: set[tuple[str, str]] = set()
+        self._is_connected = pool.is_connected
 
     async def discover(self) -> Snapshot:
         listing = await self._client.jobs()
@@ -33,31 +35,35 @@ class SlurmLane:
                     holders.append((job, expand_hosts(job.nodes), held))
             except WatchdogError as error:
                 unread[job.id] = f"job {job.label}: {error}"
-        await self._learn_addresses({node for _, nodes, _ in holders for node in nodes})
+        await self._learn_addresses({(job.id, node) for job, nodes, _ in holders for node in nodes})
+        users = ", ".join(self._table.users or ())
         return Snapshot(
             tuple(self._workload(*holder) for holder in holders),
             {self._lineage(job_id) if job_id else EVERYTHING: why for job_id, why in unread.items()},
+            remarks=(f"users = {users} matches no running GPU job.",)
+            if users not in ("", "*") and not holders
+            else (),
         )
 
-    async def _learn_addresses(self, nodes: set[str]) -> None:
-        if nodes - self._addresses.keys():
-            self._addresses |= {node: node for node in nodes - self._addresses.keys()}
-            # Most nodes answer to their names, so this is not worth failing a listing for.
-            with contextlib.suppress(WatchdogError):
-                self._addresses |= await self._client.addresses()
+    async def _learn_addresses(self, placed: set[tuple[str, str]]) -> None:
+        """Cloud nodes get a new address each time they power up, which is when a job lands on them."""
+        fresh = (self._node(node) for _, node in placed - self._placed)
+        if self._table.sample_via == "ssh" and not all(map(self._is_connected, fresh)):
+            try:
+                self._addresses = await self._client.addresses()
+            except WatchdogError:
+                return  # Most nodes answer to their names, so the listing stands. The next one tries again.
+        self._placed = placed
 
     def _lineage(self, job_id: str) -> str:
         return f"slurm:{self._table.name}:{job_id}"
 
-    def _share(self, job: Job, node: str, held: Held) -> Share:
-        endpoint = Endpoint(
-            node,
-            node,
-            self._node_ssh,
-            via=self.login if self.login.host else None,
-            fallbacks=() if self._addresses[node] == node else (self._addresses[node],),
+    def _node(self, node: str) -> Endpoint:
+        address = self._addresses.get(node, node)
+        routes = () if address == node else (Route(node), Route(address))
+        return Endpoint(
+            node, node, self._node_ssh, via=self.login if self.login.host else None, routes=routes
         )
-        return Share(endpoint, held.indexes, job.id, self._table.gpu_order)
 
     def _workload(self, job: Job, nodes: list[str], held: list[Held]) -> Workload:
         obstacle = next((each.obstacle for each in held if each.obstacle), None)
@@ -67,10 +73,11 @@ class SlurmLane:
             obstacle = "its nodes are being set up"
         pairs = () if obstacle else zip(nodes, held, strict=True)
         gpu_count = sum(len(each.indexes) for each in held) or None
+        by_step = self._table.sample_via == "srun"
         rate = self._table.usd_per_gpu_hour
         labels = {"partition": job.partition, "account": job.account, "cluster": self._table.name}
         return Workload(
-            id=f"{self._lineage(job.id)}:{int(job.started or 0)}",
+            id=f"{self._lineage(job.id)}:{int(job.started) if job.started else job.start_text}",
             lineage=self._lineage(job.id),
             lane="slurm",
             name=clean(job.name) or job.label,
@@ -83,7 +90,15 @@ class SlurmLane:
             usd_per_hour=rate * gpu_count if rate is not None and gpu_count else None,
             started=job.started,
             deadline=job.deadline,
-            shares=tuple(self._share(job, node, each) for node, each in pairs if each.indexes),
+            shares=tuple(
+                Share(self._node(node), each.indexes, job.id, self._table.gpu_order)
+                for node, each in pairs
+                if each.indexes
+            ),
             obstacle=obstacle,
+            barrier=Barrier("shared") if any(each.shared for each in held) else None,
+            launcher=self.login if by_step else None,
+            sample_every=self._table.srun_every if by_step else None,
+            idle_ok=idle_ok(job.comment, job.name),
             phase_log=log_glob(job, self._table.phase_log, nodes[0] if nodes else ""),
         )

@@ -28,6 +28,7 @@ class Held:
     gpu_type: str | None = None
     obstacle: str | None = None
     """Why they cannot be judged."""
+    shared: bool = False
 
 
 def expand_hosts(hostlist: str) -> list[str]:
@@ -50,12 +51,14 @@ def parse_gres(detail: str) -> Held:
     """Reads one node's entry, such as `gpu:h100:2(IDX:0-1),tmp(CNT:5)`."""
     indexes: list[int] = []
     gpu_type = obstacle = None
+    shared = False
     for item in _split(detail, "(", ")"):
         found = _GRES.fullmatch(item)
         if not found:
             if item.startswith("gpu"):
                 raise NotationError(f"{item[:80]!r} is not a GPU allocation.")
         elif found["name"] in ("shard", "mps"):
+            shared = True
             obstacle = f"it shares cards with other jobs ({found['name']}), so their activity is not its own."
         elif found["name"] == "gpu":
             kind, _, count = (found["rest"] or "").rpartition(":")
@@ -69,7 +72,7 @@ def parse_gres(detail: str) -> Held:
                 obstacle = f"Slurm does not say which GPUs it holds ({item[:60]})."
             indexes += own
             gpu_type = gpu_type or (kind if kind not in ("", "(null)") else None)
-    return Held(tuple(indexes), gpu_type, obstacle)
+    return Held(tuple(indexes), gpu_type, obstacle, shared)
 
 
 def _split(text: str, opening: str, closing: str) -> list[str]:

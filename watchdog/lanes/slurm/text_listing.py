@@ -38,6 +38,7 @@ def parse_jobs(text: str, separator: str) -> list[Job]:
                     name=name,
                     user=user,
                     started=_epoch(start),
+                    start_text=re.sub(r"\D", "", start),
                     nodes=nodes,
                     gres=(),
                     configuring=state == "CONFIGURING",
@@ -58,8 +59,10 @@ def add_detail(jobs: list[Job], text: str) -> Listing:
         starts[header[1]].append(header.end())
     listing = Listing()
     for job in jobs:
-        opening = f"{job.name or '(null)'}\n   UserId="
-        records = [start + len(opening) for start in starts[job.id] if text.startswith(opening, start)]
+        opening = re.compile(
+            re.escape(job.name or "(null)") + r"\n(?:   (?:Het|Pack)JobIdSet=\S+ *\n)?   UserId="
+        )
+        records = [found.end() for start in starts[job.id] if (found := opening.match(text, start))]
         try:
             if len(records) > 1:
                 raise WatchdogError(f"scontrol shows job {job.label} twice; some job's name may imitate it.")

@@ -1,0 +1,87 @@
+"""Records each sample, and each workload's totals by the hour."""
+
+from dataclasses import dataclass
+
+from watchdog.frozen import replace
+from watchdog.model import Moment, Sample, Workload
+from watchdog.store import sample_codec
+from watchdog.store.ledger import Ledger
+from watchdog.store.records import WORKLOAD
+
+_RUN = "(SELECT key FROM runs WHERE id = ?)"
+_ADD_TOTALS = f"""
+    INSERT INTO totals VALUES (?, {_RUN}, ?, ?, ?, ?, ?) ON CONFLICT (hour, run) DO UPDATE SET
+        held = held + excluded.held, idle = idle + excluded.idle, unobserved = unobserved + excluded.unobserved,
+        unpriced_idle = unpriced_idle + excluded.unpriced_idle, wasted_usd = wasted_usd + excluded.wasted_usd
+"""
+_PUT_RUN = """
+    INSERT INTO runs (id, workload) VALUES (?, ?)
+    ON CONFLICT (id) DO UPDATE SET workload = excluded.workload, ended = NULL
+"""
+_PRUNE_RUNS = "DELETE FROM runs WHERE ended < ?"
+
+
+@dataclass(slots=True)
+class _Totals:
+    """GPU-seconds, and dollars."""
+
+    held: float = 0.0
+    idle: float = 0.0
+    unobserved: float = 0.0
+    unpriced_idle: float = 0.0
+    wasted_usd: float = 0.0
+
+
+class History:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._runs: dict[str, Workload] = {}
+        self._totals: dict[tuple[int, str], _Totals] = {}
+        self.keeps_samples = True
+
+    def add(self, workload: Workload, sample: Sample, phase: str | None, now: Moment) -> None:
+        known = self._runs.get(workload.id)
+        if known is not workload and known != workload:
+            self._runs[workload.id] = workload
+            # A job's shares are left out: they say how to reach it, which nobody will need.
+            text = WORKLOAD.dump_json(replace(workload, shares=(), launcher=None)).decode()
+            self._ledger.stage(("runs", workload.id), _PUT_RUN, workload.id, text)
+        # While nothing can be saved, samples would only pile up in memory.
+        if self.keeps_samples and not self._ledger.trouble:
+            values = (round(now.epoch * 1000), workload.id, sample_codec.encode(sample, phase, now))
+            self._ledger.stage(object(), f"REPLACE INTO samples VALUES (?, {_RUN}, ?)", *values)
+
+    def count(self, workload: Workload, idle_gpus: int | None, seconds: float, now: Moment) -> None:
+        """Books the time since a workload's last sample. `idle_gpus` is `None` if this one proved nothing."""
+        key, held = (int(now.epoch // 3600), workload.id), workload.gpu_count or 0
+        totals = self._totals.get(key) or self._totals.setdefault(key, _Totals())
+        totals.held += held * seconds
+        if idle_gpus is None:
+            totals.unobserved += held * seconds
+        elif idle_gpus:
+            totals.idle += idle_gpus * seconds
+            if workload.usd_per_hour is None:
+                totals.unpriced_idle += idle_gpus * seconds
+            else:
+                totals.wasted_usd += workload.usd_per_hour * idle_gpus / max(held, idle_gpus) * seconds / 3600
+
+    def end(self, workload_id: str, now: Moment) -> None:
+        self._runs.pop(workload_id, None)
+        self._ledger.stage(object(), "UPDATE runs SET ended = ? WHERE id = ?", now.epoch, workload_id)
+
+    def flush(self) -> None:
+        if not self._ledger.trouble:
+            for (hour, run), t in self._totals.items():
+                if t.held:
+                    values = (t.held, t.idle, t.unobserved, t.unpriced_idle, t.wasted_usd)
+                    self._ledger.stage(object(), _ADD_TOTALS, hour, run, *values)
+            self._totals.clear()
+
+    def prune(self, now: Moment, keep_samples: float, keep_totals: float) -> None:
+        self._ledger.stage(
+            "prune samples", "DELETE FROM samples WHERE time < ?", (now.epoch - keep_samples) * 1000
+        )
+        self._ledger.stage(
+            "prune totals", "DELETE FROM totals WHERE hour + 1 < ?", (now.epoch - keep_totals) / 3600
+        )
+        self._ledger.stage("prune runs", _PRUNE_RUNS, now.epoch - max(keep_samples, keep_totals) - 2 * 3600)

@@ -1,0 +1,88 @@
+"""Reads back what the daemon has stored, through a `Peek`."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from watchdog.errors import WatchdogError
+from watchdog.frozen import replace
+from watchdog.model import Moment, Sample, Workload
+from watchdog.policy.limits import Limits
+from watchdog.policy.state import State
+from watchdog.store import sample_codec
+from watchdog.store.outbox import MESSAGE, Message
+from watchdog.store.peek import Peek
+from watchdog.store.records import LIMITS, STATE, WORKLOAD
+
+
+@dataclass(frozen=True)
+class Dossier:
+    workload: Workload
+    """At the price and with the count of GPUs that the daemon judged it by."""
+    state: State
+    limits: Limits
+
+
+def find(peek: Peek, name: str) -> list[dict[str, Any]]:
+    """The public rows of the workloads that have this name, this id, or this Slurm job id."""
+    rows = peek.views()
+    found = [row for row in rows if name in (row["name"], row["id"])]
+    found = found or [
+        row for row in rows if f" job {name} on " in row["place"] or name.lower() == row["name"].lower()
+    ]
+    if not found:
+        close = get_close_matches(name, {row["name"] for row in rows}, 3)
+        mend = (
+            f"Did you mean {' or '.join(close)}?"
+            if close
+            else "It may have ended; status lists what there is."
+        )
+        raise WatchdogError(f"no workload is called {name}. {mend}")
+    return found
+
+
+def dossier(peek: Peek, workload_id: str) -> Dossier:
+    query = "SELECT workload, limits, state, view FROM workloads JOIN states USING (id) WHERE id = ?"
+    workload, limits, state, view = peek.connection.execute(query, (workload_id,)).fetchone()
+    row = json.loads(view)
+    judged = {key: row[key] for key in ("gpu_count", "gpu_type", "usd_per_hour", "price_is_estimate")}
+    return Dossier(
+        replace(WORKLOAD.validate_json(workload), **judged),
+        STATE.validate_json(state),
+        LIMITS.validate_json(limits),
+    )
+
+
+def messages(peek: Peek, workload_id: str, most: int) -> list[Message]:
+    query = "SELECT message FROM outbox WHERE subject = ? ORDER BY id DESC LIMIT ?"
+    return [MESSAGE.validate_json(text) for (text,) in peek.connection.execute(query, (workload_id, most))][
+        ::-1
+    ]
+
+
+def recent_samples(peek: Peek, workload_id: str, since: float) -> list[tuple[Sample, Moment]]:
+    query = "SELECT time, sample FROM samples WHERE time >= ? AND run = (SELECT key FROM runs WHERE id = ?) ORDER BY 1"
+    return [
+        sample_codec.decode(ms / 1000, data)
+        for ms, data in peek.connection.execute(query, (since * 1000, workload_id))
+    ]
+
+
+def runs(peek: Peek) -> dict[int, tuple[Workload, float | None]]:
+    """Every workload in the history, and when it ended, by its key."""
+    rows = peek.connection.execute("SELECT key, workload, ended FROM runs")
+    return {key: (WORKLOAD.validate_json(text), ended) for key, text, ended in rows}
+
+
+def count_samples(peek: Peek, since: float) -> int:
+    return int(
+        peek.connection.execute("SELECT count(*) FROM samples WHERE time >= ?", (since * 1000,)).fetchone()[0]
+    )
+
+
+def all_samples(peek: Peek, since: float) -> Iterator[tuple[int, Sample, Moment]]:
+    query = "SELECT time, run, sample FROM samples WHERE time >= ? ORDER BY time"
+    for ms, run, data in peek.connection.execute(query, (since * 1000,)):
+        yield run, *sample_codec.decode(ms / 1000, data)

@@ -1,0 +1,75 @@
+"""Packs a sample into few bytes: 21, and 11 for each GPU, and the name of its phase.
+
+All is little-endian. The header is the steady time, a hash of its clock's name, the interval, flags, and
+the numbers of cards in its two readings. A figure that is not known has all its bits set.
+"""
+
+import struct
+import zlib
+
+from watchdog.model import Barrier, Gpu, Moment, Sample
+
+_HEADER = struct.Struct("<dIfBHH")
+# Utilisation and memory traffic in halves of a percent; MiB; watts and their limit in tenths; flags.
+_CARD = struct.Struct("<BBIHHB")
+_PROBLEM, _BARRIER, _LOST, _NO_DEVICES = 1, 2, 4, 8
+_ENCODING, _MIG, _FAULT, _NO_PROCESSES = 1, 2, 4, 8
+
+
+def _pack(gpu: Gpu) -> bytes:
+    return _CARD.pack(
+        0xFF if gpu.util is None else min(round(gpu.util * 2), 0xFE),
+        0xFF if gpu.mem_util is None else min(round(gpu.mem_util * 2), 0xFE),
+        0xFFFFFFFF if gpu.mem_mib is None else round(gpu.mem_mib),
+        0xFFFF if gpu.power_w is None else min(round(gpu.power_w * 10), 0xFFFE),
+        0xFFFF if gpu.power_limit_w is None else min(round(gpu.power_limit_w * 10), 0xFFFE),
+        _ENCODING * bool(gpu.encoders)
+        | _MIG * gpu.mig
+        | _FAULT * bool(gpu.fault)
+        | _NO_PROCESSES * (gpu.processes == 0),
+    )
+
+
+def _unpack(position: int, cells: tuple[int, ...]) -> Gpu:
+    util, mem_util, mib, power, limit, flags = cells
+    return Gpu(
+        str(position),
+        position,
+        None if util == 0xFF else util / 2,
+        mem_util=None if mem_util == 0xFF else mem_util / 2,
+        mem_mib=None if mib == 0xFFFFFFFF else mib,
+        power_w=None if power == 0xFFFF else power / 10,
+        power_limit_w=None if limit == 0xFFFF else limit / 10,
+        encoders=flags & _ENCODING,
+        mig=bool(flags & _MIG),
+        fault="had a fault" if flags & _FAULT else None,
+        processes=0 if flags & _NO_PROCESSES else None,
+    )
+
+
+def encode(sample: Sample, phase: str | None, now: Moment) -> bytes:
+    others = sample.or_gpus or ()
+    flags = _PROBLEM * bool(sample.problem) | _BARRIER * bool(sample.barrier)
+    flags |= _LOST * bool(sample.lost) | _NO_DEVICES * sample.no_devices
+    head = _HEADER.pack(
+        now.steady, zlib.crc32(now.clock.encode()), sample.interval, flags, len(sample.gpus), len(others)
+    )
+    return b"".join([head, *map(_pack, sample.gpus), *map(_pack, others), (phase or "").encode()])
+
+
+def decode(epoch: float, data: bytes) -> tuple[Sample, Moment]:
+    """The sample's `logged_phase` is the phase that was in force, wherever it came from."""
+    steady, clock, interval, flags, first, second = _HEADER.unpack_from(data)
+    end = _HEADER.size + (first + second) * _CARD.size
+    rows = list(_CARD.iter_unpack(data[_HEADER.size : end]))
+    sample = Sample(
+        tuple(_unpack(*each) for each in enumerate(rows[:first])),
+        problem="the sample failed" if flags & _PROBLEM else None,
+        or_gpus=tuple(_unpack(*each) for each in enumerate(rows[first:])) or None,
+        logged_phase=data[end:].decode() or None,
+        interval=interval,
+        barrier=Barrier("gateway") if flags & _BARRIER else None,
+        no_devices=bool(flags & _NO_DEVICES),
+        lost="a card is lost" if flags & _LOST else None,
+    )
+    return sample, Moment(epoch, steady, str(clock))

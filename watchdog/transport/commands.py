@@ -1,0 +1,21 @@
+"""The Slurm listings as plain commands, for logins that allow a few commands and no shell.
+
+They match the `slurm` requests in remote.sh. No word needs quoting, because such wrappers strip quotes.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+Listing = Literal["json", "jobs", "detail", "nodes"]
+_COLUMNS = ("A", "i", "T", "u", "S", "e", "N", "P", "a", "Z", "j", "k")
+
+
+def slurm(what: Listing, users: Sequence[str], separator: str) -> list[str]:
+    who = [] if "*" in users else [f"--user={','.join(users)}"] if users else ["--me"]
+    columns = "".join(f"{separator}%{column}" for column in _COLUMNS) + separator
+    return {
+        "json": ["squeue", "--json", "--all", "--states=R,CF", *who],
+        "jobs": ["squeue", "--noheader", "--all", "--array", "--states=R,CF", *who, f"--format={columns}"],
+        "detail": ["scontrol", "--all", "--details", "show", "job"],
+        "nodes": ["sinfo", "--noheader", "--all", "--Node", "--format=%N,%o"],
+    }[what]

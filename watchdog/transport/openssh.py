@@ -1,0 +1,104 @@
+"""Rides a ControlMaster connection that a person has opened, on sites that ask for a second factor.
+
+It never logs in by itself. When the socket is gone, ssh would quietly make a new connection, which could
+ring someone's phone; `ProxyCommand=false` makes that fail before it leaves this host.
+"""
+
+import shlex
+from collections.abc import Sequence
+
+import anyio
+
+from watchdog.model import Barrier, Endpoint
+from watchdog.text import clean
+from watchdog.transport.channel import Unreachable, read_all
+from watchdog.transport.local import LocalChannel, spawn
+
+# Both questions are answered on this host, unless the master hangs.
+_SECONDS = 10
+# All the nodes behind a login node connect at about the same time, and one check serves them.
+_CHECK_LASTS = 1.0
+_OPTIONS = (
+    "BatchMode=yes",
+    "ControlMaster=no",
+    "ProxyCommand=false",
+    "ForwardAgent=no",
+    "ForwardX11=no",
+    "RequestTTY=no",
+    "RemoteCommand=none",
+    "PermitLocalCommand=no",
+    "LogLevel=ERROR",
+)
+
+
+def applies(endpoint: Endpoint) -> bool:
+    """It is for the first hop only. Machines behind that are reached through it with the built-in client."""
+    ssh = endpoint.ssh
+    return ssh.client == "openssh" and not (endpoint.via or ssh.jump or endpoint.identity)
+
+
+class OpenSsh:
+    def __init__(self) -> None:
+        self._checked: dict[Endpoint, tuple[float, list[str] | Unreachable]] = {}
+        self._locks: dict[Endpoint, anyio.Lock] = {}
+
+    async def open(self, endpoint: Endpoint, argv: Sequence[str]) -> LocalChannel:
+        ssh = await self._master(endpoint)
+        return await spawn([*ssh, "-oClearAllForwardings=yes", "--", str(endpoint.host), shlex.join(argv)])
+
+    async def forwarder(self, endpoint: Endpoint, host: str, port: int) -> list[str]:
+        """The command whose input and output are a TCP connection from the endpoint to another host."""
+        return [*await self._master(endpoint), "-W", f"[{host}]:{port}", "--", str(endpoint.host)]
+
+    async def _master(self, endpoint: Endpoint) -> list[str]:
+        async with self._locks.setdefault(endpoint, anyio.Lock()):
+            until, result = self._checked.get(endpoint, (0.0, []))
+            if anyio.current_time() >= until:
+                try:
+                    result = await _check(endpoint)
+                except Unreachable as error:
+                    result = error
+                self._checked[endpoint] = anyio.current_time() + _CHECK_LASTS, result
+        if isinstance(result, Unreachable):
+            raise result.with_traceback(None)
+        return result
+
+
+async def _check(endpoint: Endpoint) -> list[str]:
+    options, host = endpoint.ssh, str(endpoint.host)
+    given = (("-F", options.config_file), ("-l", options.user), ("-p", options.port))
+    ssh = ["ssh", *(word for flag, value in given if value for word in (flag, str(value)))]
+    # The socket's name can depend on options that are overridden below, so it is worked out without them.
+    status, said = await _ask([*ssh, "-G", "--", host], endpoint)
+    path = next((line[12:] for line in said.splitlines() if line.startswith("controlpath ")), None)
+    if status or not path:
+        why = clean(said.strip().rpartition("\n")[2]) if status else "it has no ControlPath"
+        raise Unreachable(
+            f'client = "openssh" cannot use the ssh config for {host}: {why}. It needs the lines '
+            "`ControlPath ~/.ssh/cm-%C` and `ControlPersist yes`.",
+            Barrier("gateway", endpoint.name),
+        )
+    riding = [*ssh, "-S", path, *(f"-o{option}" for option in _OPTIONS)]
+    status, said = await _ask([*riding, "-O", "check", "--", host], endpoint)
+    if status == 0:
+        return riding
+    reopen = shlex.join([*ssh, "-MNf", host])
+    if "No such file" in said:
+        raise Unreachable(
+            f"the SSH session to {host} has expired. Reopen it with: {reopen}",
+            Barrier("expired", endpoint.name),
+        )
+    raise Unreachable(
+        f"the SSH session to {host} has died ({clean(said)}). Remove that socket, and reopen it with: {reopen}",
+        Barrier("gateway", endpoint.name),
+    )
+
+
+async def _ask(argv: list[str], endpoint: Endpoint) -> tuple[int | None, str]:
+    channel = await spawn(argv)
+    try:
+        with anyio.move_on_after(min(_SECONDS, endpoint.ssh.timeout)):
+            return await read_all(channel, 1024 * 1024)
+        return 1, "no answer"
+    finally:
+        channel.close()
