@@ -57,8 +57,8 @@ def test_the_remote_script_writes_nothing_and_evaluates_nothing():
     code = "\n".join(line for line in script().splitlines() if not line.lstrip().startswith("#"))
     assert set(re.findall(r">\s*([^\s;)]+)", code)) == {"/dev/null", "&1"}
     assert not re.search(r"\b(eval|source|rm|mv|cp|tee|dd|kill|chmod|touch|mkdir)\b|sed -i", code)
-    assert set(re.findall(r"\brun \w+ (\S+)", code)) == {"nvidia-smi", "squeue", "scontrol", "sinfo"}
-    assert set(re.findall(r"nvidia-smi \"?(-[\w-]+)", code)) == {"--query-gpu"}
+    assert set(re.findall(r"\brun \w+ (\S+)", code)) == {"nvidia-smi", "squeue", "scontrol", "sinfo", "srun"}
+    assert set(re.findall(r"nvidia-smi \"?(-[\w-]+)", code)) == {"--query-gpu", "--query-compute-apps"}
     assert re.findall(r"scontrol (?:--\w+ )*(\w+)", code) == ["show"]
 
 

@@ -108,7 +108,7 @@ def test_all_faults_come_at_once_each_with_its_key_and_mend(faults, monkeypatch)
         'policy.advisory_after = 30 has no unit. Write "30m" for minutes or "30s" for seconds.',
         'telegram.chat_id = "my group" is not a chat id. Write its number, such as -1001234567890, or "@channelname".',
         "gcp[1].project is missing. Add it.",
-        "gcp[1].connect = \"magic\" is not a choice. Write 'auto', 'external' or 'internal'.",
+        "gcp[1].connect = \"magic\" is not a choice. Write 'auto', 'external', 'internal' or 'iap'.",
         'host[2].ssh.key_file = "nowhere" cannot be read (No such file or directory). Check the path and its owner.',
         "sample_evry is not a known key. Did you mean sample_every?",
         "idle_percent is not a known key. Did you mean to put it under [policy]?",

@@ -25,7 +25,7 @@ def test_a_failed_listing_keeps_the_fleet_even_across_a_restart(world, daemons):
     assert daemons.alerts() == [("pod", ADVISORY)]
     world.runpod.pods.clear()
     world.runpod.outage = None
-    assert "pod has ended" in daemons.until_messages(2)[1].text
+    assert "pod is no longer running" in daemons.until_messages(2)[1].text
     assert len(daemons.events("listing failed")) == 1
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.sampling import sweep
 from watchdog.demo.gcp import error
 from watchdog.demo.server import HANG_UP, Reply
 from watchdog.lanes.gcp import machines
@@ -135,3 +136,79 @@ async def test_no_key_is_pinned_while_a_published_one_may_exist(world, project, 
     world.gcp.add_vm("a", "127.0.0.9")
     world.gcp.mishaps.extend([world.gcp.answer, error(status, reason, "No")])
     assert bool((await project.discover()).workloads[0].shares) == sampled
+
+
+def private(world, name, address="127.0.1.9"):
+    return world.gcp.add_vm(
+        name, "", "g2-standard-4", networkInterfaces=[{"name": "nic0", "networkIP": address}]
+    )
+
+
+async def utilisation(project, pool):
+    [sample] = await sweep(pool, *(await project.discover()).workloads)
+    return sample.problem or [gpu.util for gpu in sample.gpus]
+
+
+async def test_auto_finds_the_tunnel_and_remembers_it(world, project, pool):
+    server, dead = world.network.add("vm", 33), world.network.add("127.0.1.1", 0)
+    world.network.unplug("127.0.1.1")
+    world.gcp.add_vm("vm", "127.0.1.1", "g2-standard-4")
+    world.iap.ports["vm"] = server.port
+    assert [await utilisation(project, pool) for _ in range(3)] == [[33]] * 3
+    world.network.plug_in("127.0.1.1")
+    world.network.unplug("vm")
+    world.network.plug_in("vm")
+    assert (await utilisation(project, pool), world.iap.tunnels, dead.logins) == ([33], 2, 0)
+
+
+@pytest.mark.parametrize(
+    ("allowed", "mend"), [(False, "iap.tunnelResourceAccessor"), (True, "35.235.240.0/20")]
+)
+async def test_a_tunnel_that_fails_gives_its_mend(world, lane, pool, allowed, mend):
+    private(world, "vm")
+    world.iap.allowed = allowed
+    assert mend in await utilisation(await lane(gcp=[world.gcp_table(connect="iap")]), pool)
+
+
+async def test_a_private_vm_is_reached_at_its_internal_address(world, project, pool):
+    server = world.network.add("127.0.1.9", 44)
+    private(world, "vm")
+    world.gcp.attributes["vm"]["hostkeys/ssh-ed25519"] = server.public_key.split()[1]
+    assert (await utilisation(project, pool), world.iap.tunnels) == ([44], 0)
+
+
+async def test_another_machine_at_the_internal_address_is_never_taken_for_the_vm(world, project, pool, pins):
+    stranger = world.network.add("127.0.1.9", 0)
+    world.network.add("127.0.1.1", 99)
+    world.network.unplug("127.0.1.1")
+    world.gcp.add_vm("vm", "127.0.1.1", "g2-standard-4")["networkInterfaces"][0]["networkIP"] = "127.0.1.9"
+    assert "connection refused" in await utilisation(project, pool)
+    world.network.plug_in("127.0.1.1")
+    assert await utilisation(project, pool) == [99]
+    world.network.unplug("127.0.1.1")
+    assert ("Another machine answers" in await utilisation(project, pool), stranger.logins) == (True, 0)
+
+
+async def test_the_os_login_name_is_asked_for_once(world, project):
+    status = {"effectiveInstanceMetadata": {"enableOsloginMetadataValue": True}}
+    world.gcp.add_vm("with", "127.0.0.9", resourceStatus=status, labels={"watchdog-idle-ok": "1h30m"})
+    world.gcp.add_vm("without", "127.0.0.9")
+    for _ in range(2):
+        found = (await project.discover()).workloads
+    assert [(w.shares[0].endpoint.ssh.user, w.idle_ok) for w in found] == [("sa_1234", 5400), (None, None)]
+    assert sum("loginProfile" in request.path for request in world.gcp.requests) == 1
+
+
+async def test_forbidden_attributes_are_remarked_on_and_stop_no_sampling(world, project):
+    world.gcp.add_vm("a", "127.0.0.9")
+    world.gcp.mishaps.extend([world.gcp.answer, error(403, "forbidden", "No")])
+    snapshot = await project.discover()
+    assert (bool(snapshot.workloads[0].shares), snapshot.workloads[0].stated_phase) == (True, None)
+    assert "getGuestAttributes" in snapshot.remarks[0]
+
+
+async def test_a_throttled_project_is_left_alone_for_a_while(world, project):
+    world.gcp.outage = error(403, "rateLimitExceeded", "Quota exceeded")
+    world.gcp.requests.clear()
+    assert [bool((await project.discover()).unseen) for _ in range(5)] == [True] * 5
+    assert len(world.gcp.requests) == 1

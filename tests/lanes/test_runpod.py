@@ -105,3 +105,29 @@ async def test_a_malformed_pod_hides_no_other(world, account):
         ["good"],
         [f"runpod:{bad['id']}"],
     )
+
+
+async def test_a_pod_without_ssh_is_sampled_from_the_api_and_a_null_runtime_is_unknown(world, account):
+    world.runpod.add_pod(
+        "read watchdog-idle-ok=90m", None, gpus=2, runtime={"gpus": [{"util": 0}, {"util": 80}]}
+    )
+    world.runpod.add_pod("null", None, runtime=None)
+    snapshot = await account.discover()
+    read, null = (snapshot.samples[workload.id] for workload in snapshot.workloads)
+    assert ([gpu.util for gpu in read.gpus], null.gpus, bool(null.problem)) == ([0, 80], (), True)
+    assert [workload.idle_ok for workload in snapshot.workloads] == [5400, None]
+
+
+async def test_api_samples_take_a_quarter_of_the_quota_at_most(world, account):
+    world.runpod.calls_a_day = 43_200
+    for number in range(30):
+        world.runpod.add_pod(f"pod-{number}", None, runtime={"gpus": [{"util": 0}]})
+    first, second = await account.discover(), await account.discover()
+    assert (detail_calls(world), second.samples) == (30, {})
+    assert {sample.interval for sample in first.samples.values()} == {120 + 30 * 8}
+
+
+async def test_a_refused_detail_call_is_the_pods_reason(world, account):
+    world.runpod.add_pod("a", 2201)
+    world.runpod.mishaps.extend([world.runpod.answer, problem(403, "access denied")])
+    assert "read access to pods" in (await account.discover()).workloads[0].obstacle

@@ -9,6 +9,8 @@ from watchdog.errors import WatchdogError
 from watchdog.lanes.slurm import json_listing, text_listing
 from watchdog.lanes.slurm.job import Job, log_glob
 from watchdog.lanes.slurm.notation import expand_hosts, parse_gres
+from watchdog.transport import commands
+from watchdog.transport.shell import script
 
 
 @pytest.fixture
@@ -173,3 +175,37 @@ def test_published_text_with_eight_nodes_on_one_line(samples):
     job_id, name = re.match(r"JobId=(\d+) JobName=(.*)", text).groups()
     job = Job(job_id, job_id, name, "u", 1, re.search(r" NodeList=(\S+)", text)[1], ())
     assert text_listing.add_detail([job], text).jobs[0].gres == ("gpu:ampere:8(IDX:0-7)",) * 8
+
+
+async def test_shared_cards_declared_idleness_and_a_requeue(login, cluster):
+    login.run_jobs(
+        slurm_job(1, "a", "n1", "shard:2(0/8,2/8)"),
+        slurm_job(2, "b", "n1", "gpu:1(IDX:0)", comment="x watchdog-idle-ok=2h, y"),
+    )
+    shard, first = (await cluster.discover()).workloads
+    login.run_jobs(slurm_job(2, "b", "n1", "gpu:1(IDX:0)", start_time=9))
+    [second] = (await cluster.discover()).workloads
+    assert (shard.shares, shard.barrier.kind, first.idle_ok) == ((), "shared", 7200)
+    assert (second.lineage, second.id != first.id) == (first.lineage, True)
+
+
+async def test_node_addresses_are_asked_for_until_slurm_gives_them(login, cluster):
+    login.run_jobs(slurm_job(1, "a", "n1", "gpu:1(IDX:0)"))
+    write_program(login.folder / "bin/sinfo", "#!/bin/sh\nexit 1\n")
+    assert (await cluster.discover()).workloads[0].shares[0].endpoint.routes == ()
+    write_program(login.folder / "bin/sinfo", "#!/bin/sh\necho n1,127.0.0.7\n")
+    routes = (await cluster.discover()).workloads[0].shares[0].endpoint.routes
+    assert [route.address for route in routes] == ["n1", "127.0.0.7"]
+
+
+async def test_a_users_filter_that_matches_nothing_is_remarked_on(login, cluster):
+    login.run_jobs(slurm_job(1, "a", "n1", "gpu:1(IDX:0)", user_name="other"))
+    assert (await cluster.discover()).remarks == ("users = ml-team matches no running GPU job.",)
+
+
+def test_the_plain_commands_are_those_of_the_script():
+    spelt = " ".join(
+        script().replace("\\\n", "").replace('"', "").replace("$3", "X").replace("$who", "--me").split()
+    )
+    for what in ("json", "jobs", "detail", "nodes"):
+        assert f"run out {' '.join(commands.slurm(what, (), 'X'))} ;;" in spelt

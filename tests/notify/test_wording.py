@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.timeline import HOUR, START, Life, busy, gpus, idle
+from tests.support.timeline import HOUR, START, Life, busy, down, gpus, idle, idle_with
 from watchdog.notify.markup import as_html, as_plain
 from watchdog.notify.phrases import gpus as phrase
 from watchdog.notify.wording import word
@@ -10,6 +10,7 @@ from watchdog.text import span
 
 VM = gpus(
     8,
+    started=START - HOUR,
     usd_per_hour=88.49,
     deadline=START + 21 * HOUR,
     place="GCP us-central1-a",
@@ -77,3 +78,43 @@ def test_spans():
         "20 h",
         "3 d 3 h",
     ]
+
+
+@pytest.mark.parametrize(
+    ("evidence", "seen", "advice"),
+    [
+        (
+            {"sent": 85e6, "cores_busy": 1.1, "cores": 208, "gpu_mib": 0},
+            "uploading at 85 MB/s · one core busy of 208 · no GPU memory held",
+            "Uploads need no GPUs",
+        ),
+        ({"received": 2e9, "disk": 9e8}, "downloading at 2.0 GB/s · disk busy at 900 MB/s", "Moving data"),
+        ({"cores_busy": 0.97}, "one core busy", "Work on one core"),
+        ({"cores_busy": 30, "cores": 96}, "30 of 96 cores busy", "This CPU work"),
+        (
+            {"cores_busy": 0.1, "gpu_mib": 71680, "process": "vllm"},
+            "CPU quiet · 70 GiB of GPU memory held by vllm",
+            "Model loaded, no requests",
+        ),
+        (
+            {"cores_busy": 0, "gpu_mib": 8, "people": 1},
+            "CPU quiet · no GPU memory held · someone is logged in",
+            "Nothing is running",
+        ),
+        ({"gpu_mib": 0}, "no GPU memory held", "Check that it still"),
+    ],
+)
+def test_evidence_shapes_the_words_and_never_silences_an_alert(evidence, seen, advice):
+    [text] = texts(VM, idle_with(31, **evidence))
+    assert (text[2], text[4].startswith(advice)) == (seen, True)
+
+
+def test_never_used_is_said_only_of_a_workload_watched_from_its_start():
+    watched = replace(VM, started=START - 60)
+    lives = [
+        (watched, idle(31)),
+        (VM, idle(31)),
+        (watched, busy(2) + idle(31)),
+        (watched, idle(5) + down(15) + idle(31)),
+    ]
+    assert ["never used its GPUs" in texts(*life)[0][-2] for life in lives] == [True, False, False, False]

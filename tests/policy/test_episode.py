@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.timeline import HOUR, MINUTE, START, Life, at, busy, down, each, failing, gpus, idle, run
-from watchdog.policy.judge import depart
+from watchdog.policy.lifetime import depart
 
 ADVISORY, ESCALATION, REMINDER = "gpu-idle-advisory", "gpu-idle-escalation", "gpu-idle-reminder"
 
@@ -121,7 +121,7 @@ def test_work_resolves_an_announced_episode_and_a_new_one_is_reported_again():
 @pytest.mark.parametrize(("minutes", "kinds"), [(20, []), (40, ["resolved"])])
 def test_only_an_announced_episode_is_resolved_when_its_workload_goes(minutes, kinds):
     life = Life(gpus(8)).play(idle(minutes), failing(5))
-    alerts = depart(life.state, life.workload, life.limits, life.now, restarted=False)
+    _, alerts = depart(life.state, life.workload, None, life.limits, life.now, restarted=False)
     assert [alert.kind for alert in alerts] == kinds
 
 

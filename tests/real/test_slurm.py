@@ -1,6 +1,7 @@
 import json
 
-from watchdog.demo.machine import write_program
+from tests.support.daemon import QUICK
+from watchdog.demo.machine import Machine, write_program
 
 NO_JSON = """#!/bin/sh
 [ "$1" = --json ] && echo "squeue: unrecognized option '--json'" >&2 && exit 1
@@ -69,3 +70,90 @@ def test_a_controller_that_is_down_is_an_error_in_both_forms(world, daemons, slu
     write_program(world.folder / "old/squeue", NO_JSON)
     for path in ("/usr/bin:/bin", f"{world.folder}/old:/usr/bin:/bin"):
         assert "controller may be down" in scan(daemons, **slurm.environment, PATH=path)[0]
+
+
+def test_exclusive_and_heterogeneous_jobs_hold_the_right_cards(world, daemons, sshd, slurm):
+    sshd.add("gpu1", 10, 20, 30, 40)
+    sshd.add("gpu2", 50, 60, 70, 80)
+    sshd.start()
+    world.configure(ssh={"config_file": sshd.config_file}, slurm=[{"name": "rig"}])
+    write_program(world.folder / "old/squeue", NO_JSON)
+
+    def both_forms():
+        first, second = (
+            scan(daemons, **slurm.environment, PATH=f"{world.folder}/{form}:/usr/bin:/bin")
+            for form in ("new", "old")
+        )
+        assert first == second
+        return first[0], {job: row["gpu_util"] for job, row in first[1].items()}
+
+    job = slurm.submit("whole", "--exclusive", "-w", "gpu2")
+    slurm.until_running(1)
+    assert both_forms() == (None, {"1": [50, 60, 70, 80]})
+    slurm.run("scancel", job)
+    slurm.submit("parts", "-w", "gpu1", "--gres=gpu:1", ":", "-w", "gpu2", "--gres=gpu:2")
+    slurm.until_running(2)
+    assert both_forms() == (None, {"2+0": [10], "2+1": [50, 60]})
+
+
+def test_srun_samples_each_job_with_one_step_and_not_too_often(world, daemons, sshd, slurm):
+    login = sshd.add("login", environment=slurm.environment)
+    Machine(login.folder / "gpu1", 90, 0, 0, 0)
+    Machine(login.folder / "gpu2", 0, 0, 0, 0)
+    login.instead("MACHINE=$MACHINE/$SLURMD_NODENAME")
+    sshd.start()
+    slurm.submit("busy", "-w", "gpu1", "--gres=gpu:1")
+    slurm.until_running(1)
+    slurm.submit("wide", "-N2", "--gpus-per-node=2", script="echo [phase=upload]")
+    slurm.until_running(2)
+    cluster = {"name": "rig", "login": "login", "sample_via": "srun"}
+    world.configure(
+        **QUICK | {"discover_every": "5s"}, ssh={"config_file": sshd.config_file}, slurm=[cluster]
+    )
+    daemons.start()
+    assert daemons.until_state("busy", "busy")["gpu_util"] == [90]
+    wide = daemons.until_state("wide", "idle")
+    daemons.sweeps(20)
+    assert (wide["gpu_util"], wide["phase"], len(login.calls), sshd.logins()) == ([0] * 4, "upload", 3, 1)
+
+
+def test_a_controller_that_goes_down_is_one_alert_and_loses_no_job(world, daemons, sshd, slurm):
+    sshd.add("login", environment=slurm.environment)
+    node = sshd.add("gpu1", 90, 0, 0, 0)
+    sshd.start()
+    slurm.submit("job", "-w", "gpu1", "--gres=gpu:1")
+    slurm.until_running(1)
+    cluster = {"name": "rig", "login": "login", "blind_after": "1s"}
+    world.configure(
+        **QUICK, policy={"advisory_after": "1s"}, ssh={"config_file": sshd.config_file}, slurm=[cluster]
+    )
+    daemons.start()
+    daemons.until_state("job", "busy")
+    slurm.end("controller")
+    blind = daemons.until_messages(1)[0]
+    assert (blind.kind, blind.loud, "controller may be down" in blind.text) == ("lane-blind", True, True)
+    node.set(0, 0, 0, 0)
+    assert "could not be listed" in daemons.until_messages(2)[1].text
+    slurm.start_controller()
+    daemons.until_messages(3)
+    assert daemons.alerts() == [("rig", "lane-blind"), ("job", "gpu-idle-advisory"), ("rig", "resolved")]
+
+
+def test_a_login_that_allows_only_a_few_commands_still_gives_discovery(world, daemons, sshd, slurm):
+    gate = sshd.folder / "gate"
+    write_program(
+        gate,
+        '#!/bin/sh\nset -f -- $SSH_ORIGINAL_COMMAND\ncase $1 in squeue | scontrol) exec "$@" ;; esac\necho Rejected\nexit 1\n',
+    )
+    sshd.add("login", environment=slurm.environment, settings=f"ForceCommand {gate}\nAllowTcpForwarding no")
+    sshd.add("gpu1", 0)
+    sshd.start()
+    slurm.submit("my job", "-w", "gpu1", "--gres=gpu:2")
+    slurm.until_running(1)
+    for users in ({}, {"users": [sshd.user]}):
+        world.configure(
+            ssh={"config_file": sshd.config_file}, slurm=[{"name": "rig", "login": "login", **users}]
+        )
+        error, jobs = scan(daemons)
+        assert (error, jobs["1"]["name"], jobs["1"]["gpu_count"]) == (None, "my job", 2)
+        assert "does not forward" in jobs["1"]["reason"]

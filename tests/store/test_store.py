@@ -33,7 +33,7 @@ async def test_a_state_change_and_its_alert_are_saved_together_or_not_at_all(dat
     life, ledger = Life(gpus(8)).play(idle(31, "upload")), Ledger(database)
     workload = on(Endpoint("n", "n", via=Endpoint("login", "login")), 0, 1)
     records, outbox = Records(ledger), await Outbox.load(ledger)
-    records.put_workload("lane", workload)
+    records.put_workload("lane", workload, life.limits)
     records.put_state(workload.id, life.state, {})
     outbox.add(life.alerts[0][1], None, "", deliver=True)
     ledger.stage("last", "INSERT INTO nowhere VALUES (1)")

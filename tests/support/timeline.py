@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
-from watchdog.model import Gpu, Moment, Sample, Workload
-from watchdog.policy.judge import State, judge
+from watchdog.model import Evidence, Gpu, Moment, Sample, Workload
+from watchdog.notify.markup import as_plain
+from watchdog.notify.wording import word
+from watchdog.policy.judge import judge
+from watchdog.policy.lifetime import begin, depart
 from watchdog.policy.limits import Layer, merge
 
 START = 1_800_000_000
@@ -41,6 +44,19 @@ def busy(minutes=1, phase=None, **more):
     return at(100, minutes, phase, **more)
 
 
+def powered(*cards, minutes=1, limit=700):
+    """Each card is its utilisation, its memory traffic and its watts."""
+    gpus = tuple(
+        card(n, util, mem_util=traffic, power_w=watts, power_limit_w=limit)
+        for n, (util, traffic, watts) in enumerate(cards)
+    )
+    return seen(lambda _: Sample(gpus), minutes)
+
+
+def idle_with(minutes, phase=None, **evidence):
+    return seen(lambda n: replace(idle(1, phase)[0](n), evidence=Evidence(**evidence)), minutes)
+
+
 def failing(minutes=1, problem="SSH failed", **more):
     return seen(lambda _: Sample(problem=problem, **more), minutes)
 
@@ -54,11 +70,11 @@ class Life:
     def __init__(self, workload, state=None, **limits):
         self.workload = workload
         self.limits = merge([Layer("test", limits)])
-        self.state = state or State()
         self.minute = 0
         self.skew = 0
         self.clock = "first boot"
         self.alerts = []
+        self.state = state or begin(None, workload, self.now)
 
     @property
     def now(self):
@@ -76,6 +92,19 @@ class Life:
                 self.alerts += [(self.minute, alert) for alert in alerts]
             self.minute += 1
         return self
+
+    def restart(self, after=0):
+        """It ends and starts again: at once, or `after` so many minutes."""
+        past, alerts = depart(self.state, self.workload, None, self.limits, self.now, restarted=not after)
+        self.alerts += [(self.minute, alert) for alert in alerts]
+        self.minute += after
+        self.change(id=f"w:{self.minute}", started=self.now.epoch)
+        self.state = begin(past, self.workload, self.now)
+        return self
+
+    @property
+    def texts(self):
+        return [as_plain(word(alert)) for _, alert in self.alerts]
 
     def change(self, **fields):
         self.workload = replace(self.workload, **fields)

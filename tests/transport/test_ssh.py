@@ -6,6 +6,7 @@ import pytest
 from tests.support.sampling import endpoint, on, probe, sweep
 from tests.support.waiting import eventually
 from watchdog.demo.machine import write_program
+from watchdog.model import Route
 from watchdog.transport.pool import Pool
 
 
@@ -23,7 +24,7 @@ async def test_a_banner_is_never_read_as_data(network, pool):
 
 async def test_a_login_that_gives_no_shell_is_quoted(network, pool):
     write_program(network.add("a", 0).machine.folder / "bin/sh", "#!/bin/sh\necho This account is closed.\n")
-    assert await probe(pool, endpoint(network, "a")) == "the shell ended: This account is closed."
+    assert await probe(pool, endpoint(network, "a")) == "the login gave no shell: This account is closed."
 
 
 async def test_a_restarted_server_costs_no_sample(network, pool):
@@ -100,7 +101,7 @@ async def test_another_address_is_tried_when_the_first_is_dead(network, pool):
     network.add("outside", 0)
     network.add("inside", 9)
     network.unplug("outside")
-    assert await probe(pool, endpoint(network, "outside", fallbacks=("inside",))) == [9]
+    assert await probe(pool, endpoint(network, "outside", routes=(Route("outside"), Route("inside")))) == [9]
 
 
 async def test_a_proxy_command_works_and_its_errors_are_quoted(network, pool, tmp_path):

@@ -1,0 +1,159 @@
+import pytest
+
+from tests.support.timeline import MINUTE, Life, busy, each, failing, gpus, idle, powered, run
+from watchdog.policy.judge import glance
+from watchdog.policy.outlook import Coming, outlook
+
+WIDTH, HANG, ADVISORY, ESCALATION = (
+    "gpu-width-advisory",
+    "gpu-hang-suspected",
+    "gpu-idle-advisory",
+    "gpu-idle-escalation",
+)
+WORKING, SPINNING, RESTING = (98, 45, 620), (100, 0, 120), (0, 0, 110)
+
+
+def sounds(life):
+    return [(minute, alert.kind, alert.loud) for minute, alert in life.alerts]
+
+
+def test_idle_cards_beside_working_ones_are_named_and_priced_alone():
+    life = Life(gpus(8)).play(each(95, 0, 0, 0, 95, 95, 0, 95, minutes=46))
+    assert (sounds(life), life.state.status) == ([(45, WIDTH, False)], "partial")
+    assert life.texts[0].splitlines()[:2] == [
+        "🪫 train-7: 4 of 8×H100 idle for 45 min, about $30 so far",
+        "Idle: GPUs 1–3, 6, at $40.00/h; about $960 for each further day",
+    ]
+
+
+def test_seven_idle_cards_of_eight_turn_loud_after_sixteen_gpu_hours():
+    life = Life(gpus(8)).play(each(95, *[0] * 7, minutes=260), busy(2))
+    assert sounds(life) == [
+        (45, WIDTH, False),
+        (138, WIDTH, True),
+        (258, WIDTH, True),
+        (261, "resolved", False),
+    ]
+
+
+def test_cards_that_take_turns_are_not_a_width_problem():
+    assert run(gpus(2), *[each(90, 0, minutes=30) + each(0, 90, minutes=30)] * 5) == []
+
+
+def test_only_cards_idle_all_along_are_named_and_a_blip_is_forgiven():
+    life = Life(gpus(3)).play(each(90, 90, 0, minutes=20), each(90, 90, 50), each(90, 0, 0, minutes=25))
+    assert (life.told, life.alerts[0][1].detail) == ([(45, WIDTH)], "2")
+
+
+def test_a_wholly_idle_workload_gets_no_width_advisory():
+    assert run(gpus(8), idle(100)) == [(30, ADVISORY)]
+
+
+def test_a_hang_after_real_work_is_loud_at_once_and_replaces_the_width_advisory():
+    life = Life(gpus(4)).play(
+        powered(*[WORKING] * 4, minutes=5), powered(RESTING, *[SPINNING] * 3, minutes=100)
+    )
+    assert (sounds(life), life.state.status, "may be hung" in life.texts[0]) == (
+        [(35, HANG, True)],
+        "hung",
+        True,
+    )
+    assert life.play(powered(*[WORKING] * 4, minutes=2)).told[1:] == [(106, "resolved")]
+
+
+def test_a_hang_with_no_work_seen_is_quiet_until_it_has_wasted_enough():
+    life = Life(gpus(8), partial_after=20 * MINUTE).play(powered(RESTING, *[SPINNING] * 7, minutes=130))
+    assert sounds(life) == [(30, HANG, False), (120, HANG, True)]
+
+
+@pytest.mark.parametrize(
+    "minutes",
+    [
+        pytest.param(powered((100, 12, 150), minutes=2), id="a small model has memory traffic"),
+        pytest.param(powered((100, 0, 110)) + powered((100, 0, 170)), id="its power moves"),
+        pytest.param(powered((100, 0, 148), minutes=2, limit=150), id="a power-capped card"),
+        pytest.param(powered((100, 0, None), minutes=2), id="no power figure"),
+        pytest.param(powered((100, 0, 15), minutes=2, limit=None), id="no power limit"),
+        pytest.param(powered(SPINNING, WORKING, minutes=2), id="another card works"),
+    ],
+)
+def test_what_is_no_hang(minutes):
+    assert run(gpus(None), minutes * 200) == []
+
+
+@pytest.mark.parametrize(
+    ("cards", "status"),
+    [((WORKING, RESTING), "partial"), ((SPINNING, RESTING), "hung"), ((WORKING, WORKING), "busy")],
+)
+def test_what_one_sample_can_show(cards, status):
+    life = Life(gpus(2))
+    assert glance(life.workload, powered(*cards)[0](2), life.limits, life.now).status == status
+
+
+def crashing(life, runs, minutes):
+    for _ in range(runs):
+        life.play(minutes).restart()
+    return life
+
+
+def test_a_crash_loop_is_alerted_on_its_summed_time():
+    life = crashing(Life(gpus(1)), 30, failing(2) + idle(3))
+    assert sounds(life) == [(30, ADVISORY, False), (120, ESCALATION, True)]
+    assert life.texts[0].splitlines()[:2] == [
+        "🔁 train-7: crash loop on 1×H100, about $5.00 so far",
+        "It has not worked in 30 min and 6 restarts",
+    ]
+    assert life.play(busy(2)).told[2:] == [(151, "resolved")]
+
+
+def test_a_crash_loop_that_was_never_seen_is_not_called_idle():
+    assert crashing(Life(gpus(1)), 10, failing(5)).told == [(30, "gpu-unobservable")]
+
+
+def test_runs_that_work_or_lie_far_apart_are_no_crash_loop():
+    assert crashing(Life(gpus(1)), 30, idle(8) + busy(2)).told == []
+    life = Life(gpus(1))
+    for _ in range(10):
+        life.play(idle(20)).restart(after=600)
+    assert life.told == []
+
+
+def test_runs_just_long_enough_for_an_advisory_still_escalate():
+    assert ESCALATION in [kind for _, kind in crashing(Life(gpus(1)), 4, idle(45)).told]
+
+
+@pytest.mark.parametrize(
+    ("count", "minute"),
+    [
+        (8, idle(1, "upload")),
+        (1, idle()),
+        (1, failing()),
+        (8, each(95, *[0] * 7)),
+        (8, powered(*[SPINNING] * 8)),
+    ],
+)
+def test_the_outlook_is_what_then_happens(count, minute):
+    life = Life(gpus(count)).play(minute * 5)
+    for _ in range(4):
+        coming, sent, asked = (
+            outlook(life.state, life.workload, life.limits),
+            len(life.alerts),
+            life.minute - 1,
+        )
+        while len(life.alerts) == sent:
+            life.play(minute)
+        at, alert = life.alerts[-1]
+        assert coming == Coming(alert.kind, alert.loud, pytest.approx((at - asked) * MINUTE, abs=MINUTE))
+
+
+def test_the_outlook_says_why_there_will_be_nothing():
+    lives = [
+        Life(gpus(1)).play(busy(3)),
+        Life(gpus(1), backstop_after=0).play(idle(40)),
+        Life(gpus(1), ignore=True),
+    ]
+    assert [outlook(life.state, life.workload, life.limits) for life in lives] == [
+        "it is working.",
+        "no loud tier applies (backstop_after is 0: test).",
+        "test has ignore = true.",
+    ]

@@ -1,0 +1,133 @@
+import gc
+import json
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from watchdog.cli import options
+from watchdog.cli.table import print_table
+from watchdog.config.load import load
+from watchdog.model import Alert
+from watchdog.reports import sample_csv
+from watchdog.reports.replay import Event, Replay, history
+from watchdog.store import recall
+from watchdog.store.peek import Peek
+from watchdog.text import count, dollars, span
+
+# Fewer samples than this are done before a progress bar could be read.
+_LONG_RUN = 20_000
+Change = tuple[str, Alert]
+
+
+@click.command("replay")
+@click.argument("file", type=click.File("rb"), required=False)
+@options.config
+@click.option(
+    "--against",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Show what this other config would change.",
+)
+@click.option("--since", type=options.Duration(), help="Of the daemon's history, only this much, such as 2d.")
+@options.as_json
+def command(
+    file: BinaryIO | None, config_file: Path | None, against: Path | None, since: float | None, as_json: bool
+) -> None:
+    """Run the daemon's history, or a CSV FILE, through a config's policy. Nothing is sent.
+
+    The CSV's columns are time, workload, gpu and util, and optionally mem_mib, mem_util, power_w,
+    power_limit_w, phase and usd_per_hour.
+    """
+    configs = [load(config_file), *([load(against)] if against else [])]
+    replays = [Replay(config.rules) for config in configs]
+    gc.disable()  # Millions of small objects are made, and none in a cycle.
+    if file and since:
+        raise click.UsageError("--since is for the daemon's history. Leave it out, or leave FILE out.")
+    if file:
+        try:
+            events = sample_csv.read(file.read(sample_csv.LARGEST + 1))
+        except sample_csv.CsvError as error:
+            click.echo(f"{file.name}: {error}", err=True)
+            raise SystemExit(2) from None
+        samples = _play(events, len(events), replays)
+    else:
+        with Peek(configs[0].settings.state_dir) as peek:
+            start = time.time() - since if since else 0
+            samples = _play(history(peek, start), recall.count_samples(peek, start), replays)
+    changes = (
+        _difference(replays[0].alerts, replays[1].alerts) if against else [("", a) for a in replays[0].alerts]
+    )
+    if as_json:
+        click.echo("".join(json.dumps(_as_json(*change)) + "\n" for change in changes), nl=False)
+        return
+    _print(changes, compared=bool(against))
+    for config, replay in zip(configs, replays, strict=True):
+        loud = sum(alert.loud for alert in replay.alerts)
+        told = f"{count(len(replay.alerts), 'alert')}, {loud} loud"
+        click.echo(f"{config.path or 'The default policy'}: {told}, from {samples:,} samples.")
+
+
+def _play(events: Iterable[Event], total: int, replays: Sequence[Replay]) -> int:
+    hidden = total < _LONG_RUN or not sys.stderr.isatty()
+    with click.progressbar(length=total, label="Replaying", file=sys.stderr, hidden=hidden) as bar:
+        for number, event in enumerate(events, 1):
+            for replay in replays:
+                replay.take(*event)
+            if number % 1000 == 0:
+                bar.update(1000)
+        bar.update(total % 1000)
+    return total
+
+
+def _difference(ours: list[Alert], theirs: list[Alert]) -> list[Change]:
+    def key(alert: Alert) -> tuple[object, ...]:
+        return alert.time, alert.workload.id, alert.kind, alert.loud
+
+    both = Counter(map(key, ours)) & Counter(map(key, theirs))
+    changes = [("removed", alert) for alert in ours] + [("added", alert) for alert in theirs]
+    return sorted(
+        (change for change in changes if key(change[1]) not in both), key=lambda change: change[1].time
+    )
+
+
+def _as_json(change: str, alert: Alert) -> dict[str, object]:
+    wasted = None if alert.wasted_usd is None else round(alert.wasted_usd, 4)
+    at = int(alert.time) if alert.time == int(alert.time) else alert.time
+    fields = {
+        "time": at,
+        "kind": alert.kind,
+        "workload": alert.workload.name,
+        "wasted_usd": wasted,
+        "loud": alert.loud,
+    }
+    return fields | ({"change": change} if change else {})
+
+
+def _print(changes: list[Change], *, compared: bool) -> None:
+    if not changes:
+        click.echo("The two configs send the same alerts." if compared else "Nothing would have been sent.")
+        return
+    rows = [
+        [
+            *([("+", "green") if change == "added" else ("-", "red")] if compared else []),
+            datetime.fromtimestamp(alert.time, UTC).strftime("%Y-%m-%d %H:%M:%S"),
+            alert.workload.name,
+            str(alert.kind),
+            "loud" if alert.loud else "silent",
+            span(alert.seconds),
+            "-" if alert.wasted_usd is None else dollars(alert.wasted_usd),
+        ]
+        for change, alert in changes
+    ]
+    print_table(
+        [*[""] * compared, "TIME (UTC)", "WORKLOAD", "KIND", "SOUND", "AFTER", "WASTED"],
+        rows,
+        right=("AFTER", "WASTED"),
+    )
+    click.echo("\n- only with the first config; + only with the second" if compared else "")

@@ -1,0 +1,1 @@
+"""Answers questions from what the daemon has stored, or from a file."""
