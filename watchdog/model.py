@@ -155,6 +155,8 @@ class Snapshot:
     """New samples, by id, of workloads that are `sampled_by` their provider."""
     barrier: Barrier | None = None
     """What the listing failed on."""
+    stored: tuple[tuple[str, float], ...] = ()
+    """The name of each halted machine that still pays for storage, and its dollars a month."""
     remarks: tuple[str, ...] = ()
     """What is amiss without hiding anything, such as a filter that matches nothing."""
 
@@ -228,6 +230,7 @@ class Kind(StrEnum):
     FAULT = "gpu-fault"
     UNOBSERVABLE = "gpu-unobservable"
     LANE_BLIND = "lane-blind"
+    DIGEST = "digest"
     RESOLVED = "resolved"
 
 
@@ -251,6 +254,7 @@ class Alert:
     repeat: bool = False
     """It is a reminder."""
     detail: str = ""
+    lines: tuple[str, ...] = ()
     cards: int | None = None
     """How many of the workload's GPUs it is about, when not all."""
     gpu_hours: float | None = None

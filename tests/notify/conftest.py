@@ -10,6 +10,7 @@ from watchdog import clock
 from watchdog.config.load import load
 from watchdog.demo.world import CHAT
 from watchdog.model import Alert, Kind
+from watchdog.notify.chats import Chats
 from watchdog.notify.pace import Pace
 from watchdog.notify.sender import Sender
 from watchdog.notify.telegram import Telegram
@@ -24,11 +25,11 @@ class Post:
     def __init__(self, ledger, outbox, sender):
         self.ledger, self.outbox, self.sender = ledger, outbox, sender
 
-    async def add(self, *names, chat=None, **more):
+    async def add(self, *names, chat=None, topic_id=None, price=10, **more):
         for name in names:
-            workload = replace(gpus(1), id=name, name=name)
+            workload = replace(gpus(1), id=name, lineage=name, name=name, usd_per_hour=price)
             usual = {"kind": Kind.ADVISORY, "loud": False, "time": clock.now().epoch, "workload": workload}
-            self.outbox.add(Alert(**usual | more), chat, "", deliver=True)
+            self.outbox.add(Alert(**usual | more), chat, "", deliver=True, topic=topic_id)
         await self.ledger.commit()
 
     async def drained(self, but=0):
@@ -44,7 +45,11 @@ def post(world, monkeypatch):
     async def post(default=CHAT, others=(), token=None, **telegram_keys):
         rules = [{"match": {"name": str(chat)}, "chat_id": chat} for chat in others]
         config = load(
-            world.configure(telegram=world.telegram_table(chat_id=default, **telegram_keys), rule=rules)
+            world.configure(
+                telegram=world.telegram_table(chat_id=default, **telegram_keys),
+                rule=rules,
+                sample_every="100ms",
+            )
         )
         async with (
             aclosing(await Database.open(world.state_dir)) as database,
@@ -53,7 +58,9 @@ def post(world, monkeypatch):
         ):
             ledger = Ledger(database)
             outbox = await Outbox.load(ledger)
-            sender = Sender(ledger, outbox, telegram, Pace(), config)
+            chats = Chats(telegram, Pace(), ledger)
+            await chats.load()
+            sender = Sender(outbox, chats, config, lambda *_: None)
             tasks.start_soon(sender.run)
             yield Post(ledger, outbox, sender)
             await ledger.commit()

@@ -1,12 +1,20 @@
+import re
 import time
+from datetime import datetime
 
 import anyio
+import pytest
 
+from tests.support.timeline import gpus
 from tests.support.waiting import eventually
+from watchdog.config.schema import TelegramTable
 from watchdog.demo.server import HANG_UP, Reply
 from watchdog.demo.telegram import failure
 from watchdog.demo.world import CHAT
+from watchdog.model import Alert, Kind
+from watchdog.notify import parcels
 from watchdog.notify.pace import Pace
+from watchdog.store.outbox import Message
 
 BAD_TEXT = failure(400, "Bad Request: can't parse entities: Unsupported start tag")
 
@@ -102,3 +110,96 @@ async def test_only_a_fault_in_its_own_text_drops_a_message(world, post):
         await running.add("dropped", "kept", "fine")
         await running.drained()
     assert sorted(names(world)) == ["fine", "kept"]
+
+
+async def test_more_than_five_of_a_kind_become_one_and_loud_goes_first(world, post):
+    async with post() as running:
+        for number in range(6):
+            await running.add(f"quiet-{number}", price=number, wasted_usd=number)
+        await running.add("loud", kind=Kind.ESCALATION, loud=True)
+        await running.drained()
+    loud, quiet = world.telegram.messages
+    assert (loud.loud, quiet.loud, quiet.kind) == (True, False, "gpu-idle-advisory")
+    assert quiet.text.splitlines()[0] == "💤 6 workloads are idle, about $15 so far"
+    assert re.findall(r"quiet-(\d)", quiet.text) == list("543210")
+
+
+async def test_an_episode_is_a_thread_and_a_lone_advisory_is_edited(world, post):
+    steps = [
+        ("a", Kind.ADVISORY),
+        ("b", Kind.ADVISORY),
+        ("b", Kind.ESCALATION),
+        ("a", Kind.RESOLVED),
+        ("b", Kind.RESOLVED),
+    ]
+    for name, kind in steps:
+        async with post() as running:
+            await running.add(
+                name, kind=kind, loud=kind is Kind.ESCALATION, cause="working" * (kind is Kind.RESOLVED)
+            )
+            await running.drained()
+        world.telegram._writes.clear()  # Each of these is a new process, with no memory of the last one's pace.
+    a, b, *replies = world.telegram.messages
+    assert [(m.kind, m.loud, m.fields["reply_parameters"]["message_id"]) for m in replies] == [
+        ("gpu-idle-escalation", True, b.id),
+        ("resolved", False, b.id),
+    ]
+    assert [(edit.id, edit.kind) for edit in world.telegram.edits] == [(a.id, "resolved")]
+
+
+async def test_an_advisory_that_was_deleted_is_resolved_by_a_new_message(world, post):
+    async with post() as running:
+        await running.add("a")
+        await running.drained()
+        world.telegram.messages.clear()
+        await running.add("a", kind=Kind.RESOLVED, cause="gone")
+        await running.drained()
+    assert [message.kind for message in world.telegram.messages] == ["resolved"]
+
+
+async def test_after_an_outage_only_what_is_true_now_is_sent(world, post):
+    world.telegram.outage = HANG_UP
+    async with post() as running:
+        await running.add("over", "worse", "same")
+        await running.add("over", "worse", kind=Kind.ESCALATION, loud=True)
+        await running.add("worse", kind=Kind.REMINDER, loud=True, repeat=True)
+        await running.add("over", kind=Kind.RESOLVED, cause="working")
+        await eventually(lambda: all(message.held_up for message in running.outbox.pending.values()))
+        world.telegram.outage = None
+        await running.drained()
+    assert [(name, m.kind) for name, m in zip(names(world), world.telegram.messages, strict=True)] == [
+        ("worse", "gpu-idle-reminder"),
+        ("same", "gpu-idle-advisory"),
+        ("over", "resolved"),
+    ]
+
+
+async def test_topics_and_one_that_is_gone(world, post):
+    world.telegram.topics = {5, 6}
+    async with post(message_thread_id=5) as running:
+        for name, topic in (("default", None), ("routed", 6), ("general", 1), ("gone", 9)):
+            await running.add(name, topic_id=topic)
+        await running.drained()
+    assert [message.fields.get("message_thread_id") for message in world.telegram.messages] == [
+        5,
+        6,
+        None,
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("utc", "price", "rings"),
+    [
+        ("21:30", 10, False),
+        ("05:59", 10, False),
+        ("06:00", 10, True),
+        ("20:59", 10, True),
+        ("02:00", 51, True),
+    ],
+)
+def test_quiet_hours_mute_all_but_the_costly(utc, price, rings):
+    table = TelegramTable(quiet_hours="22:00-07:00", time_zone="Europe/Berlin", ring_above_usd_per_hour=50)
+    now = datetime.fromisoformat(f"2026-12-25T{utc}Z").timestamp()
+    message = Message(1, Alert(Kind.ESCALATION, True, now, gpus(1, usd_per_hour=price)), None)
+    assert parcels.rings([message], table, now) == rings

@@ -66,8 +66,10 @@ class Daemons:
         return self.until(lambda: (row := self.fleet().get(name)) and row["state"] == state and row)
 
     def until_messages(self, number):
-        self.until(lambda: len(self.world.telegram.messages) >= number)
-        return self.world.telegram.messages
+        """All that was sent or edited, in order."""
+        telegram = self.world.telegram
+        self.until(lambda: len(telegram.messages + telegram.edits) >= number)
+        return sorted(telegram.messages + telegram.edits, key=lambda message: message.at)
 
     def command(self, *arguments, **variables):
         return subprocess.run(

@@ -72,6 +72,7 @@ class Life:
         self.limits = merge([Layer("test", limits)])
         self.minute = 0
         self.skew = 0
+        self.hushes = []
         self.clock = "first boot"
         self.alerts = []
         self.state = state or begin(None, workload, self.now)
@@ -88,7 +89,9 @@ class Life:
         for make in (make for stretch in stretches for make in stretch):
             if make:
                 sample = make(self.workload.gpu_count or 1)
-                self.state, alerts = judge(self.state, self.workload, sample, self.limits, self.now)
+                self.state, alerts = judge(
+                    self.state, self.workload, sample, self.limits, self.now, hushes=self.hushes
+                )
                 self.alerts += [(self.minute, alert) for alert in alerts]
             self.minute += 1
         return self

@@ -2,17 +2,18 @@
 
 import json
 from collections.abc import Sequence
+from time import time as now
 from typing import Any
 
 import click
 
 from watchdog.cli.table import Cell, print_table
 from watchdog.notify.phrases import gpus
-from watchdog.text import clean, count, dollars, span
+from watchdog.reports.fleet_summary import summary, worst_first
+from watchdog.text import clean, dollars, span
 
 Row = dict[str, Any]
 
-# In the order shown: what needs a person comes first.
 _COLOURS = {
     "idle": "yellow",
     "hung": "red",
@@ -29,8 +30,7 @@ _EXPLAINED = ("hung", "fault", "partial", "unknown", "starting")
 def show(
     time: float | None, lanes: list[Row], workloads: list[Row], *, as_json: bool, notes: Sequence[str] = ()
 ) -> None:
-    order = list(_COLOURS)
-    workloads.sort(key=lambda row: (order.index(row["state"]), -(row["usd_per_hour"] or 0), row["name"]))
+    workloads = worst_first(workloads)
     if as_json:
         click.echo(
             json.dumps({"schema": 1, "time": time and int(time), "lanes": lanes, "workloads": workloads})
@@ -45,10 +45,14 @@ def show(
     for row in workloads:
         if row["state"] in _EXPLAINED:
             click.echo(clean(f"{row['name']}: {row['reason']}", 900))
+        if row["snoozed_until"]:
+            left = span(max(0, row["snoozed_until"] - now()))
+            click.echo(clean(f"{row['name']}: snoozed by {row['snoozed_by']} for another {left}"))
     for lane in lanes:
         if not lane["ok"]:
             click.secho(clean(f"Cannot list {lane['lane']} {lane['name']}: {lane['error']}", 2000), fg="red")
-    for line in (_summary(workloads, whole=all(lane["ok"] for lane in lanes)), *notes):
+    estimates = " Prices with ~ are estimates." * any(row["price_is_estimate"] for row in workloads)
+    for line in (summary(workloads, whole=all(lane["ok"] for lane in lanes)) + estimates, *notes):
         click.echo(line)
 
 
@@ -74,17 +78,3 @@ def _utilisation(values: list[float | None]) -> str:
         return "-"
     low, high = min(known), max(known)
     return (f"{low:g}" if low == high else f"{low:g}–{high:g}") + "?" * (len(known) < len(values))
-
-
-def _summary(workloads: list[Row], *, whole: bool) -> str:
-    if not workloads:
-        return "Nothing holds GPUs." if whole else "No workloads are known."
-    states = [row["state"] for row in workloads]
-    counts = ", ".join(f"{states.count(state)} {state}" for state in _COLOURS if state in states)
-    idle = sum(row["usd_per_hour"] or 0 for row in workloads if row["state"] == "idle")
-    estimates = " Prices with ~ are estimates." * any(row["price_is_estimate"] for row in workloads)
-    return (
-        f"{count(len(workloads), 'workload')}: {counts}."
-        + f" The idle ones cost ${idle:,.2f}/h." * bool(idle)
-        + estimates
-    )

@@ -14,6 +14,8 @@ COMMANDS = {
     "scan": "Discover and sample once, and print the fleet.",
     "status": "Print the fleet as the daemon last saw it.",
     "explain": "Say why a workload did or did not alert, and what is next.",
+    "snooze": "Silence a workload for a time.",
+    "report": "Print idle GPU-hours and dollars.",
     "replay": "Run recorded samples through a policy.",
     "probe-script": "Print the probe, to restrict an SSH key to it.",
     "forget-key": "Drop a machine's pinned SSH host key.",

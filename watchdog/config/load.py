@@ -87,6 +87,9 @@ def _tables(raw: dict[str, Any], name: str) -> Iterator[tuple[str, dict[str, Any
 
 
 def _cross_check(raw: dict[str, Any]) -> Iterator[str]:
+    telegram = raw.get("telegram")
+    if isinstance(telegram, dict) and "quiet_hours" in telegram and "time_zone" not in telegram:
+        yield 'telegram.time_zone is missing, and quiet_hours needs it. Add one like "Europe/Berlin".'
     for lane in LANES:
         seen: dict[str, str] = {}
         field = "project" if lane == "gcp" else "name"

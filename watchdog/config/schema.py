@@ -1,6 +1,8 @@
 """The tables and keys of the config file. docs/configuration.md describes each."""
 
+from datetime import time
 from typing import Annotated, ClassVar, Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -10,6 +12,7 @@ from watchdog.config.values import (
     AnyPath,
     ChatId,
     Duration,
+    Hours,
     Interval,
     Jump,
     LaneFile,
@@ -17,9 +20,11 @@ from watchdog.config.values import (
     Listen,
     SocketUrl,
     Target,
+    TimeOfDay,
     Url,
     Users,
     Words,
+    Zone,
 )
 
 
@@ -60,12 +65,25 @@ class RuleTable(WorkloadPolicy):
     ignore: bool | None = None
     usd_per_hour: Amount | None = None
     chat_id: ChatId | None = None
+    message_thread_id: Annotated[int, Field(gt=0)] | None = None
 
 
 class TelegramTable(Table):
     chat_id: ChatId | None = None
     token_file: AnyPath | None = None
     api_url: Url = "https://api.telegram.org"
+    message_thread_id: Annotated[int, Field(gt=0)] | None = None
+    commands: bool = False
+    allowed_users: tuple[ChatId, ...] = ()
+    time_zone: Zone = "UTC"
+    quiet_hours: Hours | None = None
+    ring_above_usd_per_hour: Amount | None = None
+    digest: Literal["daily", "weekly"] | None = None
+    digest_at: TimeOfDay = time(9)
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.time_zone)
 
 
 class SshTable(Table):

@@ -2,9 +2,12 @@
 
 import math
 import re
+from datetime import time
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
@@ -112,6 +115,31 @@ def _chat(value: object) -> int | str:
     raise ValueError('is not a chat id. Write its number, such as -1001234567890, or "@channelname".')
 
 
+def _time_of_day(value: object) -> time:
+    found = re.fullmatch(
+        r"([01]?[0-9]|2[0-3])[:.]([0-5][0-9])(?::00)?", str(value).strip().replace("24:00", "0:00")
+    )
+    if not found:
+        raise ValueError('is not a time of day. Write one like "07:30".')
+    return time(int(found[1]), int(found[2]))
+
+
+def _hours(value: object) -> tuple[time, time]:
+    try:
+        start, end = map(_time_of_day, value if isinstance(value, list) else re.split("[-–]", str(value)))
+    except ValueError:
+        raise ValueError('is not two times of day. Write them like "22:00-07:00".') from None
+    return start, end
+
+
+def _zone(text: str) -> str:
+    try:
+        return ZoneInfo(text.strip()).key
+    except (KeyError, ValueError, OSError):
+        close = get_close_matches(text, sorted(available_timezones()), 1, 0.5) or ["Europe/Berlin"]
+        raise ValueError(f'is not a time zone. Write a name like "{close[0]}".') from None
+
+
 def _amount(value: object) -> float:
     try:
         number = float(str(value).strip().removeprefix("$").removesuffix("%"))
@@ -152,3 +180,6 @@ Amount = Annotated[float, BeforeValidator(_amount)]
 Listen = Annotated[tuple[str, int], BeforeValidator(_listen)]
 Users = Annotated[tuple[Annotated[str, BeforeValidator(_user)], ...], BeforeValidator(_words)]
 SocketUrl = Annotated[str, AfterValidator(_socket_url)]
+TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]
+Hours = Annotated[tuple[time, time], BeforeValidator(_hours)]
+Zone = Annotated[str, AfterValidator(_zone)]

@@ -12,14 +12,18 @@ import structlog
 
 from watchdog import clock
 from watchdog.config.load import Config, load
+from watchdog.console.charts import Charts
+from watchdog.console.listener import Listener
 from watchdog.daemon import systemd, web
 from watchdog.daemon.blind_spots import BlindSpots
+from watchdog.daemon.digest import send_digests
 from watchdog.daemon.fleet import Fleet
 from watchdog.daemon.health import Health
 from watchdog.daemon.setup import Setup
 from watchdog.daemon.watch import Core, Watch
 from watchdog.errors import ConfigError, WatchdogError
 from watchdog.model import Alert
+from watchdog.notify.chats import Chats
 from watchdog.notify.pace import Pace
 from watchdog.notify.sender import Sender
 from watchdog.notify.wording import headline
@@ -88,14 +92,11 @@ class Daemon:
         self._fleet.configure(config.rules, {source.key for source in setup.sources}, clock.now())
         self._history.keeps_samples = bool(config.settings.keep_samples)
         watch = Watch(config, setup.sources, self._core)
-        sender = None
-        if setup.telegram:
-            sender = Sender(self._ledger, self._outbox, setup.telegram, self._pace, config)
+        sender, telegram_loops = await self._telegram(setup, watch)
         health = Health(watch, self._fleet, self._outbox, sender, self._ledger)
         loops: list[Loop] = [self._ledger.run, watch.sample, health.report, self._prune]
         loops += (partial(watch.discover, source) for source in setup.sources)
-        if sender:
-            loops.append(sender.run)
+        loops += telegram_loops
         if url := config.settings.heartbeat_url:
             loops.append(partial(health.beat, url))
         if setup.web:
@@ -109,6 +110,21 @@ class Daemon:
                 await sender.finish(LAST_SEND_SECONDS)
             tasks.cancel_scope.cancel()
         return successor
+
+    async def _telegram(self, setup: Setup, watch: Watch) -> tuple[Sender | None, list[Loop]]:
+        config, table = setup.config, setup.config.settings.telegram
+        if not table or not setup.telegram:
+            return None, []
+        chats = Chats(setup.telegram, self._pace, self._ledger)
+        await chats.load()
+        charts = Charts(chats, config.settings.state_dir, table.zone)
+        sender = Sender(self._outbox, chats, config, charts.follow)
+        loops: list[Loop] = [sender.run, partial(charts.run, sender.is_busy)]
+        if table.commands:
+            loops.append(Listener(config, chats, charts, self._outbox, self._ledger).run)
+        if table.digest:
+            loops.append(partial(send_digests, config, self._core, watch, self._raise))
+        return sender, loops
 
     async def _await_orders(self, setup: Setup, signals: Signals) -> Setup | None:
         """Returns the next set-up after a good reload, or `None` to end."""
@@ -137,7 +153,13 @@ class Daemon:
 
     def _raise(self, alert: Alert) -> None:
         limits = self._config.rules.limits_for(alert.workload)
-        self._outbox.add(alert, limits.chat_id, headline(alert), deliver=bool(self._config.settings.telegram))
+        self._outbox.add(
+            alert,
+            limits.chat_id,
+            headline(alert),
+            deliver=bool(self._config.settings.telegram),
+            topic=limits.message_thread_id,
+        )
 
     async def _prune(self) -> None:
         while True:

@@ -15,7 +15,7 @@ from watchdog.policy.judge import as_seen, cards_after, judge
 from watchdog.policy.limits import Limits, Rulebook, priced
 from watchdog.policy.ownership import Owners
 from watchdog.policy.state import State
-from watchdog.policy.turn import gap
+from watchdog.policy.turn import Hush, gap
 from watchdog.store.history import History
 from watchdog.store.records import Records
 
@@ -46,6 +46,7 @@ class Fleet:
         self._sources: Collection[str] = ()
         self._awaited: set[str] = set()
         self.tracked: dict[str, Tracked] = {}
+        self.hushes: dict[str, list[Hush]] = {}
         self.failures: Counter[str] = Counter()
         """For each lane, the samples that proved nothing."""
 
@@ -95,7 +96,9 @@ class Fleet:
         before = each.state
         self._owners.claim(each.priced, cards_after(before, sample))
         each.workload, taken = self._owners.split(workload.id)
-        each.state, alerts = judge(before, each.workload, sample, each.limits, now, taken)
+        each.state, alerts = judge(
+            before, each.workload, sample, each.limits, now, taken, self.hushes.get(workload.lineage, ())
+        )
         self._save(each)
         self._tell(alerts)
         _log_change(each, before)

@@ -47,6 +47,8 @@ def of_workload(workload: Workload, state: State, limits: Limits, *, timed: bool
         "gpu_idle_advised_phases": list(state.told.advised),
         "gpu_idle_escalated_phases": list(state.told.escalated),
         "ignored": limits.ignore,
+        "snoozed_until": None,
+        "snoozed_by": None,
         "place": workload.place,
         "labels": workload.labels,
         "started": workload.started,

@@ -1,5 +1,6 @@
 """The discovery and sampling loops, under one configuration."""
 
+import contextlib
 from dataclasses import asdict, dataclass
 
 import anyio
@@ -16,6 +17,8 @@ from watchdog.probe.sampler import Sampler
 from watchdog.store.history import History
 from watchdog.store.ledger import Ledger
 from watchdog.store.liveness import sweep_patience
+from watchdog.store.schema import StoreError
+from watchdog.store.snoozes import Snoozes
 from watchdog.transport.pool import Pool
 
 log = structlog.get_logger()
@@ -67,9 +70,14 @@ class Watch:
             None,
         )
 
+    def stopped(self) -> list[tuple[str, float]]:
+        return [machine for listing in self._listings.values() for machine in listing.stored]
+
     async def discover(self, source: Source) -> None:
         while True:
             snapshot = await source.discover()
+            if snapshot.samples:
+                await self._read_snoozes()
             self._core.fleet.take_listing(source.key, snapshot, clock.now())
             self._log_listing(source, snapshot)
             self._listings[source.key], self._listed_at[source.key] = snapshot, anyio.current_time()
@@ -92,6 +100,7 @@ class Watch:
 
     async def _sweep(self) -> None:
         core, began = self._core, anyio.current_time()
+        await self._read_snoozes()
         workloads = [each.listed for each in core.fleet.tracked.values()]
         logins = {source.login for source in self._sources.values() if source.login}
         core.pool.keep(logins | {share.endpoint for workload in workloads for share in workload.shares})
@@ -107,6 +116,10 @@ class Watch:
         log.info(
             "sweep", workloads=len(core.fleet.tracked), **core.fleet.counts(), seconds=self.sweep_seconds
         )
+
+    async def _read_snoozes(self) -> None:
+        with contextlib.suppress(StoreError):
+            self._core.fleet.hushes = await Snoozes(self._core.ledger.database).current(clock.now().epoch)
 
     def _judge(self, workload: Workload, sample: Sample) -> None:
         try:

@@ -58,7 +58,9 @@ async def _check_chat(telegram: Telegram, chat: int | str, findings: Findings, s
     try:
         findings.ok(step, f"the bot can see {_title(await telegram.call('getChat', {'chat_id': chat}))}")
         if send_test:
-            await telegram.send(chat, _sample_alert(), html=True, loud=True)
+            await telegram.call(
+                "sendMessage", {"chat_id": chat, "text": _sample_alert(), "parse_mode": "HTML"}
+            )
             findings.ok(step, "sent a sample alert")
     except Moved as error:
         findings.note(step, str(error))

@@ -58,3 +58,14 @@ def _plain(piece: Piece) -> str:
     if isinstance(piece, Link):
         return piece.url
     return _safe(piece if isinstance(piece, str) else piece.text)
+
+
+def fitted(lines: Sequence[str]) -> str:
+    """As many whole lines as one plain message can hold."""
+    kept, room = [], 4000
+    for line in (clean(line, _LONGEST_PIECE) for line in lines):
+        room -= len(line.encode("utf-16-le")) // 2 + 1
+        kept.append(line if room >= 0 else "…")
+        if room < 0:
+            break
+    return "\n".join(kept)

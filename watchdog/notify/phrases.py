@@ -2,13 +2,24 @@
 
 import re
 
-from watchdog.model import Alert, Workload
+from watchdog.model import Alert, Kind, Workload
 from watchdog.notify.markup import Line, Link, dotted
 from watchdog.text import count, dollars, span
 
 _MODEL = re.compile(
     r"\b(?:RTX|GTX)[ -](?:PRO )?A?\d{3,4}(?: Ti| Ada)?|\b[A-Z]{1,2}\d{1,3}[A-Z]?(?![A-Za-z0-9])"
 )
+PLURALS = {
+    Kind.ADVISORY: "workloads are idle",
+    Kind.ESCALATION: "workloads are idle",
+    Kind.REMINDER: "workloads are still idle",
+    Kind.WIDTH: "workloads have idle GPUs",
+    Kind.HANG: "workloads may be hung",
+    Kind.FAULT: "GPU faults",
+    Kind.UNOBSERVABLE: "workloads are out of sight",
+    Kind.LANE_BLIND: "blind spots",
+    Kind.RESOLVED: "alerts are over",
+}
 
 
 def gpus(number: int | None, gpu_type: str | None) -> str:

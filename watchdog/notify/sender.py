@@ -1,40 +1,42 @@
 """Delivers the outbox. Each chat has a task of its own, so a broken or slow one holds up no other."""
 
+from collections.abc import Callable
+
 import anyio
 import structlog
 from anyio.abc import TaskGroup
 
 from watchdog import clock
 from watchdog.config.load import Config
-from watchdog.notify.markup import Text, as_html, as_plain
-from watchdog.notify.pace import Pace
-from watchdog.notify.telegram import BadText, Moved, NeedsAPerson, Passing, Telegram, TelegramError
-from watchdog.notify.wording import word
-from watchdog.store.ledger import Ledger, fact
+from watchdog.model import Kind
+from watchdog.notify import parcels
+from watchdog.notify.chats import Chats, Place
+from watchdog.notify.markup import as_html, as_plain
+from watchdog.notify.telegram import NO_PREVIEW, BadText, NeedsAPerson, NotEdited, Passing, TelegramError
 from watchdog.store.outbox import Chat, Message, Outbox
-from watchdog.text import span
 
 log = structlog.get_logger()
 
 # Waits double from the first figure to the second.
 PASSING_WAITS = (1.0, 60.0)
 HELD_WAITS = (15.0, 300.0)
-# A message that is later than this says so, because its figures are of its own time.
-LATE_SECONDS = 5 * 60
+# A sweep's alerts come one by one. They are taken to be all in after a lull of half a sweep, within these bounds.
+_LULL = (0.25, 2.0)
+_LULLS_AT_MOST = 5
 
 
 class Sender:
     def __init__(
-        self, ledger: Ledger, outbox: Outbox, telegram: Telegram, pace: Pace, config: Config
+        self, outbox: Outbox, chats: Chats, config: Config, on_sent: Callable[[Place, Message], None]
     ) -> None:
         assert config.settings.telegram and config.settings.telegram.chat_id
-        self._ledger = ledger
         self._outbox = outbox
-        self._telegram = telegram
-        self._default = config.settings.telegram.chat_id
-        self._others = config.rules.chats
-        self._pace = pace
-        self._moves: dict[str, int] = {}
+        self._chats = chats
+        self._table = config.settings.telegram
+        self._default = Place(config.settings.telegram.chat_id, self._table.message_thread_id)
+        self._known = {self._default.chat, *config.rules.chats}
+        self._lull = min(max(config.settings.sample_every / 2, _LULL[0]), _LULL[1])
+        self._on_sent = on_sent
         self._serving: set[Chat] = set()
         self._set_aside: dict[int, float] = {}
         self._in_flight = 0
@@ -43,7 +45,6 @@ class Sender:
         """Why a chat takes no messages until a person acts."""
 
     async def run(self) -> None:
-        self._moves = await fact(self._ledger.database, "chat moves", {})
         async with anyio.create_task_group() as tasks:
             while True:
                 self._dispatch(tasks)
@@ -57,99 +58,133 @@ class Sender:
             while self._in_flight:
                 await anyio.sleep(0.02)
 
+    def is_busy(self, chat: Chat) -> bool:
+        return chat in self._serving
+
     def _dispatch(self, tasks: TaskGroup) -> None:
-        for chat in {self._chat_of(message) for message in self._outbox.pending.values()} - self._serving:
+        for chat in {
+            self._place_of(message).chat for message in self._outbox.pending.values()
+        } - self._serving:
             self._serving.add(chat)
             tasks.start_soon(self._serve, chat)
 
-    def _chat_of(self, message: Message) -> Chat:
-        """What was owed to a chat that has since left the config goes to the default one."""
-        return message.chat if message.chat is not None and message.chat in self._others else self._default
+    def _place_of(self, message: Message) -> Place:
+        if message.chat is None:
+            return Place(self._default.chat, message.topic or self._default.topic)
+        # What was owed to a chat that has since left the config goes to the default one.
+        return Place(message.chat, message.topic) if message.chat in self._known else self._default
 
-    def _next(self, chat: Chat) -> Message | None:
+    def _waiting(self, chat: Chat) -> list[Message]:
         now = anyio.current_time()
-        return next(
-            (
-                message
-                for message in self._outbox.pending.values()
-                if self._chat_of(message) == chat and self._set_aside.get(message.id, 0) <= now
-            ),
-            None,
-        )
+        pending = self._outbox.pending.values()
+        return [m for m in pending if self._place_of(m).chat == chat and self._set_aside.get(m.id, 0) <= now]
+
+    async def _next(self, chat: Chat) -> list[Message]:
+        await self._chats.ready(chat)
+        for _ in range(_LULLS_AT_MOST):
+            if (left := self._outbox.last_arrival + self._lull - anyio.current_time()) <= 0:
+                break
+            await anyio.sleep(left)
+        if old := parcels.outdated(self._waiting(chat), clock.now().epoch):
+            await self._outbox.settle(old, "superseded", clock.now().epoch)
+        waiting = self._waiting(chat)
+        if not waiting or self._stopping:
+            return []
+        place = self._place_of(parcels.next_parcel(waiting)[0])
+        return parcels.next_parcel([message for message in waiting if self._place_of(message) == place])
 
     async def _serve(self, chat: Chat) -> None:
         failures = 0
         try:
-            while message := self._next(chat):
+            while self._waiting(chat) and (parcel := await self._next(chat)):
                 try:
-                    await self._deliver(message, chat)
+                    await self._deliver(parcel)
                 except (Passing, NeedsAPerson) as error:
-                    self._report(message, chat, error, first=not failures)
+                    self._report(parcel, chat, error, first=not failures)
                     first, longest = PASSING_WAITS if isinstance(error, Passing) else HELD_WAITS
-                    wait = getattr(error, "retry_after", 0) or min(first * 2 ** min(failures, 10), longest)
+                    told = getattr(error, "retry_after", 0)
+                    for message in [] if told else self._waiting(chat):
+                        message.held_up = True
+                    await anyio.sleep(told or min(first * 2 ** min(failures, 10), longest))
                     failures += 1
-                    if getattr(error, "retry_after", 0):
-                        self._pace.pause(self._moves.get(str(chat), chat), wait)
-                    await anyio.sleep(wait)
                 except Exception as error:
-                    # Nobody knows whose fault this is, so the message is kept and the others go ahead.
-                    self._report(message, chat, error, first=message.error is None)
-                    self._set_aside[message.id] = anyio.current_time() + HELD_WAITS[1]
+                    # Nobody knows whose fault this is, so the messages are kept and the others go ahead.
+                    self._report(parcel, chat, error, first=parcel[0].error is None)
+                    self._set_aside |= {
+                        message.id: anyio.current_time() + HELD_WAITS[1] for message in parcel
+                    }
                 else:
                     if failures:
                         log.info("telegram is taking messages again", chat=chat)
                     failures = 0
                     self.held.pop(chat, None)
-                    self._set_aside.pop(message.id, None)
+                    self._set_aside = {
+                        key: at for key, at in self._set_aside.items() if key in self._outbox.pending
+                    }
         finally:
             self._serving.discard(chat)
 
-    def _report(self, message: Message, chat: Chat, error: Exception, *, first: bool) -> None:
+    def _report(self, parcel: list[Message], chat: Chat, error: Exception, *, first: bool) -> None:
         known = isinstance(error, TelegramError)
-        message.error = str(error) if known else f"sending crashed ({type(error).__name__})"
-        self._outbox.save(message)
+        for message in parcel:
+            message.error = str(error) if known else f"sending crashed ({type(error).__name__})"
+            self._outbox.save(message)
         if isinstance(error, NeedsAPerson):
             first, self.held[chat] = chat not in self.held, str(error)
         if first:
             say = log.info if isinstance(error, Passing) else log.error
-            say("alerts are waiting", chat=chat, error=message.error, exc_info=None if known else error)
+            say("alerts are waiting", chat=chat, error=parcel[0].error, exc_info=None if known else error)
 
-    async def _deliver(self, message: Message, chat: Chat) -> None:
-        text = _dated(word(message.alert), clock.now().epoch - message.alert.time)
-        try:
-            await self._send(message, chat, as_html(text), html=True)
-        except (Passing, NeedsAPerson):
-            raise
-        except TelegramError:
-            try:
-                await self._send(message, chat, as_plain(text)[:2000], html=False)
-            except BadText as error:
-                message.error = str(error)
-                log.error("message dropped", workload=message.alert.workload.name, error=message.error)
-                await self._outbox.settle([message], "dropped", clock.now().epoch)
-
-    async def _send(self, message: Message, chat: Chat, text: str, *, html: bool) -> None:
-        target = self._moves.get(str(chat), chat)
-        await self._pace.take_turn(target)
-        if self._stopping:
-            await anyio.sleep_forever()
+    async def _deliver(self, parcel: list[Message]) -> None:
         self._in_flight += 1
         try:
-            message.telegram_id = await self._telegram.send(target, text, html=html, loud=message.alert.loud)
-            message.error = None
-            await self._outbox.settle([message], "sent", clock.now().epoch)
-        except Moved as error:
-            log.warning("chat moved", chat=chat, detail=str(error))
-            self._moves[str(chat)] = error.chat
-            self._ledger.set_fact("chat moves", self._moves)
-            raise Passing(str(error), retry_after=0.01) from None
+            try:
+                await self._send(parcel, html=True)
+            except (Passing, NeedsAPerson):
+                raise
+            except TelegramError:
+                await self._send(parcel, html=False)
+        except BadText as error:
+            for message in parcel:
+                message.error = str(error)
+                log.error("message dropped", workload=message.alert.workload.name, error=message.error)
+            await self._outbox.settle(parcel, "dropped", clock.now().epoch)
         finally:
             self._in_flight -= 1
 
+    async def _send(self, parcel: list[Message], *, html: bool) -> None:
+        lead, place, now = parcel[0], self._place_of(parcel[0]), clock.now().epoch
+        text, chat = parcels.text_of(parcel, now), self._chats.current(place.chat)
+        fields = NO_PREVIEW | (
+            {"text": as_html(text), "parse_mode": "HTML"} if html else {"text": as_plain(text)[:2000]}
+        )
+        earlier = await self._outbox.delivered(lead.alert.workload.lineage) if len(parcel) == 1 else []
+        thread = [
+            m
+            for m in earlier
+            if parcels.episode_of(m.alert) == parcels.episode_of(lead.alert) and m.sent_to == chat
+        ]
+        sent = None
+        if lead.alert.kind is Kind.RESOLVED and len(thread) == 1 and _is_lone_advisory(thread[0]):
+            try:
+                sent = await self._chats.call(
+                    place.chat, "editMessageText", fields | {"message_id": thread[0].telegram_id}
+                )
+            except NotEdited as error:
+                sent = {"message_id": thread[0].telegram_id} if error.unchanged else None
+        if sent is None:
+            fields["disable_notification"] = not parcels.rings(parcel, self._table, now)
+            fields |= parcels.keyboard(lead.alert) if self._table.commands else {}
+            sent = await self._chats.send(place, fields, reply_to=thread[0].telegram_id if thread else None)
+        for message in parcel:
+            message.sent_to, message.telegram_id, message.error = chat, sent.get("message_id"), None
+            message.sent_with = len(parcel) - 1
+        await self._outbox.settle(parcel, "sent", now)
+        if len(parcel) == 1:
+            self._on_sent(place, lead)
 
-def _dated(text: Text, delay: float) -> Text:
+
+def _is_lone_advisory(message: Message) -> bool:
     return (
-        text
-        if delay < LATE_SECONDS
-        else [*text[:-1], [f"Delayed: this is as of {span(delay)} ago."], text[-1]]
+        message.alert.kind in (Kind.ADVISORY, Kind.WIDTH) and not message.alert.loud and not message.sent_with
     )

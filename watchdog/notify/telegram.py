@@ -1,5 +1,6 @@
 """The Telegram Bot API, with each failure sorted by what can be done about it."""
 
+import json
 from typing import Any
 
 import anyio
@@ -10,6 +11,7 @@ from watchdog.text import hide
 from watchdog.transport.client import new_client
 
 SECONDS = 20
+NO_PREVIEW: dict[str, Any] = {"link_preview_options": {"is_disabled": True}}
 
 _TEXT_FAULTS = (
     "can't parse entities",
@@ -40,6 +42,20 @@ class BadText(TelegramError):
     """This one message can never be sent as it is."""
 
 
+class NoTopic(TelegramError):
+    pass
+
+
+class NotEdited(TelegramError):
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.unchanged = "not modified" in message
+
+
+class Conflict(TelegramError):
+    pass
+
+
 class Moved(TelegramError):
     def __init__(self, chat: int) -> None:
         super().__init__(f"the group became a supergroup with the id {chat}. Set chat_id to that.")
@@ -53,18 +69,19 @@ class Telegram:
         self._root = f"{api_url.rstrip('/')}/bot{token}/"
         self._client = new_client()
 
-    async def send(self, chat: int | str, text: str, *, html: bool, loud: bool) -> int:
-        """Returns the message's id."""
-        fields: dict[str, Any] = {"chat_id": chat, "text": text, "disable_notification": not loud}
-        fields |= {"link_preview_options": {"is_disabled": True}} | ({"parse_mode": "HTML"} if html else {})
-        sent = await self.call("sendMessage", fields)
-        return int(sent.get("message_id", 0)) if isinstance(sent, dict) else 0
-
-    async def call(self, method: str, fields: dict[str, Any], seconds: float = SECONDS) -> Any:
+    async def call(
+        self, method: str, fields: dict[str, Any], seconds: float = SECONDS, *, photo: bytes | None = None
+    ) -> Any:
+        body: dict[str, Any] = {"json": fields}
+        if photo:
+            form = {
+                name: value if isinstance(value, str) else json.dumps(value) for name, value in fields.items()
+            }
+            body = {"data": form, "files": {"photo": ("chart.png", photo, "image/png")}}
         # Errors from httpx can hold the URL, and so the token. None is let through, even as a cause.
         try:
             with anyio.fail_after(seconds):
-                response = await self._client.post(self._root + method, json=fields)
+                response = await self._client.post(self._root + method, **body)
         except (httpx.HTTPError, TimeoutError) as error:
             raise Passing(f"Telegram could not be reached: {str(error) or 'no answer'}.") from None
         try:
@@ -92,6 +109,18 @@ def _refusal(status: int, reply: dict[str, Any]) -> TelegramError:
     if status == 429 or status >= 500:
         wait = hints.get("retry_after")
         return Passing(said, wait if isinstance(wait, int | float) else 0)
+    if status == 409:
+        return Conflict(
+            f"{said} Another program polls this bot or has a webhook on it; once, just after a restart, it is "
+            "ourselves. Give the watchdog a bot of its own, or set commands = false. Alerts still go out."
+        )
+    if "thread not found" in description or "TOPIC_" in description:
+        return NoTopic(said)
+    if any(
+        sign in description
+        for sign in ("not modified", "to edit not found", "can't be edited", "MESSAGE_ID_INVALID")
+    ):
+        return NotEdited(said)
     if status in (401, 404):
         return NeedsAPerson(f"{said} The bot token is wrong or revoked; @BotFather has the right one.")
     if any(sign in description.lower() for sign in _TEXT_FAULTS):

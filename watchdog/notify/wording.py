@@ -215,4 +215,5 @@ _TOPICS: dict[str, Callable[[Alert], Text]] = {
     "fault": _fault,
     "unseen": _unseen,
     "outage": _outage,
+    "digest": lambda alert: [["🧾 ", Bold(alert.lines[0])], *([line] for line in alert.lines[1:])],
 }

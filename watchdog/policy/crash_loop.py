@@ -38,7 +38,9 @@ def follow(loop: Loop, turn: Turn) -> Loop:
         return loop
     total = replace(loop.total, seconds=loop.total.seconds + step, usd=loop.total.usd + turn.cost(step))
     seen_idle = loop.seen_idle or activity == "idle"
-    if loop.runs >= LEAST_RUNS and activity != "busy" and (due := episodes.tiers_due(total, Told(), turn)):
+    if turn.hushes and turn.is_hushed("loop", total.since, has_rung=total.escalated):
+        total = replace(total, owed=total.announced)
+    elif loop.runs >= LEAST_RUNS and activity != "busy" and (due := episodes.tiers_due(total, Told(), turn)):
         # Unknown is never idle, even here: runs that were never seen are reported as that.
         kind = None if seen_idle else Kind.UNOBSERVABLE
         total = episodes.fire(total, due, turn, "loop", kind, detail=f"{loop.runs - 1} restarts")

@@ -5,6 +5,7 @@
   long one starts it again unless it has been announced.
 - When its first alert falls due, its samples are averaged. Sparse work starts it again.
 - The advisory and the escalation each fire once, on an idle sample. Reminders follow the escalation.
+- A snooze holds them back without spending them. When it ends, the latest is said again.
 - When an announced episode ends, that is said.
 
 Unknown samples never come here: they prove nothing.
@@ -41,6 +42,8 @@ class Episode:
     reminders: int = 0
     last_loud: float = 0.0
     """`seconds` at the latest escalation or reminder."""
+    owed: bool = False
+    """It has been hushed since it was last said, so it is said again when the hush ends."""
 
     @property
     def announced(self) -> bool:
@@ -80,6 +83,8 @@ def advance(episode: Episode | None, turn: Turn) -> Episode | None:
 
 def speak(episode: Episode, told: Told, turn: Turn, *, never_worked: bool) -> tuple[Episode, Told]:
     """Sends what is due at an idle sample."""
+    if turn.hushes and turn.is_hushed("idle", episode.since, has_rung=episode.escalated):
+        return replace(episode, owed=episode.announced), told
     due = tiers_due(episode, told, turn)
     if not due:
         return episode, told
@@ -99,12 +104,16 @@ def tiers_ahead(
     """The alerts that this episode has still to send as things stand, quieter first."""
     if limits.ignore:
         return []
+    if episode.escalated and episode.owed:
+        return [Tier(Kind.REMINDER, episode.seconds)]
     if episode.escalated:
         wait = reminder_wait(limits.remind_after, episode.reminders)
         return [Tier(Kind.REMINDER, episode.last_loud + wait)] if wait else []
     once, name, tiers = limits.once_per_phase, phase or UNKNOWN, []
     delay = min(workload.idle_ok or 0, limits.idle_ok_cap)
-    if limits.advisory_after and not episode.advised and not (once and name in told.advised):
+    if episode.owed:
+        tiers.append(Tier(Kind.ADVISORY, episode.seconds))
+    elif limits.advisory_after and not episode.advised and not (once and name in told.advised):
         tiers.append(Tier(Kind.ADVISORY, delay + limits.advisory_after))
     if not (once and name in told.escalated):
         if (
@@ -129,6 +138,10 @@ def fire(
     episode: Episode, due: list[Tier], turn: Turn, topic: str, kind: Kind | None = None, **more: Any
 ) -> Episode:
     """Spends every tier in `due`, and sends the loudest."""
+    again, episode = (
+        episode.owed and len(due) == 1 and due[0].kind is Kind.ADVISORY,
+        replace(episode, owed=False),
+    )
     for tier in due:
         if tier.kind is Kind.ADVISORY:
             episode = replace(episode, advised=True)
@@ -138,7 +151,7 @@ def fire(
     last = due[-1]
     more |= {
         "loud": last.kind is not Kind.ADVISORY,
-        "repeat": last.kind is Kind.REMINDER,
+        "repeat": again or last.kind is Kind.REMINDER,
         "cause": last.cause,
     }
     turn.tell(kind or last.kind, topic, episode.since, episode.seconds, episode.usd, **more)

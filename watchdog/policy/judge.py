@@ -1,6 +1,6 @@
 """Applies the policy to one workload: state and a sample in; state and alerts out."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 
 from watchdog.frozen import replace
 from watchdog.model import Alert, Barrier, Gpu, Moment, Sample, Workload
@@ -12,7 +12,7 @@ from watchdog.policy import width as widths
 from watchdog.policy.lifetime import wind_up
 from watchdog.policy.limits import Limits
 from watchdog.policy.state import State
-from watchdog.policy.turn import LONGEST_STEP, Turn, gap
+from watchdog.policy.turn import LONGEST_STEP, Hush, Turn, gap
 from watchdog.policy.verdict import read
 
 # A machine that its provider calls running can need this long to pull an image and start sshd.
@@ -26,6 +26,7 @@ def judge(
     limits: Limits,
     now: Moment,
     taken: Set[str] = frozenset(),
+    hushes: Sequence[Hush] = (),
 ) -> tuple[State, list[Alert]]:
     """`taken` is the cards in the sample that belong to another workload on the same machine."""
     if workload.unlisted_since and workload.deadline and now.epoch > workload.deadline:
@@ -40,7 +41,7 @@ def judge(
         sample = replace(sample, gpus=tuple(gpu for gpu in sample.gpus if gpu.uuid not in taken))
         known = tuple(uuid for uuid in known if uuid not in taken)
     verdict = read(sample, workload.gpu_count, limits.idle_percent)
-    turn = Turn(workload, limits, now, state.phase.name, sample, verdict, since_usable, since_seen)
+    turn = Turn(workload, limits, now, state.phase.name, sample, verdict, since_usable, since_seen, hushes)
     if taken and not known:
         return _stand_aside(state, turn), turn.alerts
     fault = sight.find_fault(sample, known)

@@ -32,6 +32,7 @@ class Limits:
     ignore: bool = False
     usd_per_hour: float | None = None
     chat_id: int | str | None = None
+    message_thread_id: int | None = None
     origins: dict[str, str] = field(default_factory=dict)
     """Where each value that is not a default came from."""
     warning: str | None = None

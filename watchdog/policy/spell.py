@@ -22,6 +22,8 @@ class Spell:
     reminders: int = 0
     last_loud: float = 0.0
     """`seconds` at the latest loud alert."""
+    owed: bool = False
+    """It has been hushed since it was last said, so it is said again when the hush ends."""
 
 
 def reminder_wait(remind_after: float, sent: int) -> float:
@@ -46,18 +48,19 @@ def speak(spell: Spell, turn: Turn, kind: Kind, topic: str, *, loud_due: bool, *
     limits, repeat = turn.limits, spell.loud
     if limits.ignore:
         return spell
+    if turn.hushes and turn.is_hushed(topic, spell.since, has_rung=spell.loud):
+        return replace(spell, owed=spell.told)
     if spell.loud:
-        if not limits.remind_after or spell.seconds < spell.last_loud + reminder_wait(
-            limits.remind_after, spell.reminders
-        ):
+        wait = reminder_wait(limits.remind_after, spell.reminders)
+        if not spell.owed and (not wait or spell.seconds < spell.last_loud + wait):
             return spell
-        spell = replace(spell, reminders=spell.reminders + 1, last_loud=spell.seconds)
+        spell = replace(spell, reminders=spell.reminders + 1, last_loud=spell.seconds, owed=False)
     elif loud_due and limits.may_ring:
-        spell = replace(spell, told=True, loud=True, last_loud=spell.seconds)
-    elif spell.told:
+        spell = replace(spell, told=True, loud=True, last_loud=spell.seconds, owed=False)
+    elif spell.told and not spell.owed:
         return spell
     else:
-        spell = replace(spell, told=True)
+        spell, repeat = replace(spell, told=True, owed=False), spell.told
     _tell(spell, turn, kind, topic, loud=spell.loud, repeat=repeat, **more)
     return spell
 

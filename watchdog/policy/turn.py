@@ -1,5 +1,6 @@
 """One sample's turn before the policy: all that its parts need to know, and the alerts that they raise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -32,6 +33,14 @@ def gap(last: Moment | None, now: Moment, interval: float) -> Gap:
     return Gap(stale=seconds > STALE_GAP)
 
 
+class Hush(NamedTuple):
+    """A snooze or, with a topic, someone's "On it" for one episode."""
+
+    until: float
+    topic: str = ""
+    since: float = 0.0
+
+
 @dataclass(slots=True)
 class Turn:
     workload: Workload
@@ -43,7 +52,15 @@ class Turn:
     since_usable: Gap = field(default=Gap())
     since_seen: Gap = field(default=Gap())
     """Since the last sample of any kind."""
+    hushes: Sequence[Hush] = ()
     alerts: list[Alert] = field(default_factory=list)
+
+    def is_hushed(self, topic: str, since: float, *, has_rung: bool) -> bool:
+        """A snooze holds back all but the end of an episode. "On it" holds back only reminders."""
+        return any(
+            hush.until > self.now.epoch and (not hush.topic or (has_rung and hush[1:] == (topic, since)))
+            for hush in self.hushes
+        )
 
     def cost(self, seconds: float) -> float:
         """Of the whole workload. Costs are added up as they arise, because a price can change."""

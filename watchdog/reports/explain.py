@@ -1,7 +1,8 @@
 """Why one workload did or did not alert, and what happens next. The reasons are the policy's own."""
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime, tzinfo
+from functools import partial
 
 from watchdog.model import Moment, Sample
 from watchdog.notify import evidence, phrases
@@ -16,6 +17,7 @@ from watchdog.store.recall import Dossier
 from watchdog.text import dollars, span
 
 Section = tuple[str, list[str]]
+At = Callable[[float], str]
 
 _COLUMNS = 60
 _MOST_CARDS = 64
@@ -35,32 +37,40 @@ _SHOWN = (
 )
 
 
-def explain(peek: Peek, workload_id: str, now: float, *, brief: bool = False) -> list[Section]:
+def explain(
+    peek: Peek, workload_id: str, now: float, *, brief: bool = False, zone: tzinfo | None = None
+) -> list[Section]:
     """`brief` is for a phone: no sparklines, and only the thresholds that someone set."""
     dossier = recall.dossier(peek, workload_id)
     every = (peek.fact("swept") or {}).get("every", 60)
     last = dossier.state.last_seen.epoch if dossier.state.last_seen else now
     window = _COLUMNS * 3 * max(every, dossier.workload.sample_every or 0)
     samples = [] if brief else recall.recent_samples(peek, workload_id, last - window)
-    sent = recall.messages(peek, workload_id, 3 if brief else _MOST_MESSAGES)
+    sent = recall.messages(peek, dossier.workload.lineage, 3 if brief else _MOST_MESSAGES)
+    at = partial(clock_time, now=now, zone=zone)
+    held = [
+        f"{who} is on it: no reminders until {at(hush.until)}"
+        if hush.topic
+        else f"snoozed by {who} until {at(hush.until)}"
+        for hush, who in recall.hushes(peek, dossier.workload.lineage, now)
+    ]
     sections = [
-        ("Now", list(_now(dossier, now))),
-        ("Next", [_next(dossier, last, now)]),
+        ("Now", list(_now(dossier, now, at))),
+        ("Next", [*held, ("after that: " if held else "") + _next(dossier, last, now, at)]),
         ("Phase", [_phase(dossier)]),
         ("Samples", _sparklines(samples, dossier.limits.idle_percent)),
         ("Rules", list(_rules(dossier, brief))),
-        ("Sent", [_sent(message, now) for message in sent] or ["nothing"]),
+        ("Sent", [_sent(message, at) for message in sent] or ["nothing"]),
     ]
     return [(title, lines) for title, lines in sections if lines]
 
 
-def clock_time(epoch: float, now: float) -> str:
-    return time.strftime(
-        "%H:%M %Z" if abs(epoch - now) < 12 * 3600 else "%Y-%m-%d %H:%M %Z", time.localtime(epoch)
-    )
+def clock_time(epoch: float, now: float, zone: tzinfo | None = None) -> str:
+    local = datetime.fromtimestamp(epoch, UTC).astimezone(zone)
+    return local.strftime("%H:%M %Z" if abs(epoch - now) < 12 * 3600 else "%Y-%m-%d %H:%M %Z")
 
 
-def _now(dossier: Dossier, now: float) -> Iterator[str]:
+def _now(dossier: Dossier, now: float, at: At) -> Iterator[str]:
     workload, state = dossier.workload, dossier.state
     age = f" (sampled {span(max(0, now - state.last_seen.epoch))} ago)" if state.last_seen else ""
     yield f"{state.status}: {state.reason}{age}"
@@ -69,19 +79,19 @@ def _now(dossier: Dossier, now: float) -> Iterator[str]:
     )
     if episode := state.episode:
         cost = f", about {dollars(episode.usd)}" if workload.usd_per_hour else ""
-        yield f"idle for {span(episode.seconds)} of observed time since {clock_time(episode.since, now)}{cost}"
+        yield f"idle for {span(episode.seconds)} of observed time since {at(episode.since)}{cost}"
     if state.loop and state.loop.active:
         yield f"crash loop: {state.loop.runs} runs in {span(state.loop.total.seconds)} without work"
     if seen := evidence.observations(state.evidence, workload.gpu_count):
         yield " · ".join(seen)
 
 
-def _next(dossier: Dossier, last: float, now: float) -> str:
+def _next(dossier: Dossier, last: float, now: float, at: At) -> str:
     coming = outlook(dossier.state, dossier.workload, dossier.limits)
     if isinstance(coming, str):
         return f"no alert, because {coming}"
     when = (
-        f"in {span(coming.seconds)}, at {clock_time(max(now, last + coming.seconds), now)}"
+        f"in {span(coming.seconds)}, at {at(max(now, last + coming.seconds))}"
         if coming.seconds
         else "at the next sample"
     )
@@ -147,13 +157,12 @@ def _value(limits: Limits, key: str) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value).lower()
 
 
-def _sent(message: Message, now: float) -> str:
+def _sent(message: Message, at: At) -> str:
     outcome = {
         "sent": "delivered",
         "logged": "logged only, as there is no [telegram]",
         "pending": f"not delivered yet: {message.error or 'it is next in line.'}",
+        "superseded": "not sent, as a later message said more",
         "dropped": f"dropped: {message.error}",
     }.get(message.status, message.status)
-    return (
-        f"{clock_time(message.alert.time, now)} [{message.alert.kind}] {headline(message.alert)} – {outcome}"
-    )
+    return f"{at(message.alert.time)} [{message.alert.kind}] {headline(message.alert)} – {outcome}"

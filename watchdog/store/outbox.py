@@ -1,7 +1,8 @@
 """The messages that are owed to a person, and what became of each."""
 
+import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import anyio
@@ -11,11 +12,12 @@ from pydantic import TypeAdapter
 from watchdog.frozen import replace
 from watchdog.model import Alert
 from watchdog.store.ledger import Ledger
+from watchdog.store.schema import StoreError
 
 log = structlog.get_logger()
 
 Chat = int | str
-Status = Literal["pending", "sent", "logged", "dropped"]
+Status = Literal["pending", "sent", "logged", "dropped", "superseded"]
 # Settled messages are kept this long, as the record of what was said.
 KEEP_SECONDS = 90 * 86400
 
@@ -30,6 +32,14 @@ class Message:
     settled: float | None = None
     telegram_id: int | None = None
     error: str | None = None
+    topic: int | None = None
+    """The forum topic that a rule chose."""
+    held_up: bool = False
+    """It has waited through a failure of its chat."""
+    sent_to: Chat | None = None
+    sent_with: int = 0
+    """How many others were in the same Telegram message."""
+    answers: list[str] = field(default_factory=list)
 
 
 MESSAGE = TypeAdapter(Message)
@@ -40,6 +50,7 @@ class Outbox:
         self._ledger = ledger
         self._last_id = last_id
         self.pending = {message.id: message for message in pending}
+        self.last_arrival = -math.inf
         self.raised: Counter[str] = Counter()
         self._arrived = anyio.Event()
 
@@ -49,15 +60,23 @@ class Outbox:
         [(last_id,)] = await ledger.database.rows("SELECT coalesce(max(id), 0) FROM outbox")
         return cls(ledger, [MESSAGE.validate_json(text) for (text,) in rows], last_id)
 
-    def add(self, alert: Alert, chat: Chat | None, headline: str, *, deliver: bool) -> None:
+    def add(
+        self, alert: Alert, chat: Chat | None, headline: str, *, deliver: bool, topic: int | None = None
+    ) -> None:
         """The message is logged and becomes pending once it has been committed."""
         self._last_id += 1
         self.raised[str(alert.kind)] += 1
         alert = replace(alert, workload=replace(alert.workload, shares=(), launcher=None))
-        message = Message(self._last_id, alert, chat, "pending" if deliver else "logged")
+        message = Message(self._last_id, alert, chat, "pending" if deliver else "logged", topic=topic)
 
         def release() -> None:
-            say = log.info if alert.kind == "resolved" else log.error if alert.loud else log.warning
+            say = (
+                log.info
+                if alert.kind in ("resolved", "digest", "run-done")
+                else log.error
+                if alert.loud
+                else log.warning
+            )
             say(
                 "alert",
                 kind=str(alert.kind),
@@ -67,6 +86,7 @@ class Outbox:
             )
             if deliver:
                 self.pending[message.id] = message
+                self.last_arrival = anyio.current_time()
                 self._arrived.set()
 
         self.save(message)
@@ -75,9 +95,10 @@ class Outbox:
     def save(self, message: Message) -> None:
         self._ledger.stage(
             ("outbox", message.id),
-            "REPLACE INTO outbox VALUES (?, ?, ?, ?, ?)",
+            "REPLACE INTO outbox VALUES (?, ?, ?, ?, ?, ?)",
             message.id,
-            message.alert.workload.id,
+            message.alert.workload.lineage,
+            message.telegram_id,
             message.alert.time,
             message.status,
             MESSAGE.dump_json(message).decode(),
@@ -89,6 +110,23 @@ class Outbox:
             self.pending.pop(message.id, None)
             self.save(message)
         await self._ledger.commit()
+
+    async def delivered(self, lineage: str) -> list[Message]:
+        """Oldest first. Without them a message loses only its thread, so a failure gives none."""
+        query = "SELECT message FROM outbox WHERE subject = ? AND status = 'sent' ORDER BY id DESC LIMIT 200"
+        try:
+            rows = await self._ledger.database.rows(query, lineage)
+        except StoreError:
+            return []
+        return [MESSAGE.validate_json(text) for (text,) in reversed(rows)]
+
+    async def sent_as(self, chat: int, telegram_id: int) -> list[Message]:
+        """The alerts in one Telegram message."""
+        await self._ledger.commit()
+        rows = await self._ledger.database.rows(
+            "SELECT message FROM outbox WHERE telegram_id = ?", telegram_id
+        )
+        return [message for (text,) in rows if (message := MESSAGE.validate_json(text)).sent_to == chat]
 
     async def arrival(self) -> None:
         await self._arrived.wait()

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -43,7 +44,14 @@ class Peek:
         return json.loads(row[0]) if row else None
 
     def views(self) -> list[dict[str, Any]]:
-        return [json.loads(view) for (view,) in self.connection.execute("SELECT view FROM states")]
+        rows = [json.loads(view) for (view,) in self.connection.execute("SELECT view FROM states")]
+        # The shell can snooze while no daemon is running.
+        query = """
+            SELECT id, until, who FROM snoozes CROSS JOIN workloads USING (lineage) WHERE topic = '' AND until > ?
+        """
+        found = self.connection.execute(query, (time.time(),))
+        snoozes = {key: {"snoozed_until": int(until), "snoozed_by": who} for key, until, who in found}
+        return [row | snoozes[row["id"]] if row["id"] in snoozes else row for row in rows]
 
     def waiting(self) -> tuple[int, str | None]:
         """How many alerts are undelivered, and why, if a try has failed."""

@@ -11,6 +11,7 @@ from watchdog.frozen import replace
 from watchdog.model import Moment, Sample, Workload
 from watchdog.policy.limits import Limits
 from watchdog.policy.state import State
+from watchdog.policy.turn import Hush
 from watchdog.store import sample_codec
 from watchdog.store.outbox import MESSAGE, Message
 from watchdog.store.peek import Peek
@@ -43,9 +44,22 @@ def find(peek: Peek, name: str) -> list[dict[str, Any]]:
     return found
 
 
+def lineages(peek: Peek, name: str) -> list[str]:
+    query = "SELECT lineage FROM workloads WHERE id = ?"
+    return [peek.connection.execute(query, (row["id"],)).fetchone()[0] for row in find(peek, name)]
+
+
+def hushes(peek: Peek, lineage: str, now: float) -> list[tuple[Hush, str]]:
+    """Each with who asked for it."""
+    query = "SELECT until, topic, since, who FROM snoozes WHERE lineage = ? AND until > ? ORDER BY topic"
+    return [(Hush(*row[:3]), row[3]) for row in peek.connection.execute(query, (lineage, now))]
+
+
 def dossier(peek: Peek, workload_id: str) -> Dossier:
     query = "SELECT workload, limits, state, view FROM workloads JOIN states USING (id) WHERE id = ?"
-    workload, limits, state, view = peek.connection.execute(query, (workload_id,)).fetchone()
+    if not (found := peek.connection.execute(query, (workload_id,)).fetchone()):
+        raise WatchdogError("that workload has ended.")
+    workload, limits, state, view = found
     row = json.loads(view)
     judged = {key: row[key] for key in ("gpu_count", "gpu_type", "usd_per_hour", "price_is_estimate")}
     return Dossier(
@@ -55,11 +69,9 @@ def dossier(peek: Peek, workload_id: str) -> Dossier:
     )
 
 
-def messages(peek: Peek, workload_id: str, most: int) -> list[Message]:
+def messages(peek: Peek, lineage: str, most: int) -> list[Message]:
     query = "SELECT message FROM outbox WHERE subject = ? ORDER BY id DESC LIMIT ?"
-    return [MESSAGE.validate_json(text) for (text,) in peek.connection.execute(query, (workload_id, most))][
-        ::-1
-    ]
+    return [MESSAGE.validate_json(text) for (text,) in peek.connection.execute(query, (lineage, most))][::-1]
 
 
 def recent_samples(peek: Peek, workload_id: str, since: float) -> list[tuple[Sample, Moment]]:

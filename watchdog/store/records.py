@@ -34,11 +34,14 @@ class Records:
     def put_workload(self, source: str, workload: Workload, limits: Limits) -> None:
         values = (
             workload.id,
+            workload.lineage,
             source,
             WORKLOAD.dump_json(workload).decode(),
             LIMITS.dump_json(limits).decode(),
         )
-        self._ledger.stage(("workloads", workload.id), "REPLACE INTO workloads VALUES (?, ?, ?, ?)", *values)
+        self._ledger.stage(
+            ("workloads", workload.id), "REPLACE INTO workloads VALUES (?, ?, ?, ?, ?)", *values
+        )
 
     def put_state(self, workload_id: str, state: State, view: dict[str, Any]) -> None:
         values = (workload_id, STATE.dump_json(state).decode(), json.dumps(view))

@@ -13,19 +13,31 @@ FILE_NAME = "state.db"
 MIGRATIONS = (
     """
     CREATE TABLE workloads (
-        id TEXT PRIMARY KEY, source TEXT NOT NULL, workload TEXT NOT NULL, limits TEXT NOT NULL
+        id TEXT PRIMARY KEY, lineage TEXT NOT NULL, source TEXT NOT NULL, workload TEXT NOT NULL, limits TEXT NOT NULL
+    );
+    CREATE INDEX workloads_by_lineage ON workloads (lineage);
+    CREATE TABLE snoozes (
+        lineage TEXT,
+        topic TEXT, -- empty for a snooze. For "On it", this and the next name the episode
+        since REAL NOT NULL,
+        until REAL NOT NULL,
+        who TEXT NOT NULL,
+        PRIMARY KEY (lineage, topic)
     );
     CREATE TABLE states (id TEXT PRIMARY KEY, state TEXT NOT NULL, view TEXT NOT NULL);
     CREATE TABLE pasts (lineage TEXT PRIMARY KEY, past TEXT NOT NULL);
     CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
     CREATE TABLE outbox (
         id INTEGER PRIMARY KEY,
-        subject TEXT NOT NULL,
+        subject TEXT NOT NULL, -- a lineage
+        telegram_id INTEGER,
         raised REAL NOT NULL,
         status TEXT NOT NULL,
         message TEXT NOT NULL
     );
     CREATE INDEX outbox_by_subject ON outbox (subject);
+    CREATE INDEX outbox_by_telegram_id ON outbox (telegram_id);
+    CREATE INDEX outbox_pending ON outbox (id) WHERE status = 'pending';
     CREATE TABLE pins (identity TEXT PRIMARY KEY, name TEXT NOT NULL, key TEXT NOT NULL);
     CREATE TABLE runs (key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, workload TEXT NOT NULL, ended REAL);
     CREATE TABLE samples (

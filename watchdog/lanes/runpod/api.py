@@ -51,6 +51,14 @@ class Runtime(Row):
     ports: list[Port] = Field(default_factory=list)
 
 
+class Volume(Row):
+    size: float = 0
+
+
+class Mounts(Row):
+    persistent: Volume = Field(default_factory=Volume)
+
+
 class Pod(Row):
     id: Text
     name: Text = ""
@@ -61,6 +69,7 @@ class Pod(Row):
     data_center_id: Text = ""
     ssh: Ssh = Field(default_factory=Ssh)
     runtime: Runtime | None = None
+    mounts: Mounts = Field(default_factory=Mounts)
 
 
 class _Pagination(Row):

@@ -14,6 +14,7 @@ from watchdog.model import EVERYTHING, Endpoint, Gpu, Sample, Share, Snapshot, S
 from watchdog.transport.http import Reader
 
 _HALTED = ("EXITED", "TERMINATED")
+_STOPPED_USD_PER_GB_MONTH = 0.20
 _BOOTING = ("PROVISIONING", "STARTING")
 
 
@@ -33,7 +34,7 @@ class RunpodLane:
         self._details = Details(self._api, lambda pod, target: is_connected(self._endpoint(pod, target)))
 
     async def discover(self) -> Snapshot:
-        pods, unseen, halted = [], {}, []
+        pods, unseen, halted, stored = [], {}, [], []
         for row in await self._api.pods():
             try:
                 pod = read(Pod, row, "A pod")
@@ -43,13 +44,21 @@ class RunpodLane:
                 continue
             if pod.status in _HALTED:
                 halted.append(f"runpod:{pod.id}")
+                if pod.status == "EXITED" and pod.mounts.persistent.size:
+                    stored.append(
+                        (pod.name or pod.id, pod.mounts.persistent.size * _STOPPED_USD_PER_GB_MONTH)
+                    )
             elif pod.gpu and pod.gpu.count != 0:
                 pods.append(pod)
         await self._details.read([pod for pod in pods if pod.status not in _BOOTING])
         workloads = tuple(self._workload(pod, self._details.of.get(run_of(pod), Detail())) for pod in pods)
         fresh = ((each.id, self._details.of[each.id].fresh) for each in workloads if each.sampled_by)
         return Snapshot(
-            workloads, unseen, tuple(halted), {run: self._sample(pod) for run, pod in fresh if pod}
+            workloads,
+            unseen,
+            tuple(halted),
+            {run: self._sample(pod) for run, pod in fresh if pod},
+            stored=tuple(stored),
         )
 
     def _endpoint(self, pod: Pod, target: SshTarget) -> Endpoint:

@@ -1,0 +1,71 @@
+import csv
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from watchdog.cli import options
+from watchdog.cli.table import print_table
+from watchdog.config.state_dir import state_dir
+from watchdog.reports.bill import FIGURES, By, bill, hours, waste
+from watchdog.store.peek import Peek
+from watchdog.text import span
+
+_MOST_ROWS = 25
+
+
+@click.command("report")
+@click.option(
+    "--since", type=options.Duration(), default="7d", show_default=True, help="How far back, in whole hours."
+)
+@click.option("--by", type=click.Choice(("workload", "owner", "lane")), default="workload", show_default=True)
+@options.as_json
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for spreadsheets.")
+@options.config
+def command(since: float, by: By, as_json: bool, as_csv: bool, config_file: Path | None) -> None:
+    """Print the GPU-hours held, idle and unobserved, and the dollars wasted, worst first."""
+    if as_json and as_csv:
+        raise click.UsageError("Give --json or --csv, not both.")
+    now = time.time()
+    with Peek(state_dir(config_file)) as peek:
+        start, total, rows = bill(peek, now - since, by)
+    names = ("workload", "lane", "owner") if by == "workload" else (by,)
+    if as_json:
+        click.echo(
+            json.dumps(
+                {"schema": 1, "since": start, "until": int(now), "by": by, "total": total, "rows": rows}
+            )
+        )
+    elif as_csv:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerows(
+            [(*names, *FIGURES), *([_inert(row[key]) for key in (*names, *FIGURES)] for row in rows)]
+        )
+    elif rows:
+        table = [[*(row[name] or "-" for name in names), *_figures(row)] for row in rows[:_MOST_ROWS]]
+        more = [[f"{len(rows) - _MOST_ROWS} more", *[""] * (len(names) + 3)]] * (len(rows) > _MOST_ROWS)
+        figures = ("HELD", "IDLE", "UNOBSERVED", "WASTED")
+        last = ["Total", *[""] * (len(names) - 1), *_figures(total)]
+        print_table([*map(str.upper, names), *figures], [*table, *more, last], right=figures)
+        click.echo(
+            f"\nGPU-hours in the last {span(since)}. Time in which the daemon was down is not counted."
+        )
+    else:
+        click.echo(f"No GPU time was recorded in the last {span(since)}.")
+
+
+def _figures(row: dict[str, Any]) -> list[str]:
+    return [*(hours(row[name]) for name in FIGURES[:3]), waste(row)]
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet runs a cell that starts like a formula, and anyone can name a job that way."""
+    if isinstance(cell, str):
+        # Where the separator is a semicolon, each one starts a cell.
+        return ";".join(
+            f"'{part}" if part.lstrip()[:1] in tuple("=+-@＝＋－＠") else part for part in cell.split(";")
+        )
+    return f"{cell:f}".rstrip("0").rstrip(".") if isinstance(cell, float) else cell

@@ -1,0 +1,55 @@
+import getpass
+import time
+from contextlib import aclosing
+from pathlib import Path
+
+import anyio
+import click
+
+from watchdog.cli import options
+from watchdog.config.state_dir import state_dir
+from watchdog.reports.explain import clock_time
+from watchdog.store import recall
+from watchdog.store.database import Database
+from watchdog.store.peek import Peek
+from watchdog.store.snoozes import LONGEST_SNOOZE, Snoozes
+from watchdog.text import count, span
+
+
+@click.command("snooze")
+@click.argument("name")
+@click.argument("duration", type=options.Duration())
+@options.config
+def command(name: str, duration: float, config_file: Path | None) -> None:
+    """Silence a workload for a time, such as 90m; 7d at most. A DURATION of 0 ends a snooze.
+
+    An alert that is still true comes back when the snooze ends.
+    """
+    if duration > LONGEST_SNOOZE:
+        raise click.UsageError(
+            f"A snooze lasts up to {span(LONGEST_SNOOZE)}. For good, use a rule with ignore = true."
+        )
+    folder, now = state_dir(config_file), time.time()
+    with Peek(folder) as peek:
+        lineages = recall.lineages(peek, name)
+
+    async def write() -> None:
+        async with aclosing(await Database.open(folder, create=False)) as database:
+            snoozes = Snoozes(database)
+            await (
+                snoozes.snooze(lineages, duration, _user(), now) if duration else snoozes.unsnooze(lineages)
+            )
+
+    anyio.run(write)
+    several = f" ({count(len(lineages), 'workload')})" * (len(lineages) > 1)
+    click.echo(
+        f"{name}{several} is "
+        + (f"snoozed until {clock_time(now + duration, now)}." if duration else "not snoozed.")
+    )
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "the shell"

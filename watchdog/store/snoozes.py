@@ -1,0 +1,47 @@
+"""Snoozes and "On it" answers. The shell and Telegram both write them, and the daemon reads them each sweep."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from watchdog.errors import WatchdogError
+from watchdog.policy.turn import Hush
+from watchdog.store.database import Database
+from watchdog.text import span
+
+# A forgotten exemption once kept a pod billing for days, so every one ends.
+LONGEST_SNOOZE = 7 * 86400
+ON_IT_SECONDS = 12 * 3600
+
+
+class Snoozes:
+    """They hold for a lineage, so that a restart of the workload does not end them."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def snooze(self, lineages: Iterable[str], seconds: float, who: str, now: float) -> None:
+        if not 0 < seconds <= LONGEST_SNOOZE:
+            raise WatchdogError(
+                f"a snooze lasts up to {span(LONGEST_SNOOZE)}. For good, use a rule with ignore = true."
+            )
+        await self._set([(lineage, "", 0, now + seconds, who) for lineage in lineages], now)
+
+    async def on_it(self, episodes: Iterable[tuple[str, str, float]], who: str, now: float) -> None:
+        await self._set([(*episode, now + ON_IT_SECONDS, who) for episode in episodes], now)
+
+    async def unsnooze(self, lineages: Iterable[str]) -> None:
+        await self._database.write(
+            [("DELETE FROM snoozes WHERE lineage = ?", (lineage,)) for lineage in lineages]
+        )
+
+    async def current(self, now: float) -> dict[str, list[Hush]]:
+        found = defaultdict(list)
+        # One that ends later than any could was made before the clock was set back.
+        query = "SELECT lineage, until, topic, since FROM snoozes WHERE until > ? AND until <= ?"
+        for lineage, *hush in await self._database.rows(query, now, now + LONGEST_SNOOZE + 3600):
+            found[lineage].append(Hush(*hush))
+        return dict(found)
+
+    async def _set(self, rows: list[tuple[str, str, float, float, str]], now: float) -> None:
+        puts = [("REPLACE INTO snoozes VALUES (?, ?, ?, ?, ?)", row) for row in rows]
+        await self._database.write([("DELETE FROM snoozes WHERE until <= ?", (now,)), *puts])
