@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test test-deploy lint
+.PHONY: demo test test-deploy soak bench lint
 
 demo: .venv/ready
 	@$(BIN)/gpu-watchdog demo
@@ -13,6 +13,14 @@ test: .venv/ready
 # Boots systemd, builds the image and tries the installs. Needs root and a few minutes.
 test-deploy: .venv/ready
 	$(BIN)/pytest tests/deploy $(ARGS)
+
+# The long form of the test that kills the daemon at random. KILLS and SEED can be set.
+soak: .venv/ready
+	KILLS=$${KILLS:-200} $(BIN)/pytest -s tests/faults/test_kills.py
+
+# Needs root, for a network namespace in which one sshd can answer on a thousand addresses.
+bench: .venv/ready
+	unshare -n -p -f --kill-child --mount-proc sh -c 'ip link set lo up && exec $(BIN)/python -m tests.bench.run $(ARGS)'
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -138,6 +138,8 @@ class Workload:
     """Its samples come with its listing, and this says where from."""
     idle_ok: float | None = None
     """The seconds of idleness that its owner has declared."""
+    remainder: bool = False
+    """It is what other workloads have left of a machine."""
     unlisted_since: float | None = None
     """Its lane has been unable to list it since then, so it may have ended."""
 
@@ -230,6 +232,7 @@ class Kind(StrEnum):
     FAULT = "gpu-fault"
     UNOBSERVABLE = "gpu-unobservable"
     LANE_BLIND = "lane-blind"
+    STATE = "state-unsaved"
     DIGEST = "digest"
     RESOLVED = "resolved"
 

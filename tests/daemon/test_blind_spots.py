@@ -1,7 +1,10 @@
 import json
 import signal
 
+import asyncssh
+
 from tests.support.daemon import QUICK
+from watchdog.demo.gcp import error
 from watchdog.demo.machine import slurm_job
 from watchdog.demo.runpod import Runpod, problem
 
@@ -141,3 +144,27 @@ def test_several_accounts_a_renamed_one_and_a_rule_that_matches_nothing(world, d
         daemons.until(lambda: "personal" in daemons.fleet()["mine"]["place"])
         daemons.sweeps(10)
         assert len(daemons.alerts()) == 2
+
+
+def test_a_zone_that_is_down_does_not_hide_a_later_failure_of_everything(world, daemons):
+    world.gcp.unreachable = {"us-east1-b"}
+    world.configure(**QUICK, policy=SOON, gcp=[world.gcp_table()])
+    daemons.start()
+    assert "only in part" in daemons.until_messages(1)[0].text
+    world.gcp.outage = error(403, "forbidden", "No")
+    assert "cannot be listed" in daemons.until_messages(2)[1].text
+
+
+def test_a_gateway_is_not_mended_by_its_jobs_ending(world, daemons):
+    login = world.network.add("login").machine
+    world.network.add("node", 90).listener.update(
+        authorized_client_keys=asyncssh.import_authorized_keys(world.network.servers["login"].public_key)
+    )
+    login.run_jobs(slurm_job(1, "a", "node", "gpu:1(IDX:0)"))
+    world.configure(**QUICK, policy=SOON, slurm=[{"name": "c", "login": "login", "users": ["*"]}])
+    daemons.start()
+    daemons.until_messages(1)
+    login.run_jobs()
+    daemons.until(lambda: not daemons.fleet())
+    daemons.sweeps(5)
+    assert daemons.alerts() == [("c", "lane-blind")]

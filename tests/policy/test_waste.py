@@ -98,10 +98,10 @@ def crashing(life, runs, minutes):
 
 def test_a_crash_loop_is_alerted_on_its_summed_time():
     life = crashing(Life(gpus(1)), 30, failing(2) + idle(3))
-    assert sounds(life) == [(30, ADVISORY, False), (120, ESCALATION, True)]
+    assert sounds(life) == [(32, ADVISORY, False), (122, ESCALATION, True)]
     assert life.texts[0].splitlines()[:2] == [
-        "🔁 train-7: crash loop on 1×H100, about $5.00 so far",
-        "It has not worked in 30 min and 6 restarts",
+        "🔁 train-7: crash loop on 1×H100, about $5.33 so far",
+        "It has not worked in 32 min and 6 restarts",
     ]
     assert life.play(busy(2)).told[2:] == [(151, "resolved")]
 
@@ -157,3 +157,32 @@ def test_the_outlook_says_why_there_will_be_nothing():
         "no loud tier applies (backstop_after is 0: test).",
         "test has ignore = true.",
     ]
+
+
+def test_a_crash_loop_that_settles_becomes_an_ordinary_episode():
+    life = crashing(Life(gpus(1)), 2, idle(2)).play(idle(130))
+    assert [(alert.topic, alert.kind) for _, alert in life.alerts] == [
+        ("loop", ADVISORY),
+        ("loop", "resolved"),
+        ("idle", ADVISORY),
+        ("idle", ESCALATION),
+    ]
+
+
+def test_a_crash_loop_that_goes_out_of_sight_is_not_called_idle():
+    life = crashing(Life(gpus(1)), 2, idle(2)).play(failing(200, "key refused"))
+    assert ({kind for _, kind in life.told}, "key refused" in life.texts[0]) == (
+        {"gpu-unobservable", "resolved"},
+        True,
+    )
+
+
+def test_work_in_every_other_sample_is_no_hang():
+    assert run(gpus(1), (powered(WORKING) + powered(SPINNING)) * 100) == []
+
+
+def test_turning_a_verdict_off_closes_its_alert_truthfully():
+    for cards, key in (((WORKING, RESTING), "partial_after"), ((SPINNING, SPINNING), "hang_after")):
+        life = Life(gpus(2)).play(powered(*cards, minutes=50))
+        life.limits = Life(gpus(2), **{key: 0}).limits
+        assert "no longer watched for this" in life.play(powered(*cards)).texts[-1]

@@ -76,3 +76,9 @@ def test_the_job_and_the_minors_are_read_from_a_reply():
     }
     reading = readings.parse(reply, FIELDS)
     assert (reading.job, reading.minors) == ("42", {"0000:0b:00.0": 3})
+
+
+def test_landing_in_a_job_with_no_gpus_is_no_fault():
+    reading = readings.parse({"gpus": "No devices were found", "gpus.exit": "6", "job": "8"}, FIELDS)
+    sample = sample_of([(Share(NODE, (0,), "7"), reading)], None, 60)
+    assert (sample.barrier.kind, sample.no_devices) == ("adopted", False)

@@ -96,3 +96,15 @@ async def test_a_key_restricted_to_the_probe_works_and_runs_nothing_else(sshd, p
     done = subprocess.run(ssh, input="\n".join(requests) + "\n", capture_output=True, text=True, timeout=30)
     assert (done.returncode, (machine.folder / "ran").exists(), "secret" in done.stdout) == (0, False, False)
     assert done.stdout.count("\nT end\n") == 5 * len(tries)
+
+
+async def test_one_refusal_stands_for_all_the_nodes_of_a_cluster(sshd, pool):
+    sshd.add("login")
+    for name in "abcde":
+        sshd.add(name, 0, settings="AuthorizedKeysFile none")
+    sshd.start()
+    nodes = [on(endpoint(sshd, name, via=endpoint(sshd, "login"))) for name in "abcde"]
+    for _ in range(2):
+        assert {sample.barrier.name for sample in await sweep(pool, *nodes)} == {"login"}
+        pool.keep([])
+    assert sshd.log.read_text().count("Failed publickey") == 1

@@ -14,7 +14,7 @@ from watchdog import clock
 from watchdog.config.load import Config, load
 from watchdog.console.charts import Charts
 from watchdog.console.listener import Listener
-from watchdog.daemon import systemd, web
+from watchdog.daemon import open_files, state_alerts, systemd, web
 from watchdog.daemon.blind_spots import BlindSpots
 from watchdog.daemon.digest import send_digests
 from watchdog.daemon.fleet import Fleet
@@ -28,13 +28,13 @@ from watchdog.notify.pace import Pace
 from watchdog.notify.sender import Sender
 from watchdog.notify.wording import headline
 from watchdog.probe.sampler import Sampler
-from watchdog.store.database import Database
 from watchdog.store.history import History
 from watchdog.store.ledger import Ledger
 from watchdog.store.liveness import daemon_lock
 from watchdog.store.outbox import Outbox
 from watchdog.store.pins import StoredPins
 from watchdog.store.records import Records
+from watchdog.store.rescue import open_come_what_may
 from watchdog.transport.pool import Pool
 
 log = structlog.get_logger()
@@ -54,9 +54,11 @@ async def serve(config: Config) -> None:
         anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
         daemon_lock(config.settings.state_dir),
     ):
-        async with aclosing(await Database.open(config.settings.state_dir)) as database:
+        open_files.raise_limit()
+        database, set_aside = await open_come_what_may(config.settings.state_dir)
+        async with aclosing(database):
             ledger = Ledger(database)
-            await Daemon(config, ledger, await Outbox.load(ledger)).run(signals)
+            await Daemon(config, ledger, await Outbox.load(ledger)).run(signals, set_aside)
 
 
 class Daemon:
@@ -65,13 +67,16 @@ class Daemon:
         self._ledger = ledger
         self._outbox = outbox
         self._pace = Pace()
+        self._saving = state_alerts.Saving(ledger, self._raise)
         self._history = History(ledger)
         self._fleet = Fleet(Records(ledger), self._history, self._raise)
         self._pool = Pool(StoredPins(ledger.database), config.settings.sample_every)
         blind_spots, sampler = BlindSpots(ledger, self._fleet, self._raise), Sampler(self._pool, 0)
         self._core = Core(ledger, self._history, self._fleet, blind_spots, self._pool, sampler)
 
-    async def run(self, signals: Signals) -> None:
+    async def run(self, signals: Signals, set_aside: str | None) -> None:
+        if set_aside:
+            self._raise(state_alerts.set_aside(set_aside))
         await self._fleet.load()
         await self._core.blind_spots.load()
         setup: Setup | None = await Setup.open(self._config, self._pool)
@@ -95,6 +100,7 @@ class Daemon:
         sender, telegram_loops = await self._telegram(setup, watch)
         health = Health(watch, self._fleet, self._outbox, sender, self._ledger)
         loops: list[Loop] = [self._ledger.run, watch.sample, health.report, self._prune]
+        loops.append(partial(self._saving.watch, config.settings.sample_every))
         loops += (partial(watch.discover, source) for source in setup.sources)
         loops += telegram_loops
         if url := config.settings.heartbeat_url:

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from watchdog.daemon import view
 from watchdog.daemon.fleet import Fleet, Tracked
 from watchdog.daemon.sources import Source
-from watchdog.model import Alert, Moment, Snapshot, Workload
+from watchdog.model import EVERYTHING, Alert, Moment, Snapshot, Workload
 from watchdog.policy import outage
 from watchdog.policy.limits import Limits
 from watchdog.policy.outage import NOTICES, Outage, Trouble
@@ -44,7 +44,7 @@ class BlindSpots:
             if not key.startswith(_GATEWAY) and source not in sources:
                 continue  # It has left the config.
             known: Outage | None = before.get(key)
-            if key in troubles or key.startswith(_GATEWAY) or source in listings:
+            if key in troubles or (known and self._is_settled(key, known, source in listings, now)):
                 known, alerts = outage.follow(known, troubles.get(key), now, interval)
                 for alert in alerts:
                     self._on_alert(alert)
@@ -52,6 +52,18 @@ class BlindSpots:
                 self._outages[key] = known
         if self._outages != before:
             self._ledger.set_fact("outages", _OUTAGES.dump_python(self._outages, mode="json"))
+
+    def _is_settled(self, key: str, known: Outage, listed: bool, now: Moment) -> bool:
+        """A gateway is not mended just because the workloads behind it have ended."""
+        if not listed and not key.startswith(_GATEWAY):
+            return False
+        if known.unlisted or not known.told or known.cause in NOTICES or now.epoch - known.last.epoch > 86400:
+            return True
+        return any(
+            each.state.idle_gpus is not None
+            and (each.source == key if listed else each.listed.lane == known.subject.lane)
+            for each in self._fleet.tracked.values()
+        )
 
     def _troubles(
         self, sources: Mapping[str, Source], listings: Mapping[str, Snapshot], base: Limits
@@ -70,19 +82,15 @@ class BlindSpots:
                 hidden[source.key].append(each)
         failed = {key: listing for key, listing in listings.items() if listing.unseen}
         for key, listing in failed.items():
-            source, cause = sources[key], listing.barrier.kind if listing.barrier else "listing"
+            source, whole = sources[key], EVERYTHING in listing.unseen
+            cause = listing.barrier.kind if listing.barrier else "listing" if whole else "partial"
+            # A scope is a zone or everything. A lineage, which has a colon, is one row that could not be read.
+            loud = cause != "expired" and any(":" not in scope for scope in listing.unseen)
             subject = _subject(key, source.lane, source.name, hidden[key])
             reason = view.of_lane(source.lane, source.name, listing)["error"]
             yield (
                 key,
-                Trouble(
-                    subject,
-                    cause,
-                    reason,
-                    len(hidden[key]),
-                    source.blind_after(None, base),
-                    cause != "expired",
-                ),
+                Trouble(subject, cause, reason, len(hidden[key]), source.blind_after(None, base), loud, True),
             )
         for key, group in hidden.items():
             if (

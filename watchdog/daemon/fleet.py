@@ -15,7 +15,7 @@ from watchdog.policy.judge import as_seen, cards_after, judge
 from watchdog.policy.limits import Limits, Rulebook, priced
 from watchdog.policy.ownership import Owners
 from watchdog.policy.state import State
-from watchdog.policy.turn import Hush, gap
+from watchdog.policy.turn import Hush, Turn, gap
 from watchdog.store.history import History
 from watchdog.store.records import Records
 
@@ -151,6 +151,9 @@ class Fleet:
         for each in list(self.tracked.values()):
             if each.source not in self._sources and each.listed.lane not in undecided:
                 log.info("no longer watched", workload=each.listed.name, lane=each.listed.lane)
+                turn = Turn(as_seen(each.workload, each.state), each.limits, now)
+                lifetime.wind_up(each.state, turn, "off", loop=True)
+                self._tell(turn.alerts)
                 self._forget(each, now)
 
     def _depart(self, each: Tracked, now: Moment, *, restarted: bool) -> None:

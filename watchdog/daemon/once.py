@@ -7,8 +7,8 @@ import anyio
 
 from watchdog import clock
 from watchdog.config.load import Config
+from watchdog.daemon import open_files, view
 from watchdog.daemon import sources as lanes
-from watchdog.daemon import view
 from watchdog.daemon.view import View
 from watchdog.model import Sample, Snapshot, Workload
 from watchdog.policy.judge import glance
@@ -31,6 +31,7 @@ async def sample_once(
 
 async def scan(config: Config) -> tuple[list[View], list[View]]:
     """The lanes and the workloads. Host keys are pinned where the daemon pins them."""
+    open_files.raise_limit()
     snapshots: dict[str, Snapshot] = {}
 
     async def discover(source: lanes.Source) -> None:

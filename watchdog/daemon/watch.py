@@ -8,7 +8,7 @@ import structlog
 
 from watchdog import clock
 from watchdog.config.load import Config
-from watchdog.daemon import view
+from watchdog.daemon import open_files, view
 from watchdog.daemon.blind_spots import BlindSpots
 from watchdog.daemon.fleet import Fleet
 from watchdog.daemon.sources import LISTING_SECONDS, Source
@@ -50,6 +50,7 @@ class Watch:
         self._all_tried = anyio.Event()
         self._rules_checked = False
         self._sweeps = 0
+        self._few_files = False
         self._swept_at = anyio.current_time()
         self._listed_at = dict.fromkeys(self._sources, anyio.current_time())
         self.interval = config.settings.sample_every
@@ -103,7 +104,11 @@ class Watch:
         await self._read_snoozes()
         workloads = [each.listed for each in core.fleet.tracked.values()]
         logins = {source.login for source in self._sources.values() if source.login}
-        core.pool.keep(logins | {share.endpoint for workload in workloads for share in workload.shares})
+        endpoints = logins | {share.endpoint for workload in workloads for share in workload.shares}
+        core.pool.keep(endpoints)
+        self._few_files = self._few_files or open_files.warn_if_too_few(
+            sum(not each.via for each in endpoints)
+        )
         await core.sampler.sweep(workloads, self._judge)
         self._review()
         self._sweeps += 1

@@ -86,7 +86,7 @@ class Telegram:
             raise Passing(f"Telegram could not be reached: {str(error) or 'no answer'}.") from None
         try:
             reply = response.json()
-        except ValueError:
+        except (ValueError, RecursionError):
             reply = None
         if not isinstance(reply, dict) or "ok" not in reply:
             raise Passing(

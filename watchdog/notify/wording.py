@@ -22,6 +22,13 @@ def word(alert: Alert) -> Text:
     return [*(line for line in body if any(line)), [f"[{alert.kind}]"]]
 
 
+def _unsaved(alert: Alert) -> Text:
+    return [
+        ["🚨 " if alert.loud else "✅ ", Bold("gpu-watchdog"), f": {alert.detail}"],
+        *([line] for line in alert.lines),
+    ]
+
+
 def headline(alert: Alert) -> str:
     return as_plain(word(alert)[:1])
 
@@ -42,6 +49,7 @@ def _context(alert: Alert, *observations: str) -> Text:
     return [
         dotted(alert.phase and f"Phase {alert.phase}", *observations),
         phrases.whereabouts(workload),
+        ["Its other GPUs belong to jobs, which may be working." * workload.remainder],
         [f"Judged from {workload.sampled_by}." if workload.sampled_by else ""],
         [f"It could not be listed for the last {unlisted}, so it may have ended." if unlisted else ""],
     ]
@@ -62,11 +70,12 @@ def _idle(alert: Alert) -> Text:
 
 
 def _loop(alert: Alert) -> Text:
-    what = "was never seen to work" if alert.kind is Kind.UNOBSERVABLE else "has not worked"
+    what = "has not been seen to work" if alert.kind is Kind.UNOBSERVABLE else "has not worked"
     return [
         _opening(alert, "🔁", f"crash loop on {phrases.held(alert.workload)}"),
         [f"It {what} in {span(alert.seconds)} and {alert.detail}"],
         [phrases.outlook(alert.workload, alert.time)],
+        *([line] for line in alert.lines),
         *_context(alert),
         [f"Its start-up log should say why it ends. {_NOTHING_STOPPED}"],
     ]
@@ -150,13 +159,18 @@ def _outage(alert: Alert) -> Text:
             [alert.detail],
             [mend],
         ]
-    if alert.cause == "listing":
+    if alert.cause == "partial":
+        effect = "The rest is watched as usual." + f" The last known there ({which}) are kept." * bool(hidden)
+    elif alert.cause == "listing":
         effect = "New workloads go unnoticed." + f" The last known ({which}) are kept." * bool(hidden)
     else:
         effect = f"Out of sight behind it: {which}." if hidden else "Nothing behind it can be seen."
-    what = {"listing": "cannot be listed", "gateway": "cannot be reached", "expired": "needs a new login"}[
-        alert.cause
-    ]
+    what = {
+        "listing": "cannot be listed",
+        "partial": "can be listed only in part",
+        "gateway": "cannot be reached",
+        "expired": "needs a new login",
+    }[alert.cause]
     return [
         [f"{'🚨' if alert.loud else '🙈'} ", *_subject(alert), f" {what}; blind for {span(alert.seconds)}"],
         [alert.detail],
@@ -172,6 +186,8 @@ _OUTCOMES = {
     "booted": "has booted",
     "mended": "shows no GPU fault any more",
     "restarted": "has restarted",
+    "stable": "has stopped restarting",
+    "off": "is no longer watched for this",
     "changed": "has other GPUs now",
     "taken": "has its GPUs counted under another workload now",
     "gone": "is no longer running",
@@ -188,6 +204,8 @@ _WHAT_IT_WAS = {
 
 def _resolved(alert: Alert) -> Text:
     workload = alert.workload
+    if alert.topic == "state":
+        return _unsaved(alert)
     if alert.topic == "outage":
         return [
             ["✅ ", *_subject(alert), " is no longer a blind spot"],
@@ -215,5 +233,6 @@ _TOPICS: dict[str, Callable[[Alert], Text]] = {
     "fault": _fault,
     "unseen": _unseen,
     "outage": _outage,
+    "state": _unsaved,
     "digest": lambda alert: [["🧾 ", Bold(alert.lines[0])], *([line] for line in alert.lines[1:])],
 }

@@ -10,12 +10,14 @@ from watchdog.frozen import replace
 from watchdog.model import Kind
 from watchdog.policy import episode as episodes
 from watchdog.policy.episode import Episode, Told
-from watchdog.policy.turn import Turn
+from watchdog.policy.turn import LONGEST_STEP, Turn
 
 # One restart is a person trying again.
 LEAST_RUNS = 3
 # After this long without a new run, the loop is over.
 LONGEST_PAUSE = 30 * 60
+# A run that stays up this long is idle or unseen in the ordinary way.
+LONGEST_RUN = 3600
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,9 @@ class Loop:
 
     total: Episode
     runs: int = 1
-    seen_idle: bool = False
+    this_run: float = 0.0
+    last_idle: float | None = None
+    """The summed time at the latest idle sample."""
 
     @property
     def active(self) -> bool:
@@ -37,11 +41,12 @@ def follow(loop: Loop, turn: Turn) -> Loop:
     if turn.workload.stage != "running" or turn.sample.barrier:
         return loop
     total = replace(loop.total, seconds=loop.total.seconds + step, usd=loop.total.usd + turn.cost(step))
-    seen_idle = loop.seen_idle or activity == "idle"
+    last_idle = total.seconds if activity == "idle" else loop.last_idle
+    # Unknown is never idle, even here. An idle sample is waited for, unless none seems to be coming.
+    blind = activity == "unknown" and (last_idle is None or total.seconds - last_idle > LONGEST_STEP)
     if turn.hushes and turn.is_hushed("loop", total.since, has_rung=total.escalated):
         total = replace(total, owed=total.announced)
-    elif loop.runs >= LEAST_RUNS and activity != "busy" and (due := episodes.tiers_due(total, Told(), turn)):
-        # Unknown is never idle, even here: runs that were never seen are reported as that.
-        kind = None if seen_idle else Kind.UNOBSERVABLE
-        total = episodes.fire(total, due, turn, "loop", kind, detail=f"{loop.runs - 1} restarts")
-    return replace(loop, total=total, seen_idle=seen_idle)
+    elif loop.active and (blind or activity == "idle") and (due := episodes.tiers_due(total, Told(), turn)):
+        kind, lines = (Kind.UNOBSERVABLE, (f"Cause: {turn.verdict.reason}",)) if blind else (None, ())
+        total = episodes.fire(total, due, turn, "loop", kind, detail=f"{loop.runs - 1} restarts", lines=lines)
+    return replace(loop, total=total, this_run=loop.this_run + step, last_idle=last_idle)

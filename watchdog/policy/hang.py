@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from watchdog.frozen import replace
 from watchdog.model import Gpu, Kind
 from watchdog.policy import spell as spells
+from watchdog.policy.episode import STRAY_WINDOW
 from watchdog.policy.spell import Spell
 from watchdog.policy.turn import Turn
 from watchdog.policy.verdict import Verdict
@@ -24,8 +25,8 @@ class Hang:
     low: float
     high: float
     """The range of the spinning cards' mean power."""
-    missed: bool = False
-    """The latest usable sample did not look hung. One such sample is a stray."""
+    calm: int = STRAY_WINDOW
+    """The samples since one that did not look hung. As in an idle episode, one such is a stray."""
 
 
 def _is_spinning(gpu: Gpu) -> bool:
@@ -56,9 +57,11 @@ def follow(hang: Hang | None, turn: Turn, cards: list[Gpu], peak_watts: float) -
     """Takes a usable sample. `peak_watts` is the most that a card of this workload has drawn."""
     limits = turn.limits
     if not cards or not limits.hang_after:
-        if hang and not hang.missed:
-            return replace(hang, missed=True)
-        spells.end(hang.spell if hang else None, turn, "hang", turn.verdict.activity)
+        if hang and limits.hang_after and hang.calm >= STRAY_WINDOW:
+            return replace(hang, calm=0)
+        spells.end(
+            hang.spell if hang else None, turn, "hang", turn.verdict.activity if limits.hang_after else "off"
+        )
         return None
     watts = sum(gpu.power_w or 0 for gpu in cards) / len(cards)
     low, high = (min(hang.low, watts), max(hang.high, watts)) if hang else (watts, watts)
@@ -71,4 +74,4 @@ def follow(hang: Hang | None, turn: Turn, cards: list[Gpu], peak_watts: float) -
         loud = dropped or 0 < limits.loud_gpu_hours <= spell.gpu_seconds / 3600
         detail = describe(cards, len(turn.sample.gpus)) + f"; it drew {peak_watts:.0f} W before" * dropped
         spell = spells.speak(spell, turn, Kind.HANG, "hang", loud_due=loud, detail=detail)
-    return Hang(spell, low, high)
+    return Hang(spell, low, high, min(hang.calm + 1, STRAY_WINDOW))

@@ -38,7 +38,9 @@ def judge(
     state = _note(state, workload, sample, now)
     workload, known = as_seen(workload, state), state.cards
     if taken:
-        sample = replace(sample, gpus=tuple(gpu for gpu in sample.gpus if gpu.uuid not in taken))
+        sample = replace(
+            sample, gpus=tuple(gpu for gpu in sample.gpus if gpu.uuid not in taken), evidence=None
+        )
         known = tuple(uuid for uuid in known if uuid not in taken)
     verdict = read(sample, workload.gpu_count, limits.idle_percent)
     turn = Turn(workload, limits, now, state.phase.name, sample, verdict, since_usable, since_seen, hushes)
@@ -117,7 +119,7 @@ def _is_starting(state: State, workload: Workload, now: Moment) -> bool:
 
 def _stand_aside(state: State, turn: Turn) -> State:
     """All its cards are judged and priced as part of other workloads."""
-    wind_up(state, turn, "taken")
+    wind_up(state, turn, "taken", loop=True)
     busy = any((util or 0) > turn.limits.idle_percent for util in state.gpu_util or ())
     status = "busy" if busy else "idle" if state.gpu_util and None not in state.gpu_util else "unknown"
     reason = "its GPUs are counted under another workload on the same machine"
@@ -132,6 +134,9 @@ def _follow_loop(state: State, turn: Turn) -> State:
         return state
     if state.busy_samples == 2:
         episodes.end(state.loop.total, turn, "loop", "working")
+        return replace(state, loop=None)
+    if state.loop.active and state.loop.this_run > crash_loop.LONGEST_RUN:
+        episodes.end(state.loop.total, turn, "loop", "stable")
         return replace(state, loop=None)
     return replace(state, loop=crash_loop.follow(state.loop, turn))
 
@@ -151,7 +156,7 @@ def _follow_work(state: State, turn: Turn) -> State:
             peak_watts = max(peak_watts, gpu.power_w or 0)
     elif episode and not (state.loop and state.loop.active):
         episode, told = episodes.speak(
-            episode, told, turn, never_worked=from_start and not state.busy_samples
+            episode, told, turn, never_worked=from_start and not state.busy_samples and not workload.remainder
         )
     if hang or spinning:
         hang = hangs.follow(hang, turn, spinning, peak_watts)

@@ -19,12 +19,17 @@ def begin(past: Past | None, workload: Workload, now: Moment) -> State:
         return State(loop=loop)
     phase = after_restart(past.stated_phase) if workload.stage == "running" else Phase()
     if loop and past.loop and now.epoch - past.ended <= LONGEST_PAUSE:
-        return State(phase=phase, loop=replace(past.loop, runs=past.loop.runs + 1), last_seen=past.last_seen)
+        return State(
+            phase=phase,
+            loop=replace(past.loop, runs=past.loop.runs + 1, this_run=0.0),
+            last_seen=past.last_seen,
+        )
     return State(phase=phase, loop=loop)
 
 
-def wind_up(state: State, turn: Turn, cause: str) -> None:
-    """Resolves all that was announced of a run."""
+def wind_up(state: State, turn: Turn, cause: str, *, loop: bool = False) -> None:
+    """Resolves all that was announced of a run. A crash loop outlives the run, unless `loop` says otherwise."""
+    episodes.end(state.loop.total if loop and state.loop else None, turn, "loop", cause)
     episodes.end(state.episode, turn, "idle", cause)
     spells.end(state.hang.spell if state.hang else None, turn, "hang", cause)
     spells.end(state.width.spell if state.width else None, turn, "width", cause)
@@ -40,6 +45,8 @@ def depart(
     running = workload.stage == "running"
     wind_up(state, turn, "gone" if not restarted else "restarted" if running else "booted")
     if not running:
+        if past and state.loop and state.loop.total.announced:
+            past = replace(past, ended=now.epoch, workload=workload)
         return past, turn.alerts
     loop = state.loop
     # A run that lasted long enough to escalate by itself did not crash. Someone acted on it.

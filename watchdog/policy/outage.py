@@ -23,6 +23,7 @@ class Trouble:
     hidden: int
     after: float
     loud: bool
+    unlisted: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Outage:
     seconds: float = 0.0
     told: bool = False
     loud: bool = False
+    partial: bool = False
+    """These two are as it was told."""
+    unlisted: bool = False
+    """The listing itself was failing."""
 
 
 def follow(
@@ -47,11 +52,19 @@ def follow(
         return None, [_alert(Kind.RESOLVED, outage, now)]
     outage = outage or Outage(trouble.subject, trouble.cause, now.epoch, now)
     seconds = outage.seconds + gap(outage.last, now, interval).observed
-    outage = replace(outage, subject=trouble.subject, cause=trouble.cause, last=now, seconds=seconds)
-    # A quiet outage that turns into a loud one is said again.
-    if not 0 < trouble.after <= seconds or (outage.told and (outage.loud or not trouble.loud)):
+    # One that gets worse is said again: from quiet to loud, or from a part to the whole.
+    worse = (trouble.loud and not outage.loud) or (outage.partial and trouble.cause != "partial")
+    outage = replace(
+        outage,
+        subject=trouble.subject,
+        cause=trouble.cause,
+        unlisted=trouble.unlisted,
+        last=now,
+        seconds=seconds,
+    )
+    if not 0 < trouble.after <= seconds or (outage.told and not worse):
         return outage, []
-    outage = replace(outage, told=True, loud=trouble.loud)
+    outage = replace(outage, told=True, loud=trouble.loud, partial=trouble.cause == "partial")
     alert = _alert(Kind.UNOBSERVABLE if trouble.cause in NOTICES else Kind.LANE_BLIND, outage, now)
     return outage, [replace(alert, loud=trouble.loud, detail=trouble.reason, cards=trouble.hidden)]
 

@@ -57,6 +57,7 @@ class Owners:
             return workload, frozenset()
         taken = frozenset(card for card, claims in contested if claims[0].lane != workload.lane)
         count = workload.gpu_count or len(cards)
+        workload = replace(workload, remainder=bool(taken))
         own = max(count - len(taken), 0)
         if workload.usd_per_hour is not None:
             return replace(workload, gpu_count=own, usd_per_hour=workload.usd_per_hour * own / count), taken

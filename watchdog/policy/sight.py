@@ -22,6 +22,9 @@ def unseen_after(workload: Workload, limits: Limits) -> float:
 
 def follow_unseen(spell: Spell | None, turn: Turn, *, faulty: bool) -> Spell | None:
     if turn.verdict.activity != "unknown":
+        # Samples that come singly and far apart time nothing, so it takes two close together to end this.
+        if not turn.since_usable.observed:
+            return spell
         spells.end(spell, turn, "unseen", "seen")
         return None
     after = unseen_after(turn.workload, turn.limits)

@@ -42,6 +42,7 @@ def follow(width: Width | None, turn: Turn, *, hushed: bool) -> Width | None:
     """Takes a busy sample. While all cards are idle, the episode counts and these clocks stand still."""
     each, after = turn.verdict.each, turn.limits.partial_after
     if not after or (width is None and "idle" not in each):
+        spells.end(width.spell if width else None, turn, "width", "off")
         return None
     if len(each) < (turn.workload.gpu_count or 1):
         return width

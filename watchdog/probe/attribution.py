@@ -52,12 +52,14 @@ def sample_of(parts: Sequence[tuple[Share, Reading]], phase: str | None, interva
 def _cards(share: Share, reading: Reading) -> tuple[Cards, Cards]:
     """The cards of a share, by each of the two things that its numbers can mean."""
     rows, wanted = reading.table.gpus, share.indexes
-    if wanted is None or not rows:
+    if wanted is None:
         return rows, rows
     if reading.job and reading.job != share.job:
         raise _NotOurs(
             f"SSH logins land in job {reading.job}, and may see only its GPUs.", Barrier("adopted")
         )
+    if not rows:
+        return rows, rows
     # Even from inside a job, nvidia-smi shows a slice's whole card.
     if any(gpu.mig for gpu in rows):
         raise _NotOurs(

@@ -145,8 +145,15 @@ class Sampler:
             pending.readings[endpoint] = seen
             pending.missing -= 1
             if not pending.missing:
-                parts = [(share, pending.readings[share.endpoint]) for share in pending.workload.shares]
-                on_sample(pending.workload, sample_of(parts, pending.phase, self.interval))
+                on_sample(pending.workload, self._sample(pending))
+
+    def _sample(self, pending: _Pending) -> Sample:
+        try:
+            parts = [(share, pending.readings[share.endpoint]) for share in pending.workload.shares]
+            return sample_of(parts, pending.phase, self.interval)
+        except Exception as error:
+            log.exception("probe crashed", workload=pending.workload.name)
+            return Sample(problem=f"its reading crashed ({type(error).__name__}); the log has the details.")
 
     async def _read_gpus(self, endpoint: Endpoint, memory: _Memory, holders: list[_Pending]) -> Reading:
         shares = [share for each in holders for share in each.workload.shares if share.indexes is not None]

@@ -7,14 +7,16 @@ from typing import Any, Self, TypeVar
 
 import anyio
 
-from watchdog.store.schema import FILE_NAME, StoreError, migrate, missing, unusable
+from watchdog.store.schema import FILE_NAME, StoreError, is_corrupt, migrate, missing, unusable
 
 T = TypeVar("T")
 Statement = tuple[str, Sequence[Any]]
 
 
 class Database:
-    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+    def __init__(self, connection: sqlite3.Connection, path: Path, unsaved: str | None = None) -> None:
+        self.unsaved = unsaved
+        """Why this database is only in memory, if it is."""
         self._connection = connection
         self.path = path
         self._turn = anyio.CapacityLimiter(1)
@@ -42,7 +44,12 @@ class Database:
         try:
             return await anyio.to_thread.run_sync(work, self._connection, limiter=self._turn)
         except sqlite3.Error as error:
-            raise StoreError(f"{self.path} cannot be used: {error}.") from None
+            mend = (
+                "Restart the daemon to set it aside."
+                if is_corrupt(error)
+                else "Check the disk, and its free space."
+            )
+            raise StoreError(f"{self.path} cannot be used: {error}. {mend}") from None
 
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True):

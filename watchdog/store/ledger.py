@@ -24,7 +24,7 @@ _RETRY_SECONDS = 2
 class Ledger:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.trouble: str | None = None
+        self.trouble: str | None = database.unsaved
         """Why changes are not being saved."""
         self._staged: dict[Hashable, Statement] = {}
         self._callbacks: list[Callable[[], None]] = []
@@ -48,10 +48,12 @@ class Ledger:
             async with self._committing:
                 staged, callbacks = self._staged, self._callbacks
                 self._staged, self._callbacks = {}, []
-                if staged:
-                    await self._write(staged)
-                for callback in callbacks:
-                    callback()
+                try:
+                    if staged:
+                        await self._write(staged)
+                finally:
+                    for callback in callbacks:
+                        callback()
 
     async def run(self) -> None:
         while True:
@@ -69,11 +71,14 @@ class Ledger:
                 log.error("state is not being saved", error=str(error))
             self._staged, self.trouble = staged | self._staged, str(error)
         else:
-            if self.trouble:
+            if self.trouble and not self.database.unsaved:
                 log.info("state is being saved again")
-            self.trouble = None
+            self.trouble = self.database.unsaved
 
 
 async def fact(database: Database, name: str, default: Any = None) -> Any:
-    rows = await database.rows("SELECT value FROM facts WHERE name = ?", name)
+    try:
+        rows = await database.rows("SELECT value FROM facts WHERE name = ?", name)
+    except StoreError:
+        return default
     return json.loads(rows[0][0]) if rows else default

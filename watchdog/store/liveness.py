@@ -25,8 +25,9 @@ def daemon_lock(folder: Path) -> Iterator[None]:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Locking the folder itself takes no write, so it works on a full disk too.
         descriptor = os.open(folder, os.O_RDONLY)
-    except OSError as error:
-        raise unusable(folder, error) from None
+    except OSError:
+        yield  # There is no state here to guard, and opening it will say why.
+        return
     try:
         for _ in range(_TRIES):
             if _try_lock(descriptor, fcntl.LOCK_EX):

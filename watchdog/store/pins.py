@@ -1,18 +1,23 @@
 """Host keys pinned at first use. They are read at each login, so `forget-key` needs no restart."""
 
 from watchdog.store.database import Database
+from watchdog.store.schema import StoreError
 
 
 class StoredPins:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._unsaved: dict[str, str] = {}
 
     async def pin(self, identity: str) -> str | None:
         rows = await self._database.rows("SELECT key FROM pins WHERE identity = ?", identity)
-        return str(rows[0][0]) if rows else None
+        return str(rows[0][0]) if rows else self._unsaved.get(identity)
 
     async def set_pin(self, identity: str, name: str, key: str) -> None:
-        await self._database.write([("REPLACE INTO pins VALUES (?, ?, ?)", (identity, name, key))])
+        try:
+            await self._database.write([("REPLACE INTO pins VALUES (?, ?, ?)", (identity, name, key))])
+        except StoreError:
+            self._unsaved[identity] = key  # A full disk must not keep a new machine from being watched.
 
     async def names(self) -> list[str]:
         return [name for (name,) in await self._database.rows("SELECT DISTINCT name FROM pins ORDER BY name")]

@@ -64,6 +64,18 @@ class StoreError(WatchdogError):
     pass
 
 
+class Corrupt(StoreError):
+    pass
+
+
+class FromNewerRelease(StoreError):
+    pass
+
+
+def is_corrupt(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
 def missing(folder: Path) -> StoreError:
     return StoreError(
         f"there is no state in {folder}. Start `gpu-watchdog run`, or give the --config it uses."
@@ -71,6 +83,10 @@ def missing(folder: Path) -> StoreError:
 
 
 def unusable(folder: Path, error: Exception) -> StoreError:
+    if is_corrupt(error):
+        return Corrupt(
+            f"the state in {folder} is corrupt ({error}). The daemon sets it aside when it starts."
+        )
     why = getattr(error, "strerror", None) or error
     return StoreError(f"the state in {folder} cannot be opened ({why}). Check state_dir and its owner.")
 
@@ -81,7 +97,9 @@ def version(connection: sqlite3.Connection) -> int:
 
 def refuse_newer(connection: sqlite3.Connection, path: Path) -> None:
     if version(connection) > len(MIGRATIONS):
-        raise StoreError(f"{path} is from a newer gpu-watchdog and was left untouched. Upgrade this one.")
+        raise FromNewerRelease(
+            f"{path} is from a newer gpu-watchdog and was left untouched. Upgrade this one."
+        )
 
 
 def migrate(connection: sqlite3.Connection, path: Path) -> None:

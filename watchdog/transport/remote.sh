@@ -162,7 +162,10 @@ find_slurm() {
 # step FIELDS JOB NODES   Runs nvidia-smi inside a job, on all its nodes, as one step.
 step() {
     case $1 in '' | *[!A-Za-z_.,]*) return ;; esac
-    case $2$3 in *[!0-9]*) return ;; esac
+    # With no job id, or with Slurm's own number for none, srun would start a job of its own.
+    for number in "$2" "$3"; do
+        case $number in '' | 0* | *[!0-9]* | ??????????*) return ;; esac
+    done
     run out srun --overlap "--jobid=$2" "--nodes=$3" "--ntasks=$3" --ntasks-per-node=1 --label --quiet \
         --immediate=20 --job-name=gpu-watchdog --mpi=none --chdir=/ sh -c '
             echo "node $SLURMD_NODENAME"

@@ -63,7 +63,7 @@ class Shell:
             except ShellEnded:
                 raise NoShell(f"the login gave no shell{self._last_words()}") from None
             return
-        raise NoShell(f"the login gave no shell within {span(timeout)}{self._last_words()}")
+        raise ShellError(f"the login gave no shell within {span(timeout)}{self._last_words()}")
 
     async def ask(self, verb: Verb, arguments: Sequence[str], timeout: float, limit: int) -> Reply:
         if not all(map(can_send, arguments)):

@@ -2,7 +2,7 @@
 
 import contextlib
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,6 +27,8 @@ log = structlog.get_logger()
 PARALLEL_LOGINS = 32
 # pam_faillock locks an account after three failures in 15 minutes.
 AFTER_REFUSAL = 15 * 60
+# A node refuses a key well within this long. One that takes longer is dead, and is not waited for.
+SCOUT_SECONDS = 5
 
 
 class SshChannel:
@@ -63,9 +65,19 @@ class _Link:
     gateway: Endpoint | None = None
 
 
+@dataclass
+class _Cluster:
+    """The nodes behind one login node. They share an account, which their refusals together could lock."""
+
+    backoff: Backoff
+    scout: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(1))
+    admitted: bool = False
+
+
 class Connections:
     def __init__(self, pins: Pins, first_wait: float, system: OpenSsh) -> None:
         self._system = system
+        self._clusters: dict[Endpoint, _Cluster] = {}
         self._iap_credentials: dict[str | None, Credentials] = {}
         self._pins = pins
         self._first_wait = first_wait
@@ -93,6 +105,7 @@ class Connections:
     def try_afresh(self, first_wait: float) -> None:
         self._first_wait = first_wait
         self._iap_credentials.clear()
+        self._clusters.clear()
         for link in self._links.values():
             link.backoff = Backoff(first_wait)
 
@@ -127,7 +140,8 @@ class Connections:
             if link.connection is None or link.connection.is_closed():
                 link.backoff.check()
                 try:
-                    await self._try_routes(endpoint, link, (*waiting, endpoint))
+                    async with self._cluster_turn(endpoint.via) if endpoint.via else contextlib.nullcontext():
+                        await self._try_routes(endpoint, link, (*waiting, endpoint))
                 except Unreachable as error:
                     # A failed gateway backs off by itself. A new cloud machine refuses keys while it boots.
                     if isinstance(error, KeyChanged) and str(error) != link.backoff.reason:
@@ -137,6 +151,27 @@ class Connections:
                     raise
                 link.backoff.succeeded()
         return link
+
+    @contextlib.asynccontextmanager
+    async def _cluster_turn(self, via: Endpoint) -> AsyncIterator[None]:
+        """Until one node has taken the key, they are tried one at a time, and a refusal holds for all."""
+        cluster = self._clusters.setdefault(via, _Cluster(Backoff(self._first_wait)))
+        async with contextlib.AsyncExitStack() as turn:
+            with anyio.move_on_after(0 if cluster.admitted else SCOUT_SECONDS):
+                await turn.enter_async_context(cluster.scout)
+            if cluster.admitted:
+                await turn.aclose()
+            else:
+                cluster.backoff.check()
+            try:
+                yield
+            except Unreachable as error:
+                if error.refused and not error.barrier and not cluster.admitted:
+                    shared = Unreachable(f"node {error}", Barrier("gateway", via.name))
+                    cluster.backoff.failed(shared, AFTER_REFUSAL)
+                    raise shared from None
+                raise
+            cluster.admitted = True
 
     async def _try_routes(self, endpoint: Endpoint, link: _Link, waiting: tuple[Endpoint, ...]) -> None:
         behind = await self._login_of(endpoint.via, waiting) if endpoint.via else None

@@ -1,5 +1,6 @@
 """One attempt to log in over SSH, with each way of failing put into words."""
 
+import errno
 import os
 import socket
 from typing import Any
@@ -129,6 +130,8 @@ def _explain(
         why = f"no answer within {span(seconds)}"
     elif isinstance(error, socket.gaierror):
         why = "the name is not known"
+    elif getattr(error, "errno", None) == errno.EMFILE:
+        return Unreachable("the daemon has run out of open files. Raise LimitNOFILE, or `ulimit -n`.")
     elif isinstance(error, OSError) and error.errno:
         why = os.strerror(error.errno).lower()
     else:

@@ -1,6 +1,5 @@
 """Runs Slurm's listing commands on the login node, or on the control host."""
 
-import contextlib
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,7 +45,7 @@ class Client:
         self._login = login
         self._users = ("*",) if "*" in users else tuple(users)
         self._has_json = True
-        self._has_shell = True
+        self._has_shell: bool | None = None
 
     async def jobs(self) -> Listing:
         if self._has_json:
@@ -83,16 +82,22 @@ class Client:
             raise Unreachable(str(error), error.barrier or Barrier("gateway", self._login.name)) from None
 
     async def _ask(self, what: commands.Listing, separator: str) -> _Output:
-        if self._has_shell:
-            # A login that allows only a few commands turns `sh` down.
-            with contextlib.suppress(NoShell):
-                arguments = [what, ",".join(self._users), separator]
-                reply = await self._pool.ask(self._login, "slurm", arguments, limit=LISTING_LIMIT)
+        if self._has_shell is not False:
+            try:
+                reply = await self._pool.ask(
+                    self._login, "slurm", [what, ",".join(self._users), separator], limit=LISTING_LIMIT
+                )
+            except NoShell:
+                # A login that allows only a few commands turns `sh` down, and has done so from the start.
+                if self._has_shell:
+                    raise
+            else:
+                self._has_shell = True
                 return _Output(
                     reply.get("out", ""), reply.get("out.exit", "").strip(), reply.get("uid", "").strip()
                 )
         status, text = await self._pool.list_without_shell(
             self._login, what, self._users, separator, LISTING_LIMIT
         )
-        self._has_shell = self._has_shell and status != 0
+        self._has_shell = False if status == 0 else self._has_shell
         return _Output(text, "" if status is None else str(status), "")

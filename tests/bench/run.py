@@ -1,0 +1,197 @@
+"""The benchmarks. `make bench` runs all; `make bench ARGS="cpu:100 start"` runs some."""
+
+import asyncio
+import collections
+import random
+import signal
+import socket
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from tests.bench import clients
+from tests.bench.rig import PORT, Rig, addresses
+from watchdog.daemon.open_files import raise_limit
+from watchdog.demo.runpod import Runpod
+from watchdog.demo.world import COMMAND
+from watchdog.probe.nvidia_smi import FIELDS
+from watchdog.transport.shell import script
+
+
+def show(what, figure):
+    print(f"{what:68} {figure}", flush=True)
+
+
+def seconds(argv, runs=7):
+    def once():
+        began = time.perf_counter()
+        subprocess.run(argv, stdout=subprocess.DEVNULL, check=True)
+        return time.perf_counter() - began
+
+    return statistics.median(once() for _ in range(runs))
+
+
+def all_read(number):
+    return lambda sweep: sweep.get("busy", 0) + sweep.get("idle", 0) >= number
+
+
+def whole_daemon(rig, number):
+    every = max(1, number / 125)
+    with rig.daemon(addresses(number), every) as daemon:
+        daemon.after(2, all_read(number))
+        first, *_, last = daemon.after(6)
+        assert last["seconds"] < every, "sweeps overlapped, so some hosts were left out"
+        peak = daemon.megabytes("VmHWM")
+    return 1000 * (last["cpu"] - first["cpu"]) / 5 / number, peak, daemon
+
+
+def cpu(rig, number):
+    hosts = addresses(number := int(number))
+    show(f"{number} hosts, CPU per probe: a new ssh", f"{clients.new_ssh(rig, hosts):.2f} ms")
+    show(
+        f"{number} hosts, CPU per probe: ssh over ControlMaster",
+        f"{clients.control_master(rig, hosts):.2f} ms",
+    )
+    pooled(rig, number)
+
+
+def pooled(rig, number):
+    execs, shell = asyncio.run(clients.pooled(rig, addresses(number := int(number))))
+    show(f"{number} hosts, CPU per probe: pooled asyncssh, one exec", f"{execs:.2f} ms")
+    show(f"{number} hosts, CPU per probe: a kept-open shell", f"{shell:.2f} ms")
+    cost, peak, daemon = whole_daemon(rig, number)
+    show(
+        f"{number} hosts, CPU per probe: the whole daemon",
+        f"{cost:.2f} ms, {cost / execs:.2f} times one exec",
+    )
+    show(f"{number} hosts, peak memory", f"{peak:.0f} MB")
+    with closing(sqlite3.connect(daemon.state / "state.db")) as database:
+        query = "SELECT sum(pgsize) * 1.0 / (SELECT count(*) FROM samples) FROM dbstat WHERE name = 'samples'"
+        show(
+            f"{number} hosts, history on disk per sample",
+            f"{database.execute(query).fetchone()[0]:.0f} bytes",
+        )
+    show(f"status on {number} workloads", f"{seconds([*COMMAND, 'status', '--config', daemon.config]):.2f} s")
+
+
+def start(rig):
+    show("--help", f"{seconds([*COMMAND, '--help']):.2f} s")
+    libraries = "import asyncssh, httpx, google.auth.transport.requests"
+    show("importing the SSH and cloud libraries alone", f"{seconds([sys.executable, '-c', libraries]):.2f} s")
+
+
+def churn(rig):
+    """Fifty pods, of which one is replaced every other sweep."""
+    with Runpod() as cloud:
+        cloud.page_size = None
+        (key := rig.folder / "key").write_text(cloud.key)
+        hosts = addresses(400)
+
+        def add():
+            cloud.add_pod("pod", PORT, gpus=8)["ssh"]["direct"]["host"] = hosts.pop()
+
+        for _ in range(50):
+            add()
+        sizes = []
+        with rig.daemon(
+            [], 0.3, discover_every="0.3s", runpod=[{"api_url": cloud.url, "api_key_file": key}]
+        ) as daemon:
+            for step in range(251):
+                daemon.after(2)
+                with cloud.lock:
+                    cloud.pods.pop(0)
+                    add()
+                sizes += [f"{daemon.megabytes():.1f}"] * (step % 50 == 0)
+    show("memory every 100 sweeps, with hosts coming and going", ", ".join(sizes) + " MB")
+
+
+def stragglers(rig):
+    """The time from the start of a sweep until a healthy host's sample is taken."""
+    healthy = addresses(90)
+    # A listener that never accepts, with its queue full, drops every packet.
+    with socket.create_server(("127.8.0.1", 2223), backlog=0), socket.create_connection(("127.8.0.1", 2223)):
+        delays = []
+        for bad in ([], addresses(5, net=9) + [f"u{n}@127.8.0.1:2223" for n in range(5)]) * 2:
+            with rig.daemon(healthy + bad, 1, ssh={"config_file": rig.ssh_config, "timeout": "3s"}) as daemon:
+                daemon.after(2, all_read(90))
+                since = time.time()
+                time.sleep(10)
+            with closing(sqlite3.connect(daemon.state / "state.db")) as database:
+                query = "SELECT time FROM samples WHERE time > ? AND length(sample) > 100 ORDER BY time"
+                times = [at for (at,) in database.execute(query, (since * 1000,))]
+            sweeps = [[times[0]]]
+            for at in times[1:]:
+                sweeps.append([at]) if at - sweeps[-1][-1] > 300 else sweeps[-1].append(at)
+            delays.append([at - sweep[0] for sweep in sweeps if len(sweep) == 90 for at in sweep])
+    none, some = (statistics.mean(delays[n] + delays[n + 2]) for n in (0, 1))
+    show(
+        "mean sample delay with 10% of hosts hanging or dropping packets",
+        f"{some:.0f} ms, {some / none:.2f} times {none:.0f} ms",
+    )
+
+
+def on_the_host(rig):
+    """Counts the processes that a sample starts, from the kernel's count of forks."""
+    for name, more in (("busy", ""), ("quiet", "more")):
+        variables = {"PATH": f"{rig.folder}/bin:/usr/bin:/bin", "SSH_CONNECTION": "a b 127.1.0.1 d"}
+        with subprocess.Popen(
+            ["sh"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1, env=variables
+        ) as shell:
+            shell.stdin.write(script())
+            collections.deque(iter(shell.stdout.readline, "gpu-watchdog ready 1\n"), 0)
+            pids = []
+            for _ in range(3):
+                shell.stdin.write(f"gpu-watchdog\tT\tgpus\t45\t:{','.join(FIELDS)}\t:\t:{more}\t:\n")
+                calls = sum(
+                    line in ("T gpus\n", "T apps\n") for line in iter(shell.stdout.readline, "T end\n")
+                )
+                pids.append(int(Path("/proc/sys/kernel/ns_last_pid").read_text()))
+        show(f"processes per sample on a {name} host", f"{pids[2] - pids[1]}, of which {calls} nvidia-smi")
+
+
+def replay(rig):
+    dice = random.Random(1)
+    for cards in (8, 1):
+        rows = (
+            f"{1798200000 + 60 * minute},w{job},{card},{util},{dice.randint(30000, 60000)},{util // 3},{dice.uniform(100, 600):.2f},700,upload,9.5\n"
+            for minute in range(10_000 // cards)
+            for job in range(10)
+            for card in range(cards)
+            for util in [0 if (minute // 200 + job) % 2 else dice.randint(50, 100)]
+        )
+        (file := rig.folder / "samples.csv").write_text(
+            "time,workload,gpu,util,mem_mib,mem_util,power_w,power_limit_w,phase,usd_per_hour\n"
+            + "".join(rows)
+        )
+        show(
+            f"replay of 100,000 rows, {cards} GPUs a workload",
+            f"{seconds([*COMMAND, 'replay', file, '--json'], 3):.1f} s",
+        )
+
+
+def main():
+    raise_limit()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    with tempfile.TemporaryDirectory() as folder:
+        rig = Rig(Path(folder))
+        for part in sys.argv[1:] or (
+            "cpu:100",
+            "cpu:1000",
+            "start",
+            "churn",
+            "stragglers",
+            "on_the_host",
+            "replay",
+        ):
+            name, *arguments = part.split(":")
+            globals()[name](rig, *arguments)
+        rig.sshd.terminate()
+
+
+if __name__ == "__main__":
+    main()
