@@ -95,6 +95,7 @@ class Daemon:
         config = self._config = setup.config
         self._pool.try_afresh(config.settings.sample_every)
         self._fleet.configure(config.rules, {source.key for source in setup.sources}, clock.now())
+        self._ledger.patience = min(config.settings.sample_every / 2, 1.0)
         self._history.keeps_samples = bool(config.settings.keep_samples)
         watch = Watch(config, setup.sources, self._core)
         sender, telegram_loops = await self._telegram(setup, watch)

@@ -1,9 +1,11 @@
 """Reads the output of `nvidia-smi --query-gpu`."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from watchdog.frozen import replace
 from watchdog.model import Gpu
 from watchdog.text import clean
 
@@ -79,6 +81,8 @@ def parse(text: str, status: int | None, fields: Sequence[str] = FIELDS) -> Tabl
 
 def number(cell: str | None) -> float | None:
     """There are a dozen ways to say "not a number", so anything that is not one is unknown."""
+    if cell and len(cell) < 10 and cell.isdecimal():
+        return float(cell)
     found = _NUMBER.fullmatch(cell) if cell else None
     return float(found[1]) if found else None
 
@@ -88,16 +92,22 @@ def bus_id(text: str) -> str:
     return text.strip().lower()[-12:]
 
 
+@functools.lru_cache(maxsize=64)
+def _blank(name: str) -> Gpu:
+    return Gpu("", 0, None, None if name.startswith(("[", "ERR!")) else clean(name, 60))
+
+
 def _gpu(row: dict[str, str], line: str) -> Gpu:
-    lowered = line.lower()
-    fault = next((word for word in _FAULTS if word in lowered), None)
-    util = number(row["utilization.gpu"])
-    name = row.get("name", "[")
-    return Gpu(
+    util, fault = number(row["utilization.gpu"]), None
+    if "[G" in line or "!" in line:
+        fault = next((word for word in _FAULTS if word in line.lower()), None)
+        # ERR! in one cell, with a good utilisation beside it, is a passing sensor fault.
+        fault = ("reads ERR!" if util is None else None) if fault == "err!" else fault
+    return replace(
+        _blank(row.get("name", "[")[:200]),
         uuid=row["uuid"][:64],
         index=int(row["index"]),
         util=util if util is not None and util <= 100 else None,
-        name=None if name.startswith(("[", "ERR!")) else clean(name, 60),
         bus=bus_id(row["pci.bus_id"]) if "pci.bus_id" in row else None,
         mem_mib=number(row.get("memory.used")),
         mem_util=number(row.get("utilization.memory")),
@@ -105,8 +115,7 @@ def _gpu(row: dict[str, str], line: str) -> Gpu:
         power_limit_w=number(row.get("power.limit")),
         encoders=number(row.get("encoder.stats.sessionCount")),
         mig=row.get("mig.mode.current") == "Enabled",
-        # ERR! in one cell, with a good utilisation beside it, is a passing sensor fault.
-        fault=None if fault == "err!" and util is not None else fault and fault.replace("err!", "reads ERR!"),
+        fault=fault,
     )
 
 

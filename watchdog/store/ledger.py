@@ -26,6 +26,8 @@ class Ledger:
         self.database = database
         self.trouble: str | None = database.unsaved
         """Why changes are not being saved."""
+        self.patience = 0.0
+        """How long a change with no alert may go unsaved."""
         self._staged: dict[Hashable, Statement] = {}
         self._callbacks: list[Callable[[], None]] = []
         self._changed = anyio.Event()
@@ -59,7 +61,11 @@ class Ledger:
         while True:
             with anyio.move_on_after(_RETRY_SECONDS if self.trouble else None):
                 await self._changed.wait()
-            await anyio.sleep(_GATHER_SECONDS)
+            # An alert is committed promptly. Mere samples can wait for more of their kind.
+            for _ in range(max(1, round(self.patience / _GATHER_SECONDS))):
+                await anyio.sleep(_GATHER_SECONDS)
+                if self._callbacks:
+                    break
             self._changed = anyio.Event()
             await self.commit()
 

@@ -31,42 +31,37 @@ else
 fi
 
 # Runs a program as the section $1, with its status in the section $1.exit.
-# A program stuck in the kernel outlives its time limit. cat then keeps this shell waiting for it,
-# so that no second one is started.
 run() {
     name=$1
     shift
     section "$name"
-    {
-        bounded "$@" 2>&1
-        status=$?
-        section "$name.exit"
-        echo "$status"
-    } </dev/null | cat
+    bounded "$@" </dev/null 2>&1
+    status=$?
+    section "$name.exit"
+    echo "$status"
 }
 
-# Earlier logins can have left such programs behind. A healthy one is in state D for a while too, hence 3.
-wedged() {
-    [ -n "$clear" ] && return 1
+# Earlier logins can have left stuck ones behind. A healthy one is in state D for a while too, hence 3.
+prepare_gpus() {
+    [ -z "$clear" ] || return
+    read -r boot </proc/sys/kernel/random/boot_id
+    cores=$(nproc)
     set +f
     set -- /proc/[0-9]*/stat
     set -f
-    [ "$(grep -lsF '(nvidia-smi) D' "$@" </dev/null | wc -l)" -ge 3 ] && return 0
-    clear=1
-    return 1
+    [ "$(grep -lsF '(nvidia-smi) D' "$@" </dev/null | wc -l)" -ge 3 ] || clear=1
 }
 
 # gpus FIELDS CARDS MORE JOBS   CARDS and MORE are switches; JOBS is a comma list of job ids.
 gpus() {
     case $1 in '' | *[!A-Za-z_.,]*) return ;; esac
-    if wedged; then
+    if [ -z "$clear" ]; then
         section wedged
         return
     fi
     read -r before rest </proc/uptime
     run gpus nvidia-smi "--query-gpu=$1" --format=csv,noheader,nounits
     section boot
-    [ -n "$boot" ] || read -r boot </proc/sys/kernel/random/boot_id
     echo "$boot"
     [ -n "$2" ] && cards
     [ -n "$3" ] && more "$4"
@@ -84,10 +79,11 @@ more() {
     read -r now rest </proc/uptime
     echo "$now"
     section cores
-    echo "${cores:=$(nproc)}"
+    echo "$cores"
     [ -e /.dockerenv ] || [ -e /run/.containerenv ] && section container
     section people
-    who </dev/null | grep -c .
+    people=$(who -q </dev/null)
+    echo "${people##*=}"
     jobs=$1 groups=/sys/fs/cgroup
     case $jobs in *[!0-9,]*) jobs= ;; esac
     set -- /proc/stat /proc/net/dev /proc/diskstats $groups/cpu.max $groups/cpu.stat $groups/io.stat \
@@ -209,14 +205,15 @@ while IFS= read -r request; do
         set -- "$@" "${argument#:}"
     done
     case $seconds in 0* | *[!0-9]*) verb= ;; esac
+    # A program stuck in the kernel outlives its time limit. The reader of its pipe then keeps this shell
+    # waiting, so that no second one is started. head also sends a whole reply as one packet.
     case $verb in
-    gpus) gpus "$@" ;;
-    phases) phases "$@" ;;
-    slurm) find_slurm; slurm "$@" ;;
-    step) find_slurm; step "$@" ;;
-    *) section unknown ;;
+    gpus) prepare_gpus; { gpus "$@"; section end; } | head -c 2000000 ;;
+    phases) phases "$@"; section end ;;
+    slurm) find_slurm; { slurm "$@"; section end; } | cat ;;
+    step) find_slurm; { step "$@"; section end; } | cat ;;
+    *) section end ;;
     esac
-    section end
 done
 exit 0
 }

@@ -22,6 +22,8 @@ _USUAL_KEYS = (
     "~/.ssh/google_compute_engine",
     "~/.runpod/ssh/RunPod-Key-Go",
 )
+# asyncssh would choose ChaCha20, which costs it several times as much for each packet.
+_CHEAP_CIPHERS: dict[str, Any] = {"encryption_algs": "^aes256-gcm@openssh.com,aes128-gcm@openssh.com"}
 _USUAL_KNOWN_HOSTS = ("~/.ssh/known_hosts", "~/.ssh/known_hosts2")
 
 
@@ -65,7 +67,8 @@ def resolve(endpoint: Endpoint, route: Route, behind: Login | None) -> Login:
         ),
         gateway=None if route.tunnel else gateway,
         proxy_command=None if gateway else config.get("ProxyCommand"),
-        options={"config": _config_files(ssh), **_keys(files, ssh, only=bool(config.get("IdentitiesOnly")))},
+        options=({} if config.get("Ciphers") else _CHEAP_CIPHERS)
+        | {"config": _config_files(ssh), **_keys(files, ssh, only=bool(config.get("IdentitiesOnly")))},
     )
 
 
