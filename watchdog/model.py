@@ -145,6 +145,23 @@ class Workload:
 
 
 @dataclass(frozen=True)
+class Machine:
+    """A VM in any state, with or without GPUs, as detached runs and quotas see it."""
+
+    workload: Workload
+    presence: Literal["starting", "running", "stopping", "halted"]
+    machine_type: str
+    accelerator: str = ""
+    cpus: int | None = None
+    spot: bool = False
+    run_prefix: str | None = None
+
+    @property
+    def holds_quota(self) -> bool:
+        return self.presence != "halted" and self.workload.stage != "queued"
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """One listing of a lane."""
 
@@ -157,6 +174,7 @@ class Snapshot:
     """New samples, by id, of workloads that are `sampled_by` their provider."""
     barrier: Barrier | None = None
     """What the listing failed on."""
+    machines: tuple[Machine, ...] = ()
     stored: tuple[tuple[str, float], ...] = ()
     """The name of each halted machine that still pays for storage, and its dollars a month."""
     remarks: tuple[str, ...] = ()
@@ -232,6 +250,12 @@ class Kind(StrEnum):
     FAULT = "gpu-fault"
     UNOBSERVABLE = "gpu-unobservable"
     LANE_BLIND = "lane-blind"
+    RUN_DONE = "run-done"
+    RUN_FAILED = "run-failed"
+    RUN_VANISHED = "run-vanished"
+    RUN_LINGERING = "run-lingering"
+    STUCK_STOPPING = "vm-stuck-stopping"
+    QUOTA = "quota-exhausted"
     STATE = "state-unsaved"
     DIGEST = "digest"
     RESOLVED = "resolved"
@@ -258,6 +282,8 @@ class Alert:
     """It is a reminder."""
     detail: str = ""
     lines: tuple[str, ...] = ()
+    link: tuple[str, str] | None = None
+    """A text and an address, beside the link to the console."""
     cards: int | None = None
     """How many of the workload's GPUs it is about, when not all."""
     gpu_hours: float | None = None

@@ -11,7 +11,7 @@ from watchdog.cli import fleet_table, options
 from watchdog.config.load import Config, load
 from watchdog.config.schema import LANES, HostTable
 from watchdog.config.values import parse_target
-from watchdog.daemon.once import scan
+from watchdog.daemon.once import only, scan
 
 
 @click.command("scan")
@@ -42,5 +42,4 @@ def _only(config: Config, hosts: tuple[str, ...]) -> Config:
         except ValueError as error:
             raise click.UsageError(f"{host!r} {error}") from None
     tables = tuple(known.get(host) or HostTable(name=host) for host in dict.fromkeys(hosts))
-    lanes = {**dict.fromkeys(LANES, ()), "host": tables}
-    return replace(config, settings=config.settings.model_copy(update=lanes))
+    return only(config, tables)

@@ -46,6 +46,7 @@ class WorkloadPolicy(Table):
     hang_after: Duration | None = None
     loud_gpu_hours: Amount | None = None
     unobservable_after: Duration | None = None
+    linger_after: Duration | None = None
     idle_ok_cap: Duration | None = None
 
 
@@ -109,6 +110,11 @@ class LaneTable(Table):
         return str(getattr(self, "name", None) or getattr(self, "project", self.lane))
 
 
+class HintTable(Table):
+    text: Line
+    hint: Line
+
+
 class GcpTable(LaneTable):
     lane = "gcp"
     project: Line
@@ -118,6 +124,16 @@ class GcpTable(LaneTable):
     api_url: Url = "https://compute.googleapis.com"
     iap_url: SocketUrl = "wss://tunnel.cloudproxy.app"
     oslogin_url: Url = "https://oslogin.googleapis.com"
+    storage_url: Url = "https://storage.googleapis.com"
+    run_prefix_key: str = "benchmark-run-prefix"
+    run_files: AnyPath | None = None
+    done_marker: Line = "DONE"
+    failed_marker: Line = "FAILED"
+    exit_code_file: Line = "exit_code.txt"
+    log_file: Line = "vm.log"
+    results_folder: Line = "results"
+    send_log_tail: bool = False
+    hints: tuple[HintTable, ...] = ()
 
 
 class RunpodTable(LaneTable):

@@ -72,7 +72,7 @@ class Daemon:
         self._fleet = Fleet(Records(ledger), self._history, self._raise)
         self._pool = Pool(StoredPins(ledger.database), config.settings.sample_every)
         blind_spots, sampler = BlindSpots(ledger, self._fleet, self._raise), Sampler(self._pool, 0)
-        self._core = Core(ledger, self._history, self._fleet, blind_spots, self._pool, sampler)
+        self._core = Core(ledger, self._history, self._fleet, blind_spots, self._pool, sampler, self._raise)
 
     async def run(self, signals: Signals, set_aside: str | None) -> None:
         if set_aside:

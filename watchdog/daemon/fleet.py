@@ -15,7 +15,7 @@ from watchdog.policy.judge import as_seen, cards_after, judge
 from watchdog.policy.limits import Limits, Rulebook, priced
 from watchdog.policy.ownership import Owners
 from watchdog.policy.state import State
-from watchdog.policy.turn import Hush, Turn, gap
+from watchdog.policy.turn import FINISHED, Hush, Turn, gap
 from watchdog.store.history import History
 from watchdog.store.records import Records
 
@@ -33,6 +33,8 @@ class Tracked:
     """As it is judged: without the cards that are another workload's."""
     limits: Limits
     state: State
+    finished: bool = False
+    """Its detached run has ended."""
 
 
 class Fleet:
@@ -96,8 +98,9 @@ class Fleet:
         before = each.state
         self._owners.claim(each.priced, cards_after(before, sample))
         each.workload, taken = self._owners.split(workload.id)
+        hushes = [*self.hushes.get(workload.lineage, ()), *[FINISHED] * each.finished]
         each.state, alerts = judge(
-            before, each.workload, sample, each.limits, now, taken, self.hushes.get(workload.lineage, ())
+            before, each.workload, sample, each.limits, now, taken, hushes
         )
         self._save(each)
         self._tell(alerts)
@@ -129,6 +132,7 @@ class Fleet:
         limits = self._rules.limits_for(listed)
         self._owners.claim(workload := priced(listed, limits), state.cards)
         each = Tracked(source, listed, workload, self._owners.split(listed.id)[0], limits, state)
+        each.finished = listed.id in self.tracked and self.tracked[listed.id].finished
         self.tracked[listed.id] = each
         self._records.put_workload(source, listed, limits)
         self._save(each)

@@ -1,12 +1,16 @@
 """One discovery and one sweep, with nothing sent and no clock kept."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from contextlib import AsyncExitStack, aclosing
 
 import anyio
 
 from watchdog import clock
 from watchdog.config.load import Config
+from watchdog.config.schema import LANES, LaneTable
+from watchdog.store.liveness import is_running
+from watchdog.store.peek import Peek
 from watchdog.daemon import open_files, view
 from watchdog.daemon import sources as lanes
 from watchdog.daemon.view import View
@@ -65,3 +69,19 @@ def _rows(config: Config, workloads: dict[str, Workload], samples: dict[str, Sam
         state = glance(workload, samples[key], limits[key], clock.now(), taken)
         rows.append(view.of_workload(workload, state, limits[key], timed=False))
     return rows
+
+
+def only(config: Config, tables: Sequence[LaneTable]) -> Config:
+    lanes = {lane: tuple(table for table in tables if table.lane == lane) for lane in LANES}
+    return replace(config, settings=config.settings.model_copy(update=lanes))
+
+
+async def current_states(config: Config, *tables: LaneTable) -> dict[str, str]:
+    """The state of each workload, by id: the running daemon's, which has watched them, else one sample's."""
+    folder = config.settings.state_dir
+    if is_running(folder):
+        with Peek(folder) as peek:
+            rows = peek.views()
+    else:
+        _, rows = await scan(only(config, tables))
+    return {row["id"]: row["state"] for row in rows}

@@ -13,6 +13,11 @@ from watchdog.config.schema import GcpTable, LaneTable, RunpodTable, SlurmTable
 from watchdog.config.secrets import RUNPOD_KEY
 from watchdog.errors import WatchdogError
 from watchdog.lanes import Lane
+from watchdog.lanes.gcp.api import Compute
+from watchdog.lanes.gcp.bucket import Bucket
+from watchdog.lanes.gcp.lane import GcpLane
+from watchdog.lanes.gcp.limits import ProjectLimits
+from watchdog.lanes.gcp.os_login import OsLogin
 from watchdog.lanes.hosts import HostLane
 from watchdog.lanes.runpod.lane import RunpodLane
 from watchdog.lanes.slurm.lane import SlurmLane
@@ -30,6 +35,16 @@ LISTING_SECONDS = 10 * 60
 
 
 @dataclass(frozen=True)
+class Project:
+    """All that is read of one GCP project."""
+
+    table: GcpTable
+    lane: GcpLane
+    bucket: Bucket
+    limits: ProjectLimits
+
+
+@dataclass(frozen=True)
 class Source:
     """One project, account or cluster, or the listed hosts."""
 
@@ -40,6 +55,7 @@ class Source:
     login: Endpoint | None = None
     """A connection that it needs kept, whether or not anything runs."""
     hosts: Mapping[str, LaneTable] | None = None
+    project: Project | None = None
 
     @property
     def key(self) -> str:
@@ -64,6 +80,21 @@ class Source:
         return Snapshot(unseen={EVERYTHING: why})
 
 
+async def open_reader(stack: AsyncExitStack, url: str, credentials: Credentials) -> Reader:
+    return await stack.enter_async_context(aclosing(Reader(url, credentials)))
+
+
+async def open_project(table: GcpTable, config: Config, stack: AsyncExitStack) -> Project:
+    # google-auth takes memory that other fleets need not spend.
+    from watchdog.transport.google_auth import GoogleCredentials
+
+    google = GoogleCredentials(table.credentials_file)
+    compute = Compute(await open_reader(stack, table.api_url, google), table.project, metadata=bool(table.run_prefix_key))
+    os_login = OsLogin(await open_reader(stack, table.oslogin_url, google), google.email)
+    bucket = Bucket(await open_reader(stack, table.storage_url, google), table)
+    return Project(table, GcpLane(table, config.ssh_for(table), compute, os_login), bucket, ProjectLimits(compute))
+
+
 Maker = Callable[[], Awaitable[Source]]
 
 
@@ -74,24 +105,15 @@ async def build(config: Config, pool: Pool, stack: AsyncExitStack) -> list[Sourc
 def makers(config: Config, pool: Pool, stack: AsyncExitStack) -> list[tuple[str, Maker]]:
     """A title and a way to build each source. `stack` closes their HTTP clients."""
 
-    async def reader(url: str, credentials: Credentials) -> Reader:
-        return await stack.enter_async_context(aclosing(Reader(url, credentials)))
-
     async def make(table: LaneTable) -> Source:
         ssh = config.ssh_for(table)
         source = partial(Source, table.lane, table.title, table=table)
         match table:
             case GcpTable():
-                # google-auth takes memory that other fleets need not spend.
-                from watchdog.lanes.gcp.lane import GcpLane
-                from watchdog.lanes.gcp.os_login import OsLogin
-                from watchdog.transport.google_auth import GoogleCredentials
-
-                google = GoogleCredentials(table.credentials_file)
-                os_login = OsLogin(await reader(table.oslogin_url, google), google.email)
-                return source(GcpLane(table, ssh, await reader(table.api_url, google), os_login))
+                project = await open_project(table, config, stack)
+                return source(project.lane, project=project)
             case RunpodTable():
-                api = await reader(table.api_url, BearerToken(RUNPOD_KEY.read(table.api_key_file)))
+                api = await open_reader(stack, table.api_url, BearerToken(RUNPOD_KEY.read(table.api_key_file)))
                 return source(RunpodLane(table, ssh, api, pool.is_connected, config.settings.discover_every))
             case SlurmTable():
                 jobs = SlurmLane(table, ssh, pool)

@@ -1,6 +1,7 @@
 """The discovery and sampling loops, under one configuration."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 import anyio
@@ -11,8 +12,9 @@ from watchdog.config.load import Config
 from watchdog.daemon import open_files, view
 from watchdog.daemon.blind_spots import BlindSpots
 from watchdog.daemon.fleet import Fleet
+from watchdog.daemon.leftovers import Leftovers
 from watchdog.daemon.sources import LISTING_SECONDS, Source
-from watchdog.model import Sample, Snapshot, Workload
+from watchdog.model import Alert, Sample, Snapshot, Workload
 from watchdog.probe.sampler import Sampler
 from watchdog.store.history import History
 from watchdog.store.ledger import Ledger
@@ -39,6 +41,7 @@ class Core:
     blind_spots: BlindSpots
     pool: Pool
     sampler: Sampler
+    on_alert: Callable[[Alert], None]
 
 
 class Watch:
@@ -75,6 +78,8 @@ class Watch:
         return [machine for listing in self._listings.values() for machine in listing.stored]
 
     async def discover(self, source: Source) -> None:
+        core = self._core
+        reviewer = source.project and Leftovers(source.project, self._config, core.ledger, core.fleet, core.on_alert)
         while True:
             snapshot = await source.discover()
             if snapshot.samples:
@@ -87,6 +92,11 @@ class Watch:
                 self._check_rules()
             if snapshot.unseen:
                 self._review()
+            if reviewer:
+                # Whatever was not reached in time is taken up after the next listing.
+                with anyio.move_on_after(LISTING_SECONDS / 2):
+                    await self._read_snoozes()
+                    await reviewer.review(snapshot)
             await anyio.sleep(self._config.settings.discover_every)
 
     async def sample(self) -> None:

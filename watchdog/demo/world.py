@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any, Self
 
-from watchdog.demo.gcp import Gcp
+from watchdog.demo.gcs import GoogleCloud
 from watchdog.demo.iap import Iap
 from watchdog.demo.runpod import Runpod
 from watchdog.demo.ssh import Network
@@ -35,7 +35,7 @@ class World:
 
     def __enter__(self) -> Self:
         self.network = self._stack.enter_context(Network(self.folder / "machines"))
-        self.gcp = self._stack.enter_context(Gcp())
+        self.gcp = self._stack.enter_context(GoogleCloud())
         self.iap = self._stack.enter_context(Iap(self.gcp))
         self.runpod = self._stack.enter_context(Runpod())
         self.telegram = self._stack.enter_context(Telegram(CHAT))
@@ -66,7 +66,7 @@ class World:
             "project": self.gcp.project,
             "credentials_file": key_file,
             "api_url": self.gcp.url,
-            "oslogin_url": self.gcp.url,
+            "oslogin_url": self.gcp.url, "storage_url": self.gcp.url,
             "iap_url": self.iap.url,
             **more,
         }

@@ -18,6 +18,10 @@ PLURALS = {
     Kind.FAULT: "GPU faults",
     Kind.UNOBSERVABLE: "workloads are out of sight",
     Kind.LANE_BLIND: "blind spots",
+    Kind.RUN_DONE: "runs are done",
+    Kind.RUN_FAILED: "runs have failed",
+    Kind.RUN_VANISHED: "runs have vanished",
+    Kind.RUN_LINGERING: "VMs are lingering",
     Kind.RESOLVED: "alerts are over",
 }
 

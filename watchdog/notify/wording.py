@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from watchdog.model import Alert, Kind
 from watchdog.notify import evidence, phrases
-from watchdog.notify.markup import Bold, Line, Text, as_plain, dotted
+from watchdog.notify.markup import Bold, Line, Link, Text, as_plain, dotted
 from watchdog.text import count, span
 
 _NOTHING_STOPPED = "Nothing was stopped."
@@ -18,8 +18,24 @@ _LANES = {
 
 
 def word(alert: Alert) -> Text:
-    body = _resolved(alert) if alert.kind is Kind.RESOLVED else _TOPICS[alert.topic](alert)
+    body = _resolved(alert) if alert.kind is Kind.RESOLVED else _TOPICS.get(alert.topic, _found)(alert)
     return [*(line for line in body if any(line)), [f"[{alert.kind}]"]]
+
+
+def _found(alert: Alert) -> Text:
+    """What was found in a listing, and comes with its own sentences."""
+    workload, over = alert.workload, alert.kind in (Kind.RESOLVED, Kind.RUN_DONE)
+    what, _, more = alert.detail.replace("{time}", span(alert.seconds)).partition(". ")
+    costly = alert.topic in ("linger", "leak")
+    if alert.kind is Kind.RESOLVED and alert.topic != "run":
+        return [["✅ ", Bold(workload.name), f" {what}"], [f"It lasted {span(alert.seconds)}"]]
+    return [
+        _opening(alert, "✅" if over else "⚠️", what.rstrip("."), total=costly and bool(alert.wasted_usd)),
+        [more],
+        [phrases.outlook(workload, alert.time) if costly else ""],
+        *([line] for line in alert.lines),
+        [*phrases.whereabouts(workload), *([" · ", Link(*alert.link)] if alert.link else [])],
+    ]
 
 
 def _unsaved(alert: Alert) -> Text:
@@ -204,8 +220,8 @@ _WHAT_IT_WAS = {
 
 def _resolved(alert: Alert) -> Text:
     workload = alert.workload
-    if alert.topic == "state":
-        return _unsaved(alert)
+    if alert.topic not in (*_WHAT_IT_WAS, "outage"):
+        return _TOPICS.get(alert.topic, _found)(alert)
     if alert.topic == "outage":
         return [
             ["✅ ", *_subject(alert), " is no longer a blind spot"],

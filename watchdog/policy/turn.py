@@ -34,11 +34,15 @@ def gap(last: Moment | None, now: Moment, interval: float) -> Gap:
 
 
 class Hush(NamedTuple):
-    """A snooze or, with a topic, someone's "On it" for one episode."""
+    """A snooze or, with a topic, someone's "On it" for one episode. `FINISHED` is a third kind."""
 
     until: float
     topic: str = ""
     since: float = 0.0
+
+
+FINISHED = Hush(float("inf"), "idle", -1)
+"""A machine whose run has ended is reported as lingering, in place of the idle tiers."""
 
 
 @dataclass(slots=True)
@@ -57,7 +61,7 @@ class Turn:
 
     def is_hushed(self, topic: str, since: float, *, has_rung: bool) -> bool:
         """A snooze holds back all but the end of an episode. "On it" holds back only reminders."""
-        return any(
+        return (topic == "idle" and FINISHED in self.hushes) or any(
             hush.until > self.now.epoch and (not hush.topic or (has_rung and hush[1:] == (topic, since)))
             for hush in self.hushes
         )

@@ -17,7 +17,7 @@ from watchdog.config.file import decode, expand_path
 from watchdog.errors import WatchdogError
 from watchdog.text import hide
 
-READ_COMPUTE = "https://www.googleapis.com/auth/compute.readonly"
+READ_ONLY = [f"https://www.googleapis.com/auth/{scope}" for scope in ("compute.readonly", "devstorage.read_only")]
 _SECONDS = 20
 _MEND = (
     "Set credentials_file to a service account's key, or run `gcloud auth application-default login`, "
@@ -36,7 +36,7 @@ class _Request(Request):
 class GoogleCredentials:
     """A key file, else application default credentials: a file, a user's login or the GCE host's own."""
 
-    def __init__(self, file: Path | None, scopes: Sequence[str] = (READ_COMPUTE,)) -> None:
+    def __init__(self, file: Path | None, scopes: Sequence[str] = READ_ONLY) -> None:
         self._file = file
         self._scopes = list(scopes)
         self._credentials: Any = None

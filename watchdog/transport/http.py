@@ -56,11 +56,11 @@ class Reader:
         self._credentials = credentials
         self._client = new_client(SECONDS / 2)
 
-    async def get(self, path: str, params: Mapping[str, str] | None = None) -> Response:
-        """Any status is a response. Only a failure to get one raises."""
+    async def get(self, path: str, params: Mapping[str, str] | None = None, *, tail: int | None = None) -> Response:
+        """Any status is a response; only a failure to get one raises. `tail` asks for the last bytes alone."""
         renew = False
         for wait in (*_RETRY_WAITS, None):
-            headers = await self._credentials.headers(renew=renew)
+            headers = {**await self._credentials.headers(renew=renew), **({"Range": f"bytes=-{tail}"} if tail else {})}
             try:
                 response = await self._get(path, params, headers)
             except (httpx.HTTPError, TimeoutError) as error:

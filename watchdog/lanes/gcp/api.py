@@ -14,10 +14,9 @@ from watchdog.transport.http import Reader, Response
 
 # The read quota is refilled each minute, which the fourth wait reaches.
 _FIRST_THROTTLE_WAIT = 8
-# Leaves out the metadata, which holds start-up scripts and their secrets.
 _FIELDS = (
     "nextPageToken,unreachables,warning,items/*/warning,items/*/instances(id,name,zone,status,machineType,"
-    "labels,guestAccelerators,lastStartTimestamp,networkInterfaces,scheduling,resourceStatus)"
+    "labels,guestAccelerators,lastStartTimestamp,networkInterfaces,scheduling,resourceStatus{metadata})"
 )
 
 
@@ -52,6 +51,15 @@ class ResourceStatus(Row):
     scheduling: Scheduling = Field(default_factory=Scheduling)
 
 
+class _Item(Row):
+    key: str
+    value: str = Field("", repr=False)
+
+
+class Metadata(Row):
+    items: list[_Item] = Field(default_factory=list)
+
+
 class Instance(Row):
     id: Text
     name: Text
@@ -63,6 +71,7 @@ class Instance(Row):
     network_interfaces: list[Interface] = Field(default_factory=list)
     scheduling: Scheduling = Field(default_factory=Scheduling)
     resource_status: ResourceStatus = Field(default_factory=ResourceStatus)
+    metadata: Metadata = Field(default_factory=Metadata)
 
 
 class _Warning(Row):
@@ -78,6 +87,11 @@ class _Page(Row):
     items: dict[str, _Scope]
     unreachables: list[str] = Field(default_factory=list)
     warning: _Warning = Field(default_factory=_Warning)
+    next_page_token: str = ""
+
+
+class _List(Row):
+    items: list[Any] = Field(default_factory=list)
     next_page_token: str = ""
 
 
@@ -103,11 +117,12 @@ class Forbidden(WatchdogError):
 
 
 class Compute:
-    def __init__(self, reader: Reader, project: str) -> None:
+    def __init__(self, reader: Reader, project: str, *, metadata: bool) -> None:
+        """Metadata holds start-up scripts and their secrets, so it is asked for only if it is needed."""
         self._reader = reader
         self._project = project
         self._root = f"/compute/v1/projects/{quote(project, safe=':')}"
-        self._extras = {"returnPartialSuccess": "true", "fields": _FIELDS}
+        self._extras = {"returnPartialSuccess": "true", "fields": _FIELDS.format(metadata=",metadata" * metadata)}
         self._throttled = Backoff(_FIRST_THROTTLE_WAIT)
 
     async def instances(self) -> tuple[list[tuple[str, Any]], dict[str, str]]:
@@ -144,6 +159,23 @@ class Compute:
             )
         reply = read(_AttributeReply, self._body(response), "A guest attribute")
         return {item.key: item.value for item in reply.query_value.items}
+
+    async def one(self, path: str, params: dict[str, str] | None = None, *, optional: bool = False) -> dict[str, Any]:
+        """Something under the project. If it is `optional`, one that is not there is empty."""
+        self._throttled.check()
+        response = await self._reader.get(self._root + path, params)
+        return {} if optional and response.status == 404 else self._body(response)
+
+    async def all(self, path: str) -> list[Any]:
+        rows: list[Any] = []
+        tokens = [""]
+        while len(tokens) <= MOST_PAGES and len(set(tokens)) == len(tokens):
+            page = read(_List, await self.one(path, {"pageToken": tokens[-1]} if tokens[-1] else None), "A list")
+            rows += page.items
+            if not page.next_page_token:
+                return rows
+            tokens.append(page.next_page_token)
+        raise WatchdogError("a list from Google never came to its last page.")
 
     async def _page(self, token: str) -> _Page:
         self._throttled.check()

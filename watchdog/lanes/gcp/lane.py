@@ -8,43 +8,37 @@ from watchdog.errors import WatchdogError
 from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.gcp import machines
 from watchdog.lanes.gcp.api import Compute, Instance
+from watchdog.lanes.gcp.bucket import normal_prefix
 from watchdog.lanes.gcp.guest import Guest, Guests
 from watchdog.lanes.gcp.os_login import OsLogin
 from watchdog.lanes.rows import read
-from watchdog.model import EVERYTHING, Endpoint, Route, Share, Snapshot, SshOptions, Tunnel, Workload
+from watchdog.model import EVERYTHING, Endpoint, Machine, Route, Share, Snapshot, SshOptions, Tunnel, Workload
 from watchdog.transport.http import Reader
 
 # Any other status, known or not, may be billing for GPUs.
-_HALTED = ("STOPPING", "DEPROVISIONING", "STOPPED", "TERMINATED", "SUSPENDING", "SUSPENDED")
+_STOPPING = ("STOPPING", "DEPROVISIONING")
+_HALTED = (*_STOPPING, "STOPPED", "TERMINATED", "SUSPENDING", "SUSPENDED")
 _BOOTING = ("PROVISIONING", "STAGING")
 _OWNER_LABELS = ("owner", "user", "created-by", "created_by", "skypilot-user")
 
 
 class GcpLane:
-    def __init__(self, table: GcpTable, ssh: SshOptions, reader: Reader, os_login: OsLogin) -> None:
+    def __init__(self, table: GcpTable, ssh: SshOptions, compute: Compute, os_login: OsLogin) -> None:
         self._os_login = os_login
         self._table = table
         self._ssh = ssh
-        self._compute = Compute(reader, table.project)
+        self._compute = compute
         self._guests = Guests(self._compute, table.phase_attribute)
 
+    async def machines(self) -> Snapshot:
+        """The listing alone, with no way to the VMs worked out."""
+        listed, unseen = await self._list()
+        return Snapshot(unseen=unseen, machines=tuple(machine for _, machine in listed))
+
     async def discover(self) -> Snapshot:
-        rows, unseen = await self._compute.instances()
-        found: list[tuple[Instance, Workload]] = []
-        halted = []
-        for zone, row in rows:
-            try:
-                vm = read(Instance, row, f"A VM in {zone}")
-            except WatchdogError as error:
-                unseen[f"gcp:{row['id']}" if isinstance(row, dict) and row.get("id") else EVERYTHING] = str(
-                    error
-                )
-                continue
-            workload = self._workload(vm, zone)
-            if workload.gpu_count and vm.status in _HALTED:
-                halted.append(workload.lineage)
-            elif workload.gpu_count:
-                found.append((vm, workload))
+        listed, unseen = await self._list()
+        with_gpus = [(vm, machine.workload) for vm, machine in listed if machine.workload.gpu_count]
+        found = [(vm, workload) for vm, workload in with_gpus if vm.status not in _HALTED]
         guests = await self._guests.read({w.id: (w.scope, vm.id) for vm, w in found if w.stage == "running"})
         if not self._ssh.user and any(_uses_os_login(vm) for vm, _ in found):
             await self._os_login.look_up()
@@ -52,8 +46,31 @@ class GcpLane:
         return Snapshot(
             tuple(workloads),
             unseen,
-            tuple(halted),
+            tuple(workload.lineage for vm, workload in with_gpus if vm.status in _HALTED),
+            machines=tuple(machine for _, machine in listed),
             remarks=tuple(filter(None, (self._guests.remark, self._os_login.remark))),
+        )
+
+    async def _list(self) -> tuple[list[tuple[Instance, Machine]], dict[str, str]]:
+        rows, unseen = await self._compute.instances()
+        listed = []
+        for zone, row in rows:
+            try:
+                vm = read(Instance, row, f"A VM in {zone}")
+                listed.append((vm, self._machine(vm, zone)))
+            except WatchdogError as error:
+                unseen[f"gcp:{row['id']}" if isinstance(row, dict) and row.get("id") else EVERYTHING] = str(error)
+        return listed, unseen
+
+    def _machine(self, vm: Instance, zone: str) -> Machine:
+        workload, key = self._workload(vm, zone), self._table.run_prefix_key
+        return Machine(
+            workload,
+            "stopping" if vm.status in _STOPPING else "halted" if vm.status in _HALTED else "running" if workload.stage == "running" else "starting",
+            vm.machine_type.rpartition("/")[2],
+            next((each.accelerator_type.rpartition("/")[2] for each in vm.guest_accelerators), ""),
+            spot=_is_spot(vm),
+            run_prefix=normal_prefix(next((item.value for item in vm.metadata.items if item.key == key), "")),
         )
 
     def _workload(self, vm: Instance, zone: str) -> Workload:
@@ -63,7 +80,7 @@ class GcpLane:
         # Until a VM runs, its start time is that of its last run.
         started = vm.last_start_timestamp.timestamp() if running and vm.last_start_timestamp else None
         deadline = vm.resource_status.scheduling.termination_timestamp or vm.scheduling.termination_time
-        spot = vm.scheduling.preemptible or vm.scheduling.provisioning_model == "SPOT"
+        spot = _is_spot(vm)
         return Workload(
             id=f"gcp:{vm.id}:{int(started or 0)}",
             lineage=f"gcp:{vm.id}",
@@ -123,6 +140,10 @@ class GcpLane:
         guess = [replace(route, guess=True) for route in internal]
         auto = external + guess + iap + ([] if external else internal)
         return tuple({"external": external, "internal": internal, "iap": iap, "auto": auto}[table.connect])
+
+
+def _is_spot(vm: Instance) -> bool:
+    return vm.scheduling.preemptible or vm.scheduling.provisioning_model == "SPOT"
 
 
 def _uses_os_login(vm: Instance) -> bool:

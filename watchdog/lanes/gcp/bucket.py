@@ -1,0 +1,122 @@
+"""Reads a detached run's prefix in Cloud Storage, and the local file that names one."""
+
+import contextlib
+import json
+import re
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from pydantic import AwareDatetime, Field
+
+from watchdog.config.file import decode
+from watchdog.config.schema import GcpTable
+from watchdog.errors import WatchdogError
+from watchdog.lanes import MOST_PAGES
+from watchdog.lanes.rows import Row, read
+from watchdog.policy.detached import Files
+from watchdog.text import clean
+from watchdog.transport.http import Reader
+
+# Enough for a Python traceback and what led to it.
+TAIL_BYTES = 16 * 1024
+_LARGEST_RUN_FILE = 1024 * 1024
+_PREFIX = re.compile(r"gs://([a-z0-9][\w.-]{1,221})(?:/+(\S{0,900}?))?/*")
+
+
+class RunFile(NamedTuple):
+    prefix: str
+    name: str
+    project: str
+    zone: str
+
+
+class _Object(Row):
+    name: str
+    time_created: AwareDatetime
+
+
+class _Page(Row):
+    kind: str
+    items: list[_Object] = Field(default_factory=list)
+    prefixes: list[str] = Field(default_factory=list)
+    next_page_token: str = ""
+
+
+def normal_prefix(text: str) -> str | None:
+    found = _PREFIX.fullmatch(text.strip())
+    return f"gs://{found[1]}/{found[2] or ''}".rstrip("/") if found and text.strip().isprintable() else None
+
+
+def read_run_file(path: Path) -> RunFile:
+    """It blocks on the file."""
+    try:
+        with path.open("rb") as stream:
+            fields = json.loads(decode(stream.read(_LARGEST_RUN_FILE)))
+    except (OSError, ValueError, RecursionError) as error:
+        raise WatchdogError(f"{path} cannot be read ({getattr(error, 'strerror', 'it is not JSON')}).") from None
+    prefix = normal_prefix(str(fields.get("run_prefix"))) if isinstance(fields, dict) else None
+    if not prefix:
+        raise WatchdogError(f"{path} has no run_prefix that starts with gs://, so it is not a run file.")
+    return RunFile(prefix, *(clean(str(fields.get(key) or "")) for key in ("instance_name", "project", "zone")))
+
+
+class Bucket:
+    def __init__(self, reader: Reader, table: GcpTable) -> None:
+        self._reader = reader
+        self._table = table
+
+    async def files(self, prefix: str, started: float | None) -> Files:
+        """Never raises. Whatever is older than the run is left over from another, and is ignored."""
+        table = self._table
+        try:
+            created, folders = await self._list(prefix)
+            # job.json is uploaded just before each launch.
+            start = max(started or 0, created.get("job.json", 0))
+            fresh = {name: at for name, at in created.items() if at >= start}
+            code = (await self._tail(prefix, table.exit_code_file, 64)).strip() if table.exit_code_file in fresh else ""
+        except WatchdogError as error:
+            return Files(problem=f"its bucket cannot be read: {error}")
+        return Files(
+            done=fresh.get(table.done_marker),
+            failed=fresh.get(table.failed_marker),
+            exit_code=int(code) if re.fullmatch(r"-?[0-9]{1,10}", code) else None,
+            exited=fresh.get(table.exit_code_file),
+            has_log=table.log_file in fresh,
+            has_results=table.results_folder.strip("/") in folders,
+        )
+
+    async def log_tail(self, prefix: str) -> list[str]:
+        """Logs hold secrets. A log that cannot be read has no lines."""
+        with contextlib.suppress(WatchdogError):
+            text = await self._tail(prefix, self._table.log_file, TAIL_BYTES)
+            # The first line is cut, and half a secret would not be recognised as one.
+            lines = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text).splitlines()[len(text.encode()) >= TAIL_BYTES :]
+            return [line for line in lines if line.strip()]
+        return []
+
+    async def _list(self, prefix: str) -> tuple[dict[str, float], set[str]]:
+        bucket, _, folder = f"{prefix[5:]}/".partition("/")
+        created: dict[str, float] = {}
+        folders: set[str] = set()
+        tokens = [""]
+        while len(tokens) <= MOST_PAGES and len(set(tokens)) == len(tokens):
+            params = {"prefix": folder, "delimiter": "/"} | ({"pageToken": tokens[-1]} if tokens[-1] else {})
+            response = await self._reader.get(f"/storage/v1/b/{bucket}/o", params)
+            if response.status != 200:
+                mend = "Check its name." if response.status == 404 else "It needs roles/storage.objectViewer."
+                raise WatchdogError(f"Google answered {response.status} for gs://{bucket}. {mend * (response.status < 429)}")
+            page = read(_Page, response.json(), "The list of objects")
+            created |= {item.name.removeprefix(folder): item.time_created.timestamp() for item in page.items}
+            folders |= {name.removeprefix(folder).strip("/") for name in page.prefixes}
+            if not page.next_page_token:
+                return created, folders
+            tokens.append(page.next_page_token)
+        raise WatchdogError("its list of objects never came to its last page.")
+
+    async def _tail(self, prefix: str, name: str, size: int) -> str:
+        bucket, _, path = f"{prefix[5:]}/{name}".partition("/")
+        response = await self._reader.get(f"/storage/v1/b/{bucket}/o/{quote(path, safe='')}", {"alt": "media"}, tail=size)
+        if response.status not in (200, 206, 416):  # The last is an empty object.
+            raise WatchdogError(f"Google answered {response.status} for {name}.")
+        return "" if response.status == 416 else response.body[-size:].decode(errors="replace")

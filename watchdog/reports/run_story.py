@@ -1,0 +1,54 @@
+"""Puts a detached run's verdict into words, for Telegram and for `triage`."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import quote
+
+from watchdog.config.schema import GcpTable
+from watchdog.policy.detached import Files, Finding
+from watchdog.text import clean
+
+_HINTS = (
+    ("CUDA out of memory|OutOfMemoryError", "The GPU ran out of memory: use a smaller batch or a larger card."),
+    ("Out of memory: Kill|oom-kill|MemoryError", "The VM ran out of memory: use a larger machine type or fewer workers."),
+    ("ModuleNotFoundError|No module named", "A Python module is missing: add it to what the bootstrap installs."),
+    ("no NVIDIA driver|couldn't communicate with the NVIDIA|driver version is insufficient|libcuda.so.1: cannot", "There is no usable CUDA driver: start from an image that has one."),
+    ("No space left on device", "The disk is full: give the VM a larger one."),
+)
+_SECRETS = re.compile(
+    r"(?i)((?:token|secret|passw(?:or)?d|key|credentials?|signature|authorization)[\w-]{0,40}[\"']?\s*[=: ]\s*(?:bearer |basic )?[\"']?)\S+"
+    r"|(://[^/\s:]{0,200}:)[^@\s]+(?=@)"
+    r"|\b(?:hf_|ghp_|gho_|github_pat_|sk-|xox[a-z]-|AKIA|AIza|eyJ)[\w.-]{8,}|(?=[A-Za-z+/]{0,200}[0-9])[A-Za-z0-9+/]{32,}=*"
+)
+_LINES_SENT = 10
+
+
+def hint(log: Sequence[str], table: GcpTable) -> str | None:
+    """For the last line that shows a known cause. The user's own causes come first."""
+    for line in reversed(log):
+        own = (each.hint for each in table.hints if each.text.lower() in line.lower())
+        usual = (said for signs, said in _HINTS if re.search(signs, line))
+        if found := next(own, None) or next(usual, None):
+            return found
+    return None
+
+
+def scrubbed(log: Sequence[str]) -> list[str]:
+    """Without whatever looks like a secret. No such list is complete, which is why sending a log is opt-in."""
+    return [clean(_SECRETS.sub(lambda found: f"{found[1] or found[2] or ''}[hidden]", line[:1000]), 150) for line in log[-_LINES_SENT:]]
+
+
+def log_link(prefix: str, table: GcpTable) -> str:
+    return f"https://storage.cloud.google.com/{quote(f'{prefix[5:]}/{table.log_file}')}"
+
+
+def sentences(finding: Finding, files: Files, prefix: str, log: Sequence[str], table: GcpTable) -> list[str]:
+    """What follows the verdict itself."""
+    results = f"{prefix}/{table.results_folder.strip('/')}/"
+    if finding.outcome == "done":
+        return [f"Results: {results}" if files.has_results else f"No results are in {results} yet."]
+    if finding.outcome not in ("failed", "vanished"):
+        return []
+    lines = ["Count it as a failure until its log shows otherwise." * (finding.outcome == "vanished"), hint(log, table) or ""]
+    lines += [f"Partial results: {results}" if files.has_results else "There are no partial results."]
+    return list(filter(None, [*lines, "It left no log." * (not files.has_log)]))
