@@ -8,7 +8,7 @@ demo: .venv/ready
 	@$(BIN)/gpu-watchdog demo
 
 test: .venv/ready
-	$(BIN)/pytest -n 4 $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadgroup $(ARGS)
 
 # Boots systemd, builds the image and tries the installs. Needs root and a few minutes.
 test-deploy: .venv/ready

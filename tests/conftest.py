@@ -17,7 +17,15 @@ settings.load_profile("seeded")
 
 # Nothing of the person who runs the tests may leak in: no proxy, credential, agent or setting.
 _PREFIXES = ("GOOGLE_", "CLOUDSDK_", "GCE_", "EPM_", "GPU_WATCHDOG", "RUNPOD_", "TELEGRAM_", "SSH_", "SLURM_")
-_NAMES = ("STATE_DIRECTORY", "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET", "JOURNAL_STREAM", "KUBECONFIG")
+_NAMES = (
+    "STATE_DIRECTORY",
+    "CREDENTIALS_DIRECTORY",
+    "NOTIFY_SOCKET",
+    "JOURNAL_STREAM",
+    "KUBECONFIG",
+    "KUBERNETES_SERVICE_HOST",
+    "CONDOR_CONFIG",
+)
 for name in list(os.environ):
     if name.startswith(_PREFIXES) or name in _NAMES:
         del os.environ[name]

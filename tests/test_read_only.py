@@ -55,9 +55,18 @@ def test_programs_are_started_in_known_places_only():
 
 def test_the_remote_script_writes_nothing_and_evaluates_nothing():
     code = "\n".join(line for line in script().splitlines() if not line.lstrip().startswith("#"))
+    code = re.sub(r"-constraint '[^']*'", "", code)
     assert set(re.findall(r">\s*([^\s;)]+)", code)) == {"/dev/null", "&1"}
     assert not re.search(r"\b(eval|source|rm|mv|cp|tee|dd|kill|chmod|touch|mkdir)\b|sed -i", code)
-    assert set(re.findall(r"\brun \w+ (\S+)", code)) == {"nvidia-smi", "squeue", "scontrol", "sinfo", "srun"}
+    assert set(re.findall(r"\brun \w+ (\S+)", code)) == {
+        "nvidia-smi",
+        "squeue",
+        "scontrol",
+        "sinfo",
+        "srun",
+        "condor_status",
+        "condor_q",
+    }
     assert set(re.findall(r"nvidia-smi \"?(-[\w-]+)", code)) == {"--query-gpu", "--query-compute-apps"}
     assert re.findall(r"scontrol (?:--\w+ )*(\w+)", code) == ["show"]
 

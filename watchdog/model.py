@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 EVERYTHING = "*"
 """The scope of a listing that failed as a whole."""
@@ -84,15 +84,22 @@ class Share:
     """The scheduler's job id, for logins that land inside a job."""
     order: Literal["auto", "pci", "minor"] = "auto"
     """What `indexes` count."""
+    devices: tuple[str, ...] = ()
+    """In place of `indexes`: the starts of the cards' UUIDs, or CUDA's numbers as `CUDA0`."""
+
+    @property
+    def count(self) -> int | None:
+        """`None` is the whole machine."""
+        return len(self.devices) or (None if self.indexes is None else len(self.indexes))
 
 
 @dataclass(frozen=True)
 class Barrier:
     """Something that hides many workloads at once. It is reported once, not for each of them."""
 
-    kind: Literal["gateway", "expired", "listing", "adopted", "shared"]
+    kind: Literal["gateway", "expired", "listing", "adopted", "shared", "unsampled"]
     """A dead login node or bastion; an MFA socket that has closed; a failed listing; logins that land in
-    another job; cards that several jobs share."""
+    another job; cards that several jobs share; a cluster that was given no source of samples."""
     name: str = ""
 
 
@@ -136,6 +143,11 @@ class Workload:
     """The least time between two such steps."""
     sampled_by: str | None = None
     """Its samples come with its listing, and this says where from."""
+    prometheus: str | None = None
+    """It is sampled through the Prometheus of this key: by `pod`, or else by its shares."""
+    pod: str | None = None
+    placement: tuple[tuple[str, int], ...] = ()
+    """On a cluster, each of its nodes and the GPUs that it holds there."""
     idle_ok: float | None = None
     """The seconds of idleness that its owner has declared."""
     remainder: bool = False
@@ -161,6 +173,45 @@ class Machine:
         return self.presence != "halted" and self.workload.stage != "queued"
 
 
+class Node(NamedTuple):
+    name: str
+    gpus: int
+    used: int
+    """By anyone, watched or not."""
+    usable: bool
+    """It is not cordoned, drained or down."""
+
+
+class Waiting(NamedTuple):
+    """Work that is queued for want of GPUs."""
+
+    name: str
+    owner: str
+    gpus: int
+    since: float | None
+    per_node: int = 1
+    """It takes them in lots of this many on one node."""
+    nodes: tuple[str, ...] | None = None
+    """Those that it may run on, if not all."""
+
+
+class Defect(NamedTuple):
+    """Something that a scheduler shows to be wrong with one of its machines."""
+
+    kind: "Kind"
+    what: str
+    node: str
+    headline: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class Cluster:
+    nodes: tuple[Node, ...] = ()
+    waiting: tuple[Waiting, ...] = ()
+    defects: tuple[Defect, ...] = ()
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """One listing of a lane."""
@@ -174,6 +225,7 @@ class Snapshot:
     """New samples, by id, of workloads that are `sampled_by` their provider."""
     barrier: Barrier | None = None
     """What the listing failed on."""
+    cluster: Cluster | None = None
     machines: tuple[Machine, ...] = ()
     stored: tuple[tuple[str, float], ...] = ()
     """The name of each halted machine that still pays for storage, and its dollars a month."""
@@ -256,6 +308,9 @@ class Kind(StrEnum):
     RUN_LINGERING = "run-lingering"
     STUCK_STOPPING = "vm-stuck-stopping"
     QUOTA = "quota-exhausted"
+    CONTENTION = "gpu-contention"
+    LEAK = "gpu-leak"
+    DOUBLE_BOUND = "gpu-double-bound"
     STATE = "state-unsaved"
     DIGEST = "digest"
     RESOLVED = "resolved"
@@ -288,5 +343,7 @@ class Alert:
     """How many of the workload's GPUs it is about, when not all."""
     gpu_hours: float | None = None
     evidence: Evidence | None = None
+    waiting: int = 0
+    """The jobs that are waiting for GPUs on its cluster."""
     never_worked: bool = False
     """The workload has been watched since it started, and has not once used its GPUs."""

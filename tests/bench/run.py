@@ -12,10 +12,12 @@ import sys
 import tempfile
 import time
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 
 from tests.bench import clients
 from tests.bench.rig import PORT, Rig, addresses
+from tests.support.prometheus import Exporter, Prometheus
 from watchdog.daemon.open_files import raise_limit
 from watchdog.demo.runpod import Runpod
 from watchdog.demo.world import COMMAND
@@ -120,14 +122,18 @@ def stragglers(rig):
             with rig.daemon(healthy + bad, 1, ssh={"config_file": rig.ssh_config, "timeout": "3s"}) as daemon:
                 daemon.after(2, all_read(90))
                 since = time.time()
-                time.sleep(10)
+                time.sleep(14)
+            starts = sorted(
+                datetime.fromisoformat(s["timestamp"]).timestamp() - s["seconds"] for s in daemon.sweeps
+            )
+            starts = [start for start in starts if since < start < since + 10]
             with closing(sqlite3.connect(daemon.state / "state.db")) as database:
-                query = "SELECT time FROM samples WHERE time > ? AND length(sample) > 100 ORDER BY time"
-                times = [at for (at,) in database.execute(query, (since * 1000,))]
-            sweeps = [[times[0]]]
-            for at in times[1:]:
-                sweeps.append([at]) if at - sweeps[-1][-1] > 300 else sweeps[-1].append(at)
-            delays.append([at - sweep[0] for sweep in sweeps if len(sweep) == 90 for at in sweep])
+                times = [
+                    at for (at,) in database.execute("SELECT time FROM samples WHERE length(sample) > 100")
+                ]
+            delays.append(
+                [at - 1000 * start for start in starts for at in times if 0 <= at - 1000 * start < 990]
+            )
     none, some = (statistics.mean(delays[n] + delays[n + 2]) for n in (0, 1))
     show(
         "mean sample delay with 10% of hosts hanging or dropping packets",
@@ -174,6 +180,23 @@ def replay(rig):
         )
 
 
+def prometheus(rig):
+    """50,000 GPUs on 6,250 listed hosts, through a real Prometheus."""
+    hosts = [f"node{n:04}" for n in range(6250)]
+    with Exporter() as exporter, Prometheus(rig.folder / "prometheus", exporter, every="20s") as server:
+        for number, host in enumerate(hosts):
+            exporter.cards |= {(host, card): {"util": 90 * bool(number % 10)} for card in range(8)}
+        server.until_scraped()
+        tables = [{"name": host, "sample_via": "prometheus"} for host in hosts]
+        with rig.daemon([], 20, prometheus_url=server.url, host=tables) as daemon:
+            sweeps = daemon.after(3, all_read(len(hosts)))
+            peak = daemon.megabytes("VmHWM")
+    show(
+        "50,000 GPUs read from Prometheus and judged",
+        ", ".join(f"{s['seconds']:.1f}" for s in sweeps) + f" s; {peak:.0f} MB",
+    )
+
+
 def main():
     raise_limit()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
@@ -186,6 +209,7 @@ def main():
             "churn",
             "stragglers",
             "on_the_host",
+            "prometheus",
             "replay",
         ):
             name, *arguments = part.split(":")

@@ -12,7 +12,10 @@ LOG = "x" * 50_000 + "\nexport HF_TOKEN=hunter2hunter2\n<module> ModuleNotFoundE
 
 
 def launch(world, name, machine_type="n1-standard-8", **more):
-    items = [{"key": "startup-script", "value": "start-up-secret"}, {"key": "benchmark-run-prefix", "value": f"{RUNS}/{name}/"}]
+    items = [
+        {"key": "startup-script", "value": "start-up-secret"},
+        {"key": "benchmark-run-prefix", "value": f"{RUNS}/{name}/"},
+    ]
     return world.gcp.add_vm(name, name, machine_type, metadata={"items": items}, **more)
 
 
@@ -38,16 +41,36 @@ def triage(daemons, target):
 @pytest.mark.parametrize(
     ("files", "status", "kind", "loud", "said"),
     [
-        ({"DONE": "", "exit_code.txt": "0\n", "results/a.json": ""}, "STOPPING", "run-done", False, [f"Results: {RUNS}/a/results/", "wait before"]),
-        ({"FAILED": "", "exit_code.txt": "3\n", "vm.log": LOG}, None, "run-failed", True, ["exit code 3", "vm.log", "no partial", "module is missing"]),
-        ({"exit_code.txt": "137\n", "results/a.json": ""}, "RUNNING", "run-failed", True, ["exit code 137", "Partial results"]),
+        (
+            {"DONE": "", "exit_code.txt": "0\n", "results/a.json": ""},
+            "STOPPING",
+            "run-done",
+            False,
+            [f"Results: {RUNS}/a/results/", "wait before"],
+        ),
+        (
+            {"FAILED": "", "exit_code.txt": "3\n", "vm.log": LOG},
+            None,
+            "run-failed",
+            True,
+            ["exit code 3", "vm.log", "no partial", "module is missing"],
+        ),
+        (
+            {"exit_code.txt": "137\n", "results/a.json": ""},
+            "RUNNING",
+            "run-failed",
+            True,
+            ["exit code 137", "Partial results"],
+        ),
         ({"exit_code.txt": "0\n"}, None, "run-done", False, ["marker is missing"]),
         ({"vm.log": ""}, None, "run-vanished", True, ["is gone", "spot VM", "time limit", "a failure until"]),
         ({}, "TERMINATED", "run-vanished", True, ["is halted", "left no log"]),
     ],
 )
 def test_a_run_that_ends_while_the_daemon_is_down(world, daemons, files, status, kind, loud, said):
-    vm = launch(world, "a", scheduling={"provisioningModel": "SPOT", "terminationTime": timestamp(time.time())})
+    vm = launch(
+        world, "a", scheduling={"provisioningModel": "SPOT", "terminationTime": timestamp(time.time())}
+    )
     start(world, daemons)
     daemons.stop()
     for name, text in files.items():
@@ -55,12 +78,19 @@ def test_a_run_that_ends_while_the_daemon_is_down(world, daemons, files, status,
     world.gcp.vms = [vm | {"status": status}] if status else []
     daemons.start()
     [message] = daemons.until_messages(1)
-    assert (message.kind, message.loud, [part for part in said if part not in message.text]) == (kind, loud, [])
+    assert (message.kind, message.loud, [part for part in said if part not in message.text]) == (
+        kind,
+        loud,
+        [],
+    )
     daemons.stop()
     start(world, daemons)
     listings(world, daemons, 4)
     assert (daemons.alerts(), triage(daemons, f"{RUNS}/a")["kinds"]) == ([("a", kind)], [kind])
-    written = b"".join(path.read_bytes() for path in (daemons.log, *world.state_dir.iterdir())) + message.text.encode()
+    written = (
+        b"".join(path.read_bytes() for path in (daemons.log, *world.state_dir.iterdir()))
+        + message.text.encode()
+    )
     assert (b"hunter2" in written, b"start-up-secret" in written) == (False, False)
 
 
@@ -74,7 +104,10 @@ def test_nothing_is_concluded_from_old_markers_a_closed_bucket_or_a_bad_listing(
     with world.gcp.lock:
         world.gcp.unreachable, world.gcp.forbidden_buckets = set(), {"results"}
     assert "storage.objectViewer" in daemons.until_messages(1)[0].text
-    assert (daemons.alerts(), daemons.command("triage", f"{RUNS}/a").returncode) == ([("a", "gpu-unobservable")], 1)
+    assert (daemons.alerts(), daemons.command("triage", f"{RUNS}/a").returncode) == (
+        [("a", "gpu-unobservable")],
+        1,
+    )
     world.gcp.forbidden_buckets = set()
     daemons.until(lambda: ("a", "run-vanished") in daemons.alerts())
 
@@ -82,18 +115,42 @@ def test_nothing_is_concluded_from_old_markers_a_closed_bucket_or_a_bad_listing(
 def test_a_run_file_own_names_own_hints_and_the_log_by_opt_in(world, daemons):
     file = world.folder / "out/x/gcp_last_run.json"
     file.parent.mkdir(parents=True)
-    file.write_text(json.dumps({"run_prefix": f"{RUNS}/a", "instance_name": "a", "zone": "us-central1-a", "project": world.gcp.project}))
+    file.write_text(
+        json.dumps(
+            {
+                "run_prefix": f"{RUNS}/a",
+                "instance_name": "a",
+                "zone": "us-central1-a",
+                "project": world.gcp.project,
+            }
+        )
+    )
     world.gcp.upload(f"{RUNS}/a/_ERROR")
     world.gcp.upload(f"{RUNS}/a/vm.log", LOG)
     hints = [{"text": "CV2", "hint": "Install OpenCV."}]
-    start(world, daemons, run_files="out/**/gcp_last_run.json", failed_marker="_ERROR", send_log_tail=True, hints=hints)
+    start(
+        world,
+        daemons,
+        run_files="out/**/gcp_last_run.json",
+        failed_marker="_ERROR",
+        send_log_tail=True,
+        hints=hints,
+    )
     text = daemons.until_messages(1)[0].text
     assert ("Install OpenCV." in text, "HF_TOKEN=[hidden]\n│ <module>" in text) == (True, True)
     assert "HF_TOKEN=hunter2" in daemons.command("triage", file.parent).stdout
 
 
 @pytest.mark.parametrize(
-    "line", ["Authorization: Bearer hunter2", "wandb login --key hunter2", "https://me:hunter2@host/", '"password": "hunter2"', "hf_hunter2hunter2", "hunter2" * 6]
+    "line",
+    [
+        "Authorization: Bearer hunter2",
+        "wandb login --key hunter2",
+        "https://me:hunter2@host/",
+        '"password": "hunter2"',
+        "hf_hunter2hunter2",
+        "hunter2" * 6,
+    ],
 )
 def test_what_looks_like_a_secret_is_hidden(line):
     assert "hunter2" not in scrubbed([line])[0]
@@ -111,12 +168,15 @@ def test_a_lingering_vm_is_loud_in_place_of_the_idle_tiers(world, daemons, sign)
     else:
         world.gcp.attributes["a"]["eps/phase"] = "failed"
     start(world, daemons, {"linger_after": "3s", "advisory_after": "1500ms"})
-    message = daemons.until_messages(1 + (sign == "marker"))[-1]
+    message = daemons.told("run-lingering")
     assert (message.kind, message.loud, "$0.71/h" in message.text) == ("run-lingering", True, True)
     assert triage(daemons, "a")["kinds"] == ["run-done", "run-lingering"] * (sign == "marker")
     world.gcp.vms[0]["status"] = "STOPPING"
     daemons.until(lambda: ("a", "resolved") in daemons.alerts())
-    assert [alert for alert in daemons.alerts() if alert[1] != "run-done"] == [("a", "run-lingering"), ("a", "resolved")]
+    assert [alert for alert in daemons.alerts() if alert[1] != "run-done"] == [
+        ("a", "run-lingering"),
+        ("a", "resolved"),
+    ]
 
 
 def test_a_vm_stuck_stopping_and_the_quota_that_it_fills(world, daemons):
@@ -126,7 +186,12 @@ def test_a_vm_stuck_stopping_and_the_quota_that_it_fills(world, daemons):
     start(world, daemons, {"linger_after": "1s"})
     stuck, full = daemons.until_messages(2)
     assert (stuck.kind, "1×L4 and 8 vCPUs" in stuck.text) == ("vm-stuck-stopping", True)
-    assert (full.kind, full.loud, "GPUS_ALL_REGIONS is full" in full.text, "• a: 1, stuck" in full.text) == ("quota-exhausted", False, True, True)
+    assert (full.kind, full.loud, "GPUS_ALL_REGIONS is full" in full.text, "• a: 1, stuck" in full.text) == (
+        "quota-exhausted",
+        False,
+        True,
+        True,
+    )
     world.gcp.upload(f"{RUNS}/a/DONE")
     world.gcp.vms = []
     daemons.until(lambda: [kind for _, kind in daemons.alerts()].count("resolved") == 2)
@@ -141,11 +206,18 @@ def quota(world, daemons):
     world.gcp.add_vm("going", "going", "g2-standard-8", status="STOPPING")
     world.gcp.add_vm("off", "off", status="TERMINATED")
     world.gcp.quotas["global"] = {"GPUS_ALL_REGIONS": (10, 32), "CPUS_ALL_REGIONS": (220, 512)}
-    world.gcp.quotas["us-central1"] = {"NVIDIA_L4_GPUS": (2, 2), "NVIDIA_A100_GPUS": (0, 8), "A2_CPUS": (0, 96), "SSD_TOTAL_GB": (1, 2)}
+    world.gcp.quotas["us-central1"] = {
+        "NVIDIA_L4_GPUS": (2, 2),
+        "NVIDIA_A100_GPUS": (0, 8),
+        "A2_CPUS": (0, 96),
+        "SSD_TOTAL_GB": (1, 2),
+    }
     world.configure(gcp=[world.gcp_table()])
 
     def quota(machine_type=None):
-        done = daemons.command("quota", *(["--machine-type", machine_type, "--zone", "us-central1-a"] if machine_type else []))
+        done = daemons.command(
+            "quota", *(["--machine-type", machine_type, "--zone", "us-central1-a"] if machine_type else [])
+        )
         return done.returncode, " ".join((done.stdout + done.stderr).split())
 
     return quota
@@ -154,7 +226,11 @@ def quota(world, daemons):
 def test_who_holds_each_quota(quota):
     _, shown = quota()
     assert "us-central1 NVIDIA_L4_GPUS 2 2 idler (1, idle), going (1, STOPPING)" in shown
-    assert ("NVIDIA_H100_GPUS unknown unknown wide (8)" in shown, "off" in shown, "SSD" in shown) == (True, False, False)
+    assert ("NVIDIA_H100_GPUS unknown unknown wide (8)" in shown, "off" in shown, "SSD" in shown) == (
+        True,
+        False,
+        False,
+    )
 
 
 def test_whether_one_more_fits(world, quota):

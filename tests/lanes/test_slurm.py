@@ -207,5 +207,5 @@ def test_the_plain_commands_are_those_of_the_script():
     spelt = " ".join(
         script().replace("\\\n", "").replace('"', "").replace("$3", "X").replace("$who", "--me").split()
     )
-    for what in ("json", "jobs", "detail", "nodes"):
+    for what in ("json", "jobs", "detail", "nodes", "pending", "gres"):
         assert f"run out {' '.join(commands.slurm(what, (), 'X'))} ;;" in spelt

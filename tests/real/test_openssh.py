@@ -89,13 +89,13 @@ async def test_a_key_restricted_to_the_probe_works_and_runs_nothing_else(sshd, p
     touch = f"touch {machine.folder}/ran"
     tries = [touch, f"$({touch})", f"`{touch}`", f"x;{touch}", f"a[$({touch})]", f"{machine.folder}/run.log"]
     requests = [*tries, *(f"gpu-watchdog\t{bad}\t{bad}\t{bad}" for bad in tries)]
-    for verb in ("gpus", "phases", "slurm", "step"):
+    for verb in ("gpus", "phases", "slurm", "step", "condor"):
         requests += (f"gpu-watchdog\tT\t{verb}\t5" + f"\t:{bad}" * 4 for bad in tries)
     requests += (f"gpu-watchdog\tT\tgpus\t5\t:index\t:1\t:1\t:{bad}" for bad in tries)
     ssh = ["ssh", "-F", sshd.config_file, "-oStrictHostKeyChecking=accept-new", "-oBatchMode=yes", "a", touch]
     done = subprocess.run(ssh, input="\n".join(requests) + "\n", capture_output=True, text=True, timeout=30)
     assert (done.returncode, (machine.folder / "ran").exists(), "secret" in done.stdout) == (0, False, False)
-    assert done.stdout.count("\nT end\n") == 5 * len(tries)
+    assert done.stdout.count("\nT end\n") == 6 * len(tries)
 
 
 async def test_one_refusal_stands_for_all_the_nodes_of_a_cluster(sshd, pool):

@@ -157,3 +157,36 @@ def test_a_login_that_allows_only_a_few_commands_still_gives_discovery(world, da
         error, jobs = scan(daemons)
         assert (error, jobs["1"]["name"], jobs["1"]["gpu_count"]) == (None, "my job", 2)
         assert "does not forward" in jobs["1"]["reason"]
+
+
+def test_contention_and_capacity(world, daemons, sshd, slurm):
+    sshd.add("gpu1", 0, 0, 0, 90)
+    sshd.start()
+    slurm.run("scontrol", "update", "nodename=gpu2", "state=drain", "reason=test")
+    for number, (name, gpus) in enumerate((("sleeper", 3), ("worker", 1)), 1):
+        slurm.submit(name, f"--gres=gpu:{gpus}")
+        slurm.until_running(number)
+    slurm.submit("nightly", "--gres=gpu:a100:2")
+    slurm.submit("too-big", "--gpus=4")
+    slurm.submit("held", "-H", "--gres=gpu:1")
+    policy = {"contention_after": "2s", "advisory_after": "5s"}
+    world.configure(**QUICK, policy=policy, ssh={"config_file": sshd.config_file}, slurm=[{"name": "rig"}])
+    daemons.start(**slurm.environment)
+    text = daemons.told("gpu-contention").text
+    assert [name in text for name in ("nightly", "sleeper", "worker", "too-big", "held")] == [
+        True,
+        True,
+        False,
+        False,
+        False,
+    ]
+    assert "2 jobs waiting for GPUs" in daemons.told("gpu-idle-advisory").text
+    [cluster] = json.loads(daemons.command("capacity", "--json", **slurm.environment).stdout)["clusters"]
+    assert [cluster[key] for key in ("total", "allocated", "idle", "free", "waiting", "left_out")] == [
+        4,
+        4,
+        3,
+        0,
+        6,
+        4,
+    ]

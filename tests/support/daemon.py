@@ -62,6 +62,9 @@ class Daemons:
         with Peek(self.world.state_dir) as peek:
             return {row["name"]: row for row in peek.views()}
 
+    def told(self, kind):
+        return self.until(lambda: next((m for m in self.world.telegram.messages if m.kind == kind), None))
+
     def until_state(self, name, state):
         return self.until(lambda: (row := self.fleet().get(name)) and row["state"] == state and row)
 

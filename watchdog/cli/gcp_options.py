@@ -13,4 +13,6 @@ def tables(config: Config, named: str | None) -> list[GcpTable]:
     known = list(config.settings.gcp)
     if not named:
         return known
-    return [t for t in known if t.project == named] or [(known or [GcpTable(project=named)])[0].model_copy(update={"project": named})]
+    return [t for t in known if t.project == named] or [
+        (known or [GcpTable(project=named)])[0].model_copy(update={"project": named})
+    ]

@@ -28,6 +28,8 @@ _LANES = {
         "",
     ),
     "slurm": ('[[slurm]]\nname = {name}\nlogin = {value}\n#users = ["*"]', "login.example.org"),
+    "kubernetes": ("[[kubernetes]]   # add prometheus_url to sample its pods\ncontext = {value}", ""),
+    "htcondor": ("[[htcondor]]\nname = {name}\nlogin = {value}", "submit.example.org"),
     "host": ("[[host]]\nname = {name}\naddress = {value}\n#usd_per_hour = 2.49", "gpu-box.example.org"),
 }
 
@@ -57,7 +59,7 @@ def command(lanes: tuple[str, ...], config_file: Path | None) -> None:
         raise WatchdogError(f"{path} cannot be written ({error.strerror}). Give another --config.") from None
     edit = (
         "Replace the example values in it, then"
-        if any("=" not in x and x != "runpod" for x in lanes)
+        if any("=" not in x and x not in ("runpod", "kubernetes") for x in lanes)
         else "Next,"
     )
     click.echo(f"Wrote {path}.\n{edit} run: gpu-watchdog doctor" + f" --config {path}" * bool(config_file))

@@ -17,6 +17,7 @@ COMMANDS = {
     "snooze": "Silence a workload for a time.",
     "report": "Print idle GPU-hours and dollars.",
     "replay": "Run recorded samples through a policy.",
+    "capacity": "Show who holds and who waits for a cluster's GPUs.",
     "triage": "Say what became of a detached GCP run.",
     "quota": "Show GCP quotas, and the VMs that hold them.",
     "probe-script": "Print the probe, to restrict an SSH key to it.",

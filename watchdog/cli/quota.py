@@ -19,7 +19,9 @@ from watchdog.model import Machine, Workload
 from watchdog.policy import quota
 from watchdog.text import clean
 
-_NO_GPUS = "The project's global GPU limit is 0, so no other zone will help. Ask Google to raise GPUS_ALL_REGIONS."
+_NO_GPUS = (
+    "The project's global GPU limit is 0, so no other zone will help. Ask Google to raise GPUS_ALL_REGIONS."
+)
 
 
 @click.command("quota")
@@ -28,7 +30,9 @@ _NO_GPUS = "The project's global GPU limit is 0, so no other zone will help. Ask
 @gcp_options.project
 @options.config
 @options.as_json
-def command(machine_type: str | None, zone: str | None, project: str | None, config_file: Path | None, as_json: bool) -> None:
+def command(
+    machine_type: str | None, zone: str | None, project: str | None, config_file: Path | None, as_json: bool
+) -> None:
     """Show GCP's GPU and vCPU quotas, and the VMs that hold them."""
     if bool(machine_type) != bool(zone):
         raise click.UsageError("Give --machine-type and --zone together.")
@@ -41,51 +45,95 @@ def command(machine_type: str | None, zone: str | None, project: str | None, con
         click.echo(json.dumps({"schema": 1, "projects": reports}))
     for report in [] if as_json else reports:
         click.secho(report["project"], bold=True)
-        print_table(("SCOPE", "QUOTA", "USED", "LIMIT", "HELD BY"), list(map(_cells, report["quotas"])), right=("USED", "LIMIT"))
+        print_table(
+            ("SCOPE", "QUOTA", "USED", "LIMIT", "HELD BY"),
+            list(map(_cells, report["quotas"])),
+            right=("USED", "LIMIT"),
+        )
         click.echo("".join(f"\n{clean(note, 1000)}" for note in report["notes"]))
     raise SystemExit(any(report.get("fits") is False for report in reports))
 
 
-async def _report(table: GcpTable, config: Config, machine_type: str | None, zone: str | None) -> dict[str, Any]:
+async def _report(
+    table: GcpTable, config: Config, machine_type: str | None, zone: str | None
+) -> dict[str, Any]:
     async with contextlib.AsyncExitStack() as stack:
         project = await open_project(table, config, stack)
         quotas, snapshot = await project.limits.quotas(), await project.lane.machines()
-        held = quota.holders(await project.limits.sized(m for m in snapshot.machines if m.holds_quota), quotas)
+        held = quota.holders(
+            await project.limits.sized(m for m in snapshot.machines if m.holds_quota), quotas
+        )
         report: dict[str, Any] = {"project": table.project, "notes": list(snapshot.unseen.values())}
         if machine_type and zone:
             wanted = await _one_more(project, machine_type, zone, quotas, report)
             held = {each: held.get(each, []) for each in wanted}
-    states = await current_states(config, table) if any(m.workload.gpu_count for each in held.values() for m, _ in each) else {}
+    states = (
+        await current_states(config, table)
+        if any(m.workload.gpu_count for each in held.values() for m, _ in each)
+        else {}
+    )
     if quota.look_up(quotas, (quota.GLOBAL, "GPUS_ALL_REGIONS")).limit == 0 and report.get("gpus") != 0:
         report["notes"].append(_NO_GPUS)
     if any(each.limit is None for each in held):
-        report["notes"].append("Compute does not report the quotas marked unknown. The console's Quotas page has them.")
+        report["notes"].append(
+            "Compute does not report the quotas marked unknown. The console's Quotas page has them."
+        )
 
     def holder(machine: Machine, amount: float) -> dict[str, Any]:
         state = "STOPPING" if machine.presence == "stopping" else states.get(machine.workload.id)
-        return {"name": machine.workload.name, "zone": machine.workload.scope, "amount": amount, "state": state}
+        return {
+            "name": machine.workload.name,
+            "zone": machine.workload.scope,
+            "amount": amount,
+            "state": state,
+        }
 
-    return report | {"quotas": [each._asdict() | {"holders": [holder(*h) for h in holders]} for each, holders in held.items()]}
+    return report | {
+        "quotas": [
+            each._asdict() | {"holders": [holder(*h) for h in holders]} for each, holders in held.items()
+        ]
+    }
 
 
-async def _one_more(project: Project, name: str, zone: str, quotas: quota.Quotas, report: dict[str, Any]) -> list[quota.Quota]:
+async def _one_more(
+    project: Project, name: str, zone: str, quotas: quota.Quotas, report: dict[str, Any]
+) -> list[quota.Quota]:
     """Adds the answer to the report, and returns the quotas that it rests on."""
     kind = await project.limits.machine_type(zone, name)
     if kind is None:
         nearest = get_close_matches(name, await project.limits.type_names(zone), 3, 0.3)
         report |= {"exists": False, "fits": False, "nearest": nearest}
-        report["notes"].append(f"{zone} has no {name}." + f" The nearest there: {', '.join(nearest)}." * bool(nearest))
+        report["notes"].append(
+            f"{zone} has no {name}." + f" The nearest there: {', '.join(nearest)}." * bool(nearest)
+        )
         return []
     gpus, accelerator = kind.gpus
-    machine = Machine(Workload("", "", "gcp", name, scope=zone, gpu_count=gpus), "running", name, accelerator, kind.guest_cpus)
+    machine = Machine(
+        Workload("", "", "gcp", name, scope=zone, gpu_count=gpus),
+        "running",
+        name,
+        accelerator,
+        kind.guest_cpus,
+    )
     needs = {quota.look_up(quotas, key): amount for key, amount in quota.demands(machine, quotas).items()}
     rooms = {each: quota.room_for(each, amount) for each, amount in needs.items()}
     fits = False if False in rooms.values() else None if None in rooms.values() else True
     report |= {"exists": True, "gpus": gpus, "cpus": kind.guest_cpus, "fits": fits}
-    brings = f"{gpus} × {accelerator}, so it needs a TERMINATE maintenance policy and a CUDA image" if gpus else "no GPUs"
+    brings = (
+        f"{gpus} × {accelerator}, so it needs a TERMINATE maintenance policy and a CUDA image"
+        if gpus
+        else "no GPUs"
+    )
     short = ", ".join(f"{needs[each]:g} of {each.metric}" for each, room in rooms.items() if room is False)
-    verdict = {True: "One more fits the quotas.", None: "One more fits the quotas that are known.", False: f"One more does not fit: it needs {short}."}
-    report["notes"] += [f"{name} exists in {zone}. It has {kind.guest_cpus} vCPUs and {brings}.", verdict[fits]]
+    verdict = {
+        True: "One more fits the quotas.",
+        None: "One more fits the quotas that are known.",
+        False: f"One more does not fit: it needs {short}.",
+    }
+    report["notes"] += [
+        f"{name} exists in {zone}. It has {kind.guest_cpus} vCPUs and {brings}.",
+        verdict[fits],
+    ]
     return list(needs)
 
 
@@ -94,5 +142,8 @@ def _cells(row: dict[str, Any]) -> list[str]:
         return f", {holder['state']}" if holder["state"] not in (None, "busy") else ""
 
     held = ", ".join(f"{each['name']} ({each['amount']:g}{mark(each)})" for each in row["holders"])
-    figures = ("unknown" if value is None else "no limit" if value < 0 else f"{value:g}" for value in (row["usage"], row["limit"]))
+    figures = (
+        "unknown" if value is None else "no limit" if value < 0 else f"{value:g}"
+        for value in (row["usage"], row["limit"])
+    )
     return [row["scope"], row["metric"], *figures, held or "-"]

@@ -15,8 +15,7 @@ from watchdog.cli.table import print_table
 from watchdog.config.load import load
 from watchdog.model import Alert
 from watchdog.reports import sample_csv
-from watchdog.reports.replay import Event, Replay, history
-from watchdog.store import recall
+from watchdog.reports.replay import Event, Replay
 from watchdog.store.peek import Peek
 from watchdog.text import count, dollars, span
 
@@ -57,6 +56,9 @@ def command(
             raise SystemExit(2) from None
         samples = _play(events, len(events), replays)
     else:
+        from watchdog.reports.recorded import history
+        from watchdog.store import recall
+
         with Peek(configs[0].settings.state_dir) as peek:
             start = time.time() - since if since else 0
             samples = _play(history(peek, start), recall.count_samples(peek, start), replays)

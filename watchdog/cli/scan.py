@@ -1,6 +1,5 @@
 import logging
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -9,7 +8,7 @@ import click
 from watchdog import logs
 from watchdog.cli import fleet_table, options
 from watchdog.config.load import Config, load
-from watchdog.config.schema import LANES, HostTable
+from watchdog.config.schema import HostTable
 from watchdog.config.values import parse_target
 from watchdog.daemon.once import only, scan
 

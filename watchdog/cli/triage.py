@@ -52,9 +52,16 @@ def command(target: str, project: str | None, config_file: Path | None, as_json:
     if as_json:
         click.echo(json.dumps(verdict))
     else:
-        for line in (f"{verdict['vm'] or verdict['prefix']}: {verdict['reason']}", *verdict["notes"], verdict["log_url"] or ""):
+        for line in (
+            f"{verdict['vm'] or verdict['prefix']}: {verdict['reason']}",
+            *verdict["notes"],
+            verdict["log_url"] or "",
+        ):
             click.echo(clean(line, 1000) + "\n" * bool(line), nl=False)
-        click.echo("".join(f"  │ {line}\n" for line in verdict["log_tail"]) + " ".join(f"[{k}]" for k in verdict["kinds"]))
+        click.echo(
+            "".join(f"  │ {line}\n" for line in verdict["log_tail"])
+            + " ".join(f"[{k}]" for k in verdict["kinds"])
+        )
     raise SystemExit(verdict["outcome"] == "unknown")
 
 
@@ -67,27 +74,49 @@ async def _listing(project: Project) -> Snapshot:
 
 async def _triage(run: RunFile, tables: list[GcpTable], config: Config) -> dict[str, Any]:
     async with AsyncExitStack() as stack:
-        projects = [await open_project(table, config, stack) for table in tables or [GcpTable(project="none")]]
+        projects = [
+            await open_project(table, config, stack) for table in tables or [GcpTable(project="none")]
+        ]
         for absences in range(1, detached.CONFIRMING_LISTINGS + 1):
-            listings = [await _listing(each) for each in projects] if tables else [Snapshot(unseen={EVERYTHING: "Give --project."})]
-            snapshot = Snapshot(machines=tuple(m for s in listings for m in s.machines), unseen={k: v for s in listings for k, v in s.unseen.items()})
+            listings = (
+                [await _listing(each) for each in projects]
+                if tables
+                else [Snapshot(unseen={EVERYTHING: "Give --project."})]
+            )
+            snapshot = Snapshot(
+                machines=tuple(m for s in listings for m in s.machines),
+                unseen={k: v for s in listings for k, v in s.unseen.items()},
+            )
             run = run if run.prefix else _run_of(run.name, snapshot)
             machine, presence = locate(run.prefix, run.name, run.zone, snapshot)
-            project = next((p for p, s in zip(projects, listings, strict=True) if machine in s.machines), projects[0])
+            project = next(
+                (p for p, s in zip(projects, listings, strict=True) if machine in s.machines), projects[0]
+            )
             files = await project.bucket.files(run.prefix, machine.workload.started if machine else None)
             finding = detached.find(files, presence, absences, machine, now := time.time())
             if finding.outcome != "unknown" or files.problem or presence == "unknown":
                 break
             await anyio.sleep(1)
-        tail = await project.bucket.log_tail(run.prefix) if files.has_log and finding.outcome != "done" else []
+        tail = (
+            await project.bucket.log_tail(run.prefix) if files.has_log and finding.outcome != "done" else []
+        )
     kinds = [kind for kind in [detached.KINDS.get(finding.outcome)] if kind]
-    notes = run_story.sentences(finding, files, run.prefix, tail, project.table) + list(snapshot.unseen.values()) * (presence == "unknown")
+    notes = run_story.sentences(finding, files, run.prefix, tail, project.table) + list(
+        snapshot.unseen.values()
+    ) * (presence == "unknown")
     if machine and finding.ended and presence in ("running", "stopping"):
         limits, since = config.rules.limits_for(machine.workload), max(0, now - finding.ended)
         price, late = priced(machine.workload, limits).usd_per_hour, 0 < limits.linger_after <= since
         kinds += [Kind.RUN_LINGERING if presence == "running" else Kind.STUCK_STOPPING] * late
-        cost = f", which has cost about {dollars(price * since / 3600)}" if price and late and presence == "running" else ""
-        notes.append(f"Its VM is still {presence} {span(since)} later{cost}." + " That is normal: wait before you launch again." * (not late))
+        cost = (
+            f", which has cost about {dollars(price * since / 3600)}"
+            if price and late and presence == "running"
+            else ""
+        )
+        notes.append(
+            f"Its VM is still {presence} {span(since)} later{cost}."
+            + " That is normal: wait before you launch again." * (not late)
+        )
     return {
         "schema": 1,
         "prefix": run.prefix,
@@ -101,7 +130,9 @@ async def _triage(run: RunFile, tables: list[GcpTable], config: Config) -> dict[
         "hint": run_story.hint(tail, project.table),
         "notes": notes,
         "log_url": run_story.log_link(run.prefix, project.table) if files.has_log else None,
-        "log_tail": ["".join(c if c.isprintable() else " " for c in scrub(line[:500])) for line in tail[-_LINES_SHOWN:]],
+        "log_tail": [
+            "".join(c if c.isprintable() else " " for c in scrub(line[:500])) for line in tail[-_LINES_SHOWN:]
+        ],
     }
 
 
@@ -109,5 +140,9 @@ def _run_of(name: str, snapshot: Snapshot) -> RunFile:
     named = [machine for machine in snapshot.machines if machine.workload.name == name]
     if prefix := next((machine.run_prefix for machine in named if machine.run_prefix), None):
         return RunFile(prefix, name, "", "")
-    why = "its metadata names no run prefix" if named else next(iter(snapshot.unseen.values()), "there is no such VM now")
+    why = (
+        "its metadata names no run prefix"
+        if named
+        else next(iter(snapshot.unseen.values()), "there is no such VM now")
+    )
     raise WatchdogError(f"{name}: {why.rstrip('.')}. Give its run file or its gs:// prefix instead.")

@@ -1,18 +1,19 @@
 """Finds and reads the config file, and reports all its faults at once."""
 
+import hashlib
 import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from watchdog.config import faults as wording
 from watchdog.config.file import expand_path, find, read
-from watchdog.config.schema import LANES, LaneTable, Settings
+from watchdog.config.schema import LANES, LaneTable, ScrapedTable, Settings
 from watchdog.config.secrets import RUNPOD_KEY, TELEGRAM_TOKEN, Secret, add_credentials
 from watchdog.config.state_dir import default_state_dir
 from watchdog.config.values import parse_target
@@ -36,6 +37,30 @@ class Config:
             values |= {key: value for key, value in table if value is not None}
         values = {key: str(value) if isinstance(value, Path) else value for key, value in values.items()}
         return SshOptions(**values)
+
+    def prometheus_for(self, lane: LaneTable) -> "PrometheusOptions | None":
+        if not isinstance(lane, ScrapedTable) or getattr(lane, "sample_via", "prometheus") != "prometheus":
+            return None
+        url = lane.prometheus_url or self.settings.prometheus_url
+        return (
+            PrometheusOptions(
+                url, lane.prometheus_token_file, lane.prometheus_tenant, lane.prometheus_selector
+            )
+            if url
+            else None
+        )
+
+    def prometheus_key(self, lane: LaneTable) -> str | None:
+        """Stands for the options in what is stored, because an address can hold a password."""
+        options = self.prometheus_for(lane)
+        return hashlib.sha256(repr(options).encode()).hexdigest()[:12] if options else None
+
+
+class PrometheusOptions(NamedTuple):
+    url: str
+    token_file: Path | None
+    tenant: str | None
+    selector: str | None
 
 
 def endpoint_at(address: str, ssh: SshOptions, name: str | None = None) -> Endpoint:
@@ -94,7 +119,11 @@ def _cross_check(raw: dict[str, Any]) -> Iterator[str]:
         seen: dict[str, str] = {}
         field = "project" if lane == "gcp" else "name"
         for key, table in _tables(raw, lane):
-            title = table.get(field, lane if lane == "runpod" else None)
+            title = table.get(field, table.get("context", lane) if lane in ("runpod", "kubernetes") else None)
+            if table.get("sample_via") == "prometheus" and not table.get(
+                "prometheus_url", raw.get("prometheus_url")
+            ):
+                yield f'{key}.prometheus_url is missing, and sample_via = "prometheus" needs it. Add it.'
             if isinstance(title, str) and seen.setdefault(title.strip(), key) != key:
                 yield f"{key}.{field} is the same as in {seen[title.strip()]}. Give each its own {field}."
     for key, table in _tables(raw, "host"):

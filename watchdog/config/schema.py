@@ -51,6 +51,7 @@ class WorkloadPolicy(Table):
 
 
 class PolicyTable(WorkloadPolicy):
+    contention_after: Duration | None = None
     blind_after: Duration | None = None
 
 
@@ -143,21 +144,55 @@ class RunpodTable(LaneTable):
     api_url: Url = "https://api.runpod.io"
 
 
-class SlurmTable(LaneTable):
+class ScrapedTable(LaneTable):
+    """A lane that can be sampled through Prometheus."""
+
+    prometheus_url: Url | None = None
+    prometheus_token_file: LaneFile | None = None
+    prometheus_tenant: Line | None = None
+    prometheus_selector: Line | None = None
+
+
+class ClusterTable(ScrapedTable):
+    usd_per_gpu_hour: Amount | None = None
+
+
+class SlurmTable(ClusterTable):
     lane = "slurm"
     name: Line
     login: Target | None = None
     users: Annotated[Users, Field(min_length=1)] | None = None
-    sample_via: Literal["ssh", "srun"] = "ssh"
+    sample_via: Literal["ssh", "srun", "prometheus"] = "ssh"
     srun_every: Interval = 300.0
     gpu_order: Literal["auto", "pci", "minor"] = "auto"
-    usd_per_gpu_hour: Amount | None = None
 
 
-class HostTable(LaneTable):
+class KubernetesTable(ClusterTable):
+    lane = "kubernetes"
+    name: Line | None = None
+    kubeconfig: LaneFile | None = None
+    context: Line | None = None
+    allow_exec: bool = False
+    leak_namespaces: Words = ()
+    leak_after: Duration = 6 * 3600.0
+
+    @property
+    def title(self) -> str:
+        return self.name or self.context or self.lane
+
+
+class HtcondorTable(ClusterTable):
+    lane = "htcondor"
+    name: Line
+    login: Target | None = None
+    sample_via: Literal["ssh", "prometheus"] = "ssh"
+
+
+class HostTable(ScrapedTable):
     lane = "host"
     name: Line
     address: Target | None = None
+    sample_via: Literal["ssh", "prometheus"] = "ssh"
     owner: Line | None = None
     labels: dict[str, str] = Field(default_factory=dict)
     usd_per_hour: Amount | None = None
@@ -170,6 +205,7 @@ class Settings(Table):
     keep_samples: Duration = 7 * 86400.0
     keep_totals: Duration = 400 * 86400.0
     listen: Listen | None = None
+    prometheus_url: Url | None = None
     heartbeat_url: Url | None = None
     policy: PolicyTable = Field(default_factory=PolicyTable)
     rule: tuple[RuleTable, ...] = ()
@@ -178,11 +214,15 @@ class Settings(Table):
     gcp: tuple[GcpTable, ...] = ()
     runpod: tuple[RunpodTable, ...] = ()
     slurm: tuple[SlurmTable, ...] = ()
+    kubernetes: tuple[KubernetesTable, ...] = ()
+    htcondor: tuple[HtcondorTable, ...] = ()
     host: tuple[HostTable, ...] = ()
 
     @property
     def lanes(self) -> tuple[LaneTable, ...]:
-        return (*self.gcp, *self.runpod, *self.slurm, *self.host)
+        return (*self.gcp, *self.runpod, *self.slurm, *self.kubernetes, *self.htcondor, *self.host)
 
 
-LANES = tuple(table.lane for table in (GcpTable, RunpodTable, SlurmTable, HostTable))
+LANES = tuple(
+    table.lane for table in (GcpTable, RunpodTable, SlurmTable, KubernetesTable, HtcondorTable, HostTable)
+)

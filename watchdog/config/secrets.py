@@ -80,3 +80,4 @@ TELEGRAM_TOKEN = Secret(
     "digits, a colon and letters, from @BotFather",
 )
 RUNPOD_KEY = Secret("RunPod API key", "api_key_file", "RUNPOD_API_KEY", r"[!-~]+", "one word")
+PROMETHEUS_TOKEN = Secret("token", "prometheus_token_file", "PROMETHEUS_TOKEN", r"[!-~]+", "one word")

@@ -16,6 +16,8 @@ from watchdog.store.ledger import Ledger, fact
 
 _OUTAGES = TypeAdapter(dict[str, Outage])
 _GATEWAY = "gateway:"
+# The failed listing has its own alert, and going without samples was the user's choice.
+_NO_ALERT = ("listing", "unsampled")
 
 
 class BlindSpots:
@@ -76,7 +78,7 @@ class BlindSpots:
             if barrier and barrier.kind in NOTICES:
                 hidden[f"{source.key}/{barrier.kind}"] += [each] * (not each.limits.ignore)
             # A cluster's login node also carries its listing, and the two failures are one.
-            elif barrier and barrier.kind != "listing" and not source.login:
+            elif barrier and barrier.kind not in _NO_ALERT and not source.login:
                 hidden[_GATEWAY + barrier.name] += [each] * (not each.limits.ignore)
             elif barrier or each.listed.unlisted_since:
                 hidden[source.key].append(each)
@@ -97,7 +99,7 @@ class BlindSpots:
                 group
                 and key not in failed
                 and (barrier := group[0].state.barrier)
-                and barrier.kind != "listing"
+                and barrier.kind not in _NO_ALERT
             ):
                 first, source = group[0], sources[group[0].source]
                 subject = _subject(

@@ -48,7 +48,11 @@ _RUNS = TypeAdapter(dict[str, Run])
 
 def locate(prefix: str, name: str, zone: str, snapshot: Snapshot) -> tuple[Machine | None, Presence]:
     named = [m for m in snapshot.machines if m.run_prefix == prefix]
-    named = named or [m for m in snapshot.machines if m.workload.name == name and not m.run_prefix and zone in ("", m.workload.scope)]
+    named = named or [
+        m
+        for m in snapshot.machines
+        if m.workload.name == name and not m.run_prefix and zone in ("", m.workload.scope)
+    ]
     if named:
         machine = max(named, key=lambda each: (each.presence != "halted", each.workload.started or 0))
         return machine, machine.presence
@@ -58,7 +62,9 @@ def locate(prefix: str, name: str, zone: str, snapshot: Snapshot) -> tuple[Machi
 
 
 class DetachedRuns:
-    def __init__(self, project: Project, rules: Rulebook, ledger: Ledger, on_alert: Callable[[Alert], None]) -> None:
+    def __init__(
+        self, project: Project, rules: Rulebook, ledger: Ledger, on_alert: Callable[[Alert], None]
+    ) -> None:
         self._project = project
         self._rules = rules
         self._ledger = ledger
@@ -78,7 +84,9 @@ class DetachedRuns:
         for prefix in {machine.run_prefix for machine in snapshot.machines if machine.run_prefix}:
             machine, known = locate(prefix, "", "", snapshot)[0], runs.get(prefix)
             assert machine
-            relaunched = known and known.machine and known.machine.workload.lineage != machine.workload.lineage
+            relaunched = (
+                known and known.machine and known.machine.workload.lineage != machine.workload.lineage
+            )
             # A VM that was halted before it was ever seen may have been so for months.
             old = machine.presence == "halted" and now - (machine.workload.started or now) > NEWS_SECONDS
             if (known is None and not old) or (relaunched and machine.presence != "halted"):
@@ -101,7 +109,10 @@ class DetachedRuns:
         table, files = self._project.table, []
         for path in map(Path, glob.glob(str(table.run_files), recursive=True) if table.run_files else ()):  # noqa: PTH207
             try:
-                if now - path.stat().st_mtime < NEWS_SECONDS and (file := read_run_file(path)).project in ("", table.project):
+                if now - path.stat().st_mtime < NEWS_SECONDS and (file := read_run_file(path)).project in (
+                    "",
+                    table.project,
+                ):
                     files.append(file)
             except (OSError, WatchdogError) as error:
                 if str(error) not in self._complaints:
@@ -109,26 +120,53 @@ class DetachedRuns:
                 self._complaints.add(str(error))
         return files
 
-    async def _follow(self, prefix: str, machine: Machine | None, presence: Presence, limiter: anyio.Semaphore) -> None:
+    async def _follow(
+        self, prefix: str, machine: Machine | None, presence: Presence, limiter: anyio.Semaphore
+    ) -> None:
         assert self._runs is not None
         run, table = self._runs[prefix], self._project.table
         if machine and not (presence == "halted" and run.machine):  # Halting wipes its time limit.
             run = replace(run, machine=machine)
         if presence != "unknown":
-            run = replace(run, absences=min(run.absences + 1, detached.CONFIRMING_LISTINGS) if presence in ("gone", "halted") else 0)
+            run = replace(
+                run,
+                absences=min(run.absences + 1, detached.CONFIRMING_LISTINGS)
+                if presence in ("gone", "halted")
+                else 0,
+            )
         async with limiter:
             # The bucket is read after the listing, so a marker written just before the VM went is seen.
-            files = await self._project.bucket.files(prefix, run.machine.workload.started if run.machine else None)
+            files = await self._project.bucket.files(
+                prefix, run.machine.workload.started if run.machine else None
+            )
             finding = detached.find(files, presence, run.absences, run.machine, now := clock.now().epoch)
             wanted = finding.outcome in ("failed", "vanished") and files.has_log
             tail = await self._project.bucket.log_tail(prefix) if wanted else []
-        subject = run.machine.workload if run.machine else Workload(prefix, prefix, "gcp", run.name or prefix, f"GCP {run.zone}")
+        subject = (
+            run.machine.workload
+            if run.machine
+            else Workload(prefix, prefix, "gcp", run.name or prefix, f"GCP {run.zone}")
+        )
         run = self._follow_reading(run, subject, files, finding, now)
         if kind := detached.KINDS.get(finding.outcome):
-            lines = run_story.sentences(finding, files, prefix, tail, table) + [f"│ {line}" for line in run_story.scrubbed(tail) if table.send_log_tail]
+            lines = run_story.sentences(finding, files, prefix, tail, table) + [
+                f"│ {line}" for line in run_story.scrubbed(tail) if table.send_log_tail
+            ]
             lines += ["Its VM is still stopping: wait before you launch again."] * (presence == "stopping")
             link = (table.log_file, run_story.log_link(prefix, table)) if wanted else None
-            self._tell(Alert(kind, kind is not Kind.RUN_DONE, now, subject, topic="run", since=now, detail=finding.reason, lines=tuple(lines), link=link))
+            self._tell(
+                Alert(
+                    kind,
+                    kind is not Kind.RUN_DONE,
+                    now,
+                    subject,
+                    topic="run",
+                    since=now,
+                    detail=finding.reason,
+                    lines=tuple(lines),
+                    link=link,
+                )
+            )
             run = replace(run, settled=now, ended=finding.ended)
         if run.settled or run.unread_told != self._runs[prefix].unread_told:
             self._runs[prefix] = run
@@ -137,7 +175,15 @@ class DetachedRuns:
 
     def _follow_reading(self, run: Run, subject: Workload, files: Files, finding: Finding, now: float) -> Run:
         since = run.unread_since or now
-        alert = Alert(Kind.UNOBSERVABLE, False, now, subject, topic="run", since=since, detail="how its run stands is not known")
+        alert = Alert(
+            Kind.UNOBSERVABLE,
+            False,
+            now,
+            subject,
+            topic="run",
+            since=since,
+            detail="how its run stands is not known",
+        )
         if not files.problem:
             if run.unread_told:
                 self._tell(replace(alert, kind=Kind.RESOLVED, detail="its run's bucket can be read again"))

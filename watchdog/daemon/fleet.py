@@ -49,6 +49,8 @@ class Fleet:
         self._awaited: set[str] = set()
         self.tracked: dict[str, Tracked] = {}
         self.hushes: dict[str, list[Hush]] = {}
+        self.waiting: dict[str, int] = {}
+        """For each cluster, the jobs that wait for GPUs."""
         self.failures: Counter[str] = Counter()
         """For each lane, the samples that proved nothing."""
 
@@ -99,11 +101,9 @@ class Fleet:
         self._owners.claim(each.priced, cards_after(before, sample))
         each.workload, taken = self._owners.split(workload.id)
         hushes = [*self.hushes.get(workload.lineage, ()), *[FINISHED] * each.finished]
-        each.state, alerts = judge(
-            before, each.workload, sample, each.limits, now, taken, hushes
-        )
+        each.state, alerts = judge(before, each.workload, sample, each.limits, now, taken, hushes)
         self._save(each)
-        self._tell(alerts)
+        self._tell(replace(alert, waiting=self.waiting.get(each.source, 0)) for alert in alerts)
         _log_change(each, before)
         self.failures[workload.lane] += workload.stage == "running" and each.state.idle_gpus is None
         if each.workload.gpu_count != 0 and workload.stage != "queued":

@@ -22,7 +22,14 @@ _QUOTA = "quota "
 
 
 class Leftovers:
-    def __init__(self, project: Project, config: Config, ledger: Ledger, fleet: Fleet, on_alert: Callable[[Alert], None]) -> None:
+    def __init__(
+        self,
+        project: Project,
+        config: Config,
+        ledger: Ledger,
+        fleet: Fleet,
+        on_alert: Callable[[Alert], None],
+    ) -> None:
         self._project = project
         self._rules = config.rules
         self._fleet = fleet
@@ -35,11 +42,17 @@ class Leftovers:
         found: dict[str, Condition | None] = {
             key: None
             for key, each in self._standings.held.items()
-            if not snapshot.unseen.keys().isdisjoint((EVERYTHING, each.condition.subject.scope, each.condition.subject.lineage))
+            if not snapshot.unseen.keys().isdisjoint(
+                (EVERYTHING, each.condition.subject.scope, each.condition.subject.lineage)
+            )
         }
         for machine in snapshot.machines:
             found |= dict(self._lingering(machine, ended.get(machine.workload.id)))
-        stopping = (m for m in snapshot.machines if m.presence == "stopping" and (m.workload.gpu_count or m.run_prefix))
+        stopping = (
+            m
+            for m in snapshot.machines
+            if m.presence == "stopping" and (m.workload.gpu_count or m.run_prefix)
+        )
         for machine in await self._project.limits.sized(stopping):
             found |= dict(self._stuck(machine))
         self._standings.review(found | await self._exhausted(snapshot))
@@ -54,17 +67,51 @@ class Leftovers:
         # A phase is only text, and busy GPUs outrank it.
         if after and (ended or (tracked and tracked.state.episode)):
             what = "its run ended" if ended else f"its phase became {phase}"
-            advice = ("It should have removed itself: see whether it is being kept on purpose. Nothing was stopped.",)
+            advice = (
+                "It should have removed itself: see whether it is being kept on purpose. Nothing was stopped.",
+            )
             age = max(0, clock.now().epoch - ended) if ended else None
-            condition = Condition(Kind.RUN_LINGERING, "linger", workload, after, f"still running {{time}} after {what}", advice, "no longer lingers", True, age)
-            yield f"linger {workload.id}", condition if ended or (tracked and tracked.state.status == "idle") else None
+            condition = Condition(
+                Kind.RUN_LINGERING,
+                "linger",
+                workload,
+                after,
+                f"still running {{time}} after {what}",
+                advice,
+                "no longer lingers",
+                True,
+                age,
+            )
+            yield (
+                f"linger {workload.id}",
+                condition if ended or (tracked and tracked.state.status == "idle") else None,
+            )
 
     def _stuck(self, machine: Machine) -> Iterator[tuple[str, Condition]]:
         workload = machine.workload
         if after := self._rules.limits_for(workload).linger_after:
-            held = " and ".join(filter(None, (workload.gpu_count and phrases.held(workload), f"{machine.cpus or 'its'} vCPUs")))
+            held = " and ".join(
+                filter(
+                    None,
+                    (
+                        phrases.held(workload) if workload.gpu_count else None,
+                        f"{machine.cpus or 'its'} vCPUs",
+                    ),
+                )
+            )
             lines = (f"It still holds {held} of the project's quota, which can block the next launch.",)
-            yield f"stuck {workload.lineage}", Condition(Kind.STUCK_STOPPING, "stuck", workload, after, "stuck in STOPPING for {time}", lines, "is no longer stuck")
+            yield (
+                f"stuck {workload.lineage}",
+                Condition(
+                    Kind.STUCK_STOPPING,
+                    "stuck",
+                    workload,
+                    after,
+                    "stuck in STOPPING for {time}",
+                    lines,
+                    "is no longer stuck",
+                ),
+            )
 
     def _waste(self, machine: Machine) -> str | None:
         tracked = self._fleet.tracked.get(machine.workload.id)
@@ -75,14 +122,20 @@ class Leftovers:
         return "idle" if tracked and tracked.state.episode and tracked.state.episode.announced else None
 
     async def _exhausted(self, snapshot: Snapshot) -> dict[str, Condition | None]:
-        unknown: dict[str, Condition | None] = {key: None for key in self._standings.held if key.startswith(_QUOTA)}
+        unknown: dict[str, Condition | None] = {
+            key: None for key in self._standings.held if key.startswith(_QUOTA)
+        }
         wasteful = [machine for machine in snapshot.machines if self._waste(machine)]
         if not wasteful:
             return unknown if snapshot.unseen else {}
         with contextlib.suppress(WatchdogError):
             quotas, name = await self._project.limits.quotas(), self._project.table.project
             held = quota.holders(await self._project.limits.sized(wasteful), quotas)
-            found = {f"{_QUOTA}{each.scope} {each.metric}": (each, holders) for each, holders in held.items() if holders}
+            found = {
+                f"{_QUOTA}{each.scope} {each.metric}": (each, holders)
+                for each, holders in held.items()
+                if holders
+            }
             return {
                 key: self._quota_condition(name, key, each, holders) if each.full else None
                 for key, (each, holders) in found.items()
@@ -90,10 +143,14 @@ class Leftovers:
             }
         return unknown
 
-    def _quota_condition(self, project: str, key: str, full: quota.Quota, holders: list[tuple[Machine, float]]) -> Condition:
+    def _quota_condition(
+        self, project: str, key: str, full: quota.Quota, holders: list[tuple[Machine, float]]
+    ) -> Condition:
         where = "" if full.scope == quota.GLOBAL else f" in {full.scope}"
         lines = [f"{sum(amount for _, amount in holders):g} of its {full.limit:g} are going to waste:"]
         lines += (f"• {m.workload.name}: {amount:g}, {self._waste(m)}" for m, amount in holders[:_MOST_NAMED])
         subject = Workload(f"{project} {key}", f"{project} {key}", "gcp", project)
         over = f"has no waste in a full {full.metric}{where} any more"
-        return Condition(Kind.QUOTA, "quota", subject, 0, f"the quota {full.metric}{where} is full", tuple(lines), over)
+        return Condition(
+            Kind.QUOTA, "quota", subject, 0, f"the quota {full.metric}{where} is full", tuple(lines), over
+        )

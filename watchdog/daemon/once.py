@@ -1,16 +1,14 @@
 """One discovery and one sweep, with nothing sent and no clock kept."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from contextlib import AsyncExitStack, aclosing
+from dataclasses import replace
 
 import anyio
 
 from watchdog import clock
 from watchdog.config.load import Config
 from watchdog.config.schema import LANES, LaneTable
-from watchdog.store.liveness import is_running
-from watchdog.store.peek import Peek
 from watchdog.daemon import open_files, view
 from watchdog.daemon import sources as lanes
 from watchdog.daemon.view import View
@@ -20,16 +18,20 @@ from watchdog.policy.limits import priced
 from watchdog.policy.ownership import Owners
 from watchdog.probe.sampler import Sampler
 from watchdog.store.database import Database
+from watchdog.store.liveness import is_running
+from watchdog.store.peek import Peek
 from watchdog.store.pins import StoredPins
 from watchdog.transport.pool import Pool
 
 
 async def sample_once(
-    pool: Pool, workloads: Iterable[Workload], listed: dict[str, Sample]
+    pool: Pool, workloads: Iterable[Workload], listed: dict[str, Sample], sources: Iterable[lanes.Source]
 ) -> dict[str, Sample]:
     """`listed` has the samples that came with the listings."""
     samples = dict(listed)
-    await Sampler(pool, 0).sweep(workloads, lambda workload, sample: samples.update({workload.id: sample}))
+    await Sampler(pool, 0, lanes.scrapers_of(sources)).sweep(
+        workloads, lambda workload, sample: samples.update({workload.id: sample})
+    )
     return samples
 
 
@@ -51,7 +53,7 @@ async def scan(config: Config) -> tuple[list[View], list[View]]:
                 tasks.start_soon(discover, source)
         workloads = {each.id: each for snapshot in snapshots.values() for each in snapshot.workloads}
         listed = {key: sample for snapshot in snapshots.values() for key, sample in snapshot.samples.items()}
-        samples = await sample_once(pool, workloads.values(), listed)
+        samples = await sample_once(pool, workloads.values(), listed, sources)
     return [view.of_lane(s.lane, s.name, snapshots[s.key]) for s in sources], _rows(
         config, workloads, samples
     )

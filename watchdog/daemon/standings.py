@@ -16,7 +16,9 @@ _STANDINGS = TypeAdapter(dict[str, Standing])
 
 
 class Standings:
-    def __init__(self, source: str, config: Config, ledger: Ledger, fleet: Fleet, on_alert: Callable[[Alert], None]) -> None:
+    def __init__(
+        self, source: str, config: Config, ledger: Ledger, fleet: Fleet, on_alert: Callable[[Alert], None]
+    ) -> None:
         self._name = f"conditions of {source}"
         self._config = config
         self._ledger = ledger
@@ -27,14 +29,19 @@ class Standings:
 
     async def load(self) -> None:
         if not self._loaded:
-            self.held, self._loaded = _STANDINGS.validate_python(await fact(self._ledger.database, self._name, {})), True
+            self.held, self._loaded = (
+                _STANDINGS.validate_python(await fact(self._ledger.database, self._name, {})),
+                True,
+            )
 
     def is_told(self, key: str) -> bool:
         return key in self.held and self.held[key].spell.told
 
     def review(self, conditions: Mapping[str, Condition | None]) -> None:
         before, every = self.held, self._config.settings.discover_every
-        self.held, alerts = standing.follow(before, conditions, self._config.rules, self._fleet.hushes, clock.now(), every)
+        self.held, alerts = standing.follow(
+            before, conditions, self._config.rules, self._fleet.hushes, clock.now(), every
+        )
         if self.held != before:
             self._ledger.set_fact(self._name, _STANDINGS.dump_python(self.held, mode="json"))
         for alert in alerts:

@@ -11,9 +11,11 @@ from watchdog import clock
 from watchdog.config.load import Config
 from watchdog.daemon import open_files, view
 from watchdog.daemon.blind_spots import BlindSpots
+from watchdog.daemon.clusters import Clusters
 from watchdog.daemon.fleet import Fleet
 from watchdog.daemon.leftovers import Leftovers
-from watchdog.daemon.sources import LISTING_SECONDS, Source
+from watchdog.daemon.sources import LISTING_SECONDS, Source, scrapers_of
+from watchdog.lanes import ClusterLane
 from watchdog.model import Alert, Sample, Snapshot, Workload
 from watchdog.probe.sampler import Sampler
 from watchdog.store.history import History
@@ -79,7 +81,11 @@ class Watch:
 
     async def discover(self, source: Source) -> None:
         core = self._core
-        reviewer = source.project and Leftovers(source.project, self._config, core.ledger, core.fleet, core.on_alert)
+        reviewer: Leftovers | Clusters | None = None
+        if source.project:
+            reviewer = Leftovers(source.project, self._config, core.ledger, core.fleet, core.on_alert)
+        elif isinstance(source.lister, ClusterLane):
+            reviewer = Clusters(source, self._config, core.ledger, core.fleet, core.on_alert)
         while True:
             snapshot = await source.discover()
             if snapshot.samples:
@@ -100,7 +106,7 @@ class Watch:
             await anyio.sleep(self._config.settings.discover_every)
 
     async def sample(self) -> None:
-        self._core.sampler.start_over(self.interval)
+        self._core.sampler.start_over(self.interval, scrapers_of(self._sources.values()))
         with anyio.move_on_after(min(FIRST_LISTING_SECONDS, self.interval)):
             await self._all_tried.wait()
         async with anyio.create_task_group() as sweeps:
@@ -114,7 +120,9 @@ class Watch:
         await self._read_snoozes()
         workloads = [each.listed for each in core.fleet.tracked.values()]
         logins = {source.login for source in self._sources.values() if source.login}
-        endpoints = logins | {share.endpoint for workload in workloads for share in workload.shares}
+        endpoints = logins | {
+            share.endpoint for workload in workloads if not workload.prometheus for share in workload.shares
+        }
         core.pool.keep(endpoints)
         self._few_files = self._few_files or open_files.warn_if_too_few(
             sum(not each.via for each in endpoints)

@@ -21,7 +21,11 @@ _TYPES = {
 
 def _machine_type(name: str) -> dict[str, Any]:
     cpus, gpus = _TYPES[name]
-    cards = {"accelerators": [{"guestAcceleratorType": gpus[0], "guestAcceleratorCount": gpus[1]}]} if gpus else {}
+    cards = (
+        {"accelerators": [{"guestAcceleratorType": gpus[0], "guestAcceleratorCount": gpus[1]}]}
+        if gpus
+        else {}
+    )
     return {"name": name, "guestCpus": cpus, **cards}
 
 
@@ -41,27 +45,46 @@ class GoogleCloud(Gcp):
         if found := re.fullmatch(r"/storage/v1/b/([^/]+)/o(?:/([^/]+))?", request.path):
             if found[1] in self.forbidden_buckets:
                 return error(403, "forbidden", "The caller does not have storage.objects.list access")
-            return self._object(f"{found[1]}/{unquote(found[2])}", request) if found[2] else self._list(found[1], request.query)
+            return (
+                self._object(f"{found[1]}/{unquote(found[2])}", request)
+                if found[2]
+                else self._list(found[1], request.query)
+            )
         path = request.path.removeprefix(f"/compute/v1/projects/{self.project}")
         if path == "":
             return Reply(200, {"quotas": self._quotas("global")})
         if path == "/regions":
-            return Reply(200, {"items": [{"name": r, "quotas": self._quotas(r)} for r in self.quotas if r != "global"]})
+            return Reply(
+                200, {"items": [{"name": r, "quotas": self._quotas(r)} for r in self.quotas if r != "global"]}
+            )
         if found := re.fullmatch(r"/zones/[^/]+/machineTypes(?:/([^/]+))?", path):
             if not found[1]:
                 return Reply(200, {"items": list(map(_machine_type, _TYPES))})
-            return Reply(200, _machine_type(found[1])) if found[1] in _TYPES else error(404, "notFound", "No such type")
+            return (
+                Reply(200, _machine_type(found[1]))
+                if found[1] in _TYPES
+                else error(404, "notFound", "No such type")
+            )
         return super().read(request)
 
     def _quotas(self, scope: str) -> list[dict[str, Any]]:
-        return [{"metric": name, "usage": used, "limit": limit} for name, (used, limit) in self.quotas.get(scope, {}).items()]
+        return [
+            {"metric": name, "usage": used, "limit": limit}
+            for name, (used, limit) in self.quotas.get(scope, {}).items()
+        ]
 
     def _list(self, bucket: str, query: dict[str, str]) -> Reply:
         """Two entries a page, as pages may be short."""
         prefix, start = query.get("prefix", ""), int(query.get("pageToken", 0))
-        rests = (path.removeprefix(f"{bucket}/{prefix}") for path in self.objects if path.startswith(f"{bucket}/{prefix}"))
+        rests = (
+            path.removeprefix(f"{bucket}/{prefix}")
+            for path in self.objects
+            if path.startswith(f"{bucket}/{prefix}")
+        )
         names = sorted({prefix + "".join(rest.partition("/")[:2]) for rest in rests})
-        page: dict[str, Any] = {"kind": "storage#objects"} | ({"nextPageToken": str(start + 2)} if names[start + 2 :] else {})
+        page: dict[str, Any] = {"kind": "storage#objects"} | (
+            {"nextPageToken": str(start + 2)} if names[start + 2 :] else {}
+        )
         for name in names[start : start + 2]:
             if name.endswith("/"):
                 page.setdefault("prefixes", []).append(name)

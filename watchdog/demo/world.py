@@ -66,7 +66,8 @@ class World:
             "project": self.gcp.project,
             "credentials_file": key_file,
             "api_url": self.gcp.url,
-            "oslogin_url": self.gcp.url, "storage_url": self.gcp.url,
+            "oslogin_url": self.gcp.url,
+            "storage_url": self.gcp.url,
             "iap_url": self.iap.url,
             **more,
         }

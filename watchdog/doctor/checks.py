@@ -65,7 +65,7 @@ async def _check_lane(
     for remark in snapshot.remarks:
         findings.note(step, remark)
     tried = running[:TRIED_PER_LANE]
-    samples = await sample_once(pool, tried, snapshot.samples)
+    samples = await sample_once(pool, tried, snapshot.samples, [source])
     for workload in tried:
         _check_workload(
             f"{step}, {workload.name}", workload, samples.get(workload.id, Sample()), config, findings
@@ -82,7 +82,9 @@ def _check_workload(
     limits = config.rules.limits_for(workload)
     state = glance(workload, sample, limits, clock.now())
     if state.last_usable is None or state.status == "fault":
-        (findings.note if state.status == "starting" else findings.fail)(step, state.reason)
+        (findings.note if state.status == "starting" or workload.barrier else findings.fail)(
+            step, state.reason
+        )
         return
     findings.ok(step, f"its GPUs can be read: {state.reason}")
     if phase := state.phase.name:

@@ -1,6 +1,6 @@
 """Who holds GPUs? Each lane translates one provider's listing into workloads."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from watchdog.model import Snapshot
 
@@ -11,3 +11,9 @@ MOST_PAGES = 1000
 class Lane(Protocol):
     async def discover(self) -> Snapshot:
         """A whole snapshot, or a `WatchdogError`. An error is never an empty fleet."""
+
+
+@runtime_checkable
+class ClusterLane(Lane, Protocol):
+    async def survey(self) -> Snapshot:
+        """A snapshot that is sure to have the cluster's nodes and queue as they are now."""

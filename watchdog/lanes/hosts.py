@@ -9,14 +9,17 @@ from watchdog.model import Share, Snapshot, SshOptions, Workload
 class HostLane:
     def __init__(self, config: Config) -> None:
         self._snapshot = Snapshot(
-            tuple(_workload(host, config.ssh_for(host)) for host in config.settings.host)
+            tuple(
+                _workload(host, config.ssh_for(host), config.prometheus_key(host))
+                for host in config.settings.host
+            )
         )
 
     async def discover(self) -> Snapshot:
         return self._snapshot
 
 
-def _workload(table: HostTable, ssh: SshOptions) -> Workload:
+def _workload(table: HostTable, ssh: SshOptions, prometheus: str | None) -> Workload:
     address = table.address or table.name
     return Workload(
         id=f"host:{table.name}",
@@ -30,5 +33,6 @@ def _workload(table: HostTable, ssh: SshOptions) -> Workload:
         own_hardware=not table.usd_per_hour,
         shares=(Share(endpoint_at(address, ssh, table.name)),),
         phase_log=table.phase_log,
+        prometheus=prometheus,
         idle_ok=idle_ok(labels=table.labels),
     )

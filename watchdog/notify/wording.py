@@ -34,7 +34,7 @@ def _found(alert: Alert) -> Text:
         [more],
         [phrases.outlook(workload, alert.time) if costly else ""],
         *([line] for line in alert.lines),
-        [*phrases.whereabouts(workload), *([" · ", Link(*alert.link)] if alert.link else [])],
+        dotted(*phrases.whereabouts(workload)[::2], Link(*alert.link) if alert.link else None),
     ]
 
 
@@ -65,6 +65,10 @@ def _context(alert: Alert, *observations: str) -> Text:
     return [
         dotted(alert.phase and f"Phase {alert.phase}", *observations),
         phrases.whereabouts(workload),
+        [
+            f"{count(alert.waiting, 'job')} waiting for GPUs on this cluster."
+            * bool(alert.waiting and alert.topic in ("idle", "width", "hang", "loop"))
+        ],
         ["Its other GPUs belong to jobs, which may be working." * workload.remainder],
         [f"Judged from {workload.sampled_by}." if workload.sampled_by else ""],
         [f"It could not be listed for the last {unlisted}, so it may have ended." if unlisted else ""],

@@ -47,7 +47,8 @@ def judge(
     if taken and not known:
         return _stand_aside(state, turn), turn.alerts
     fault = sight.find_fault(sample, known)
-    state = _follow_loop(state, turn)
+    if state.loop or state.busy_samples < 2:
+        state = _follow_loop(state, turn)
     if verdict.activity == "unknown":
         status = "starting" if _is_starting(state, workload, now) else "unknown"
         state = replace(state, status=status, reason=verdict.reason, idle_gpus=None)

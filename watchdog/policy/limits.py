@@ -29,6 +29,7 @@ class Limits:
     unobservable_after: float = 20 * 60
     blind_after: float = 10 * 60
     linger_after: float = 20 * 60
+    contention_after: float = 15 * 60
     idle_ok_cap: float = 24 * 3600
     ignore: bool = False
     usd_per_hour: float | None = None

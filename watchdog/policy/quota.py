@@ -38,7 +38,9 @@ def demands(machine: Machine, quotas: Quotas) -> dict[tuple[str, str], float]:
 
     taken: dict[tuple[str, str], float] = {}
     if count := machine.workload.gpu_count:
-        model = re.sub(r"TESLA_|(?<=H[12]00)_\d+GB|(?<=MEGA)_\d+GB", "", machine.accelerator.upper().replace("-", "_"))
+        model = re.sub(
+            r"TESLA_|(?<=H[12]00)_\d+GB|(?<=MEGA)_\d+GB", "", machine.accelerator.upper().replace("-", "_")
+        )
         taken[GLOBAL, "GPUS_ALL_REGIONS"] = count
         taken[regional(f"{model or 'NVIDIA'}_GPUS", f"PREEMPTIBLE_{model}_GPUS")] = count
     if machine.cpus:
@@ -52,7 +54,11 @@ def demands(machine: Machine, quotas: Quotas) -> dict[tuple[str, str], float]:
 
 def holders(machines: Iterable[Machine], quotas: Quotas) -> dict[Quota, list[tuple[Machine, float]]]:
     """The global quotas and every one in use, each with the VMs that hold it."""
-    shown = (q for q in quotas.values() if q.metric.endswith("_ALL_REGIONS") or q.usage or ("GPUS" in q.metric and (q.limit or 0) > 0))
+    shown = (
+        q
+        for q in quotas.values()
+        if q.metric.endswith("_ALL_REGIONS") or q.usage or ("GPUS" in q.metric and (q.limit or 0) > 0)
+    )
     found: dict[Quota, list[tuple[Machine, float]]] = {quota: [] for quota in shown}
     for metric in ("GPUS_ALL_REGIONS", "CPUS_ALL_REGIONS"):
         found.setdefault(look_up(quotas, (GLOBAL, metric)), [])
@@ -60,7 +66,9 @@ def holders(machines: Iterable[Machine], quotas: Quotas) -> dict[Quota, list[tup
         if machine.holds_quota:
             for key, amount in demands(machine, quotas).items():
                 found.setdefault(look_up(quotas, key), []).append((machine, amount))
-    return dict(sorted(found.items(), key=lambda each: (each[0].scope != GLOBAL, each[0].scope, each[0].metric)))
+    return dict(
+        sorted(found.items(), key=lambda each: (each[0].scope != GLOBAL, each[0].scope, each[0].metric))
+    )
 
 
 def look_up(quotas: Quotas, key: tuple[str, str]) -> Quota:

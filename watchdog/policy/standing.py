@@ -44,7 +44,8 @@ def follow(
     interval: float,
 ) -> tuple[dict[str, Standing], list[Alert]]:
     """A condition that is absent has ended. One that is `None` could not be seen, and stays as it is."""
-    after, alerts = {}, []
+    after: dict[str, Standing] = {}
+    alerts: list[Alert] = []
     for key in sorted({*before, *conditions}):
         known, condition = before.get(key), conditions.get(key)
         latest = condition or (known.condition if known else None)
@@ -52,14 +53,22 @@ def follow(
             after |= {key: known} if known else {}
             continue
         limits = rules.limits_for(latest.subject)
-        turn = Turn(priced(latest.subject, limits), limits, now, hushes=hushes.get(latest.subject.lineage, ()))
+        turn = Turn(
+            priced(latest.subject, limits), limits, now, hushes=hushes.get(latest.subject.lineage, ())
+        )
         if condition:
-            spell = spells.grow(known.spell, turn, gap(known.last, now, interval).observed) if known else Spell(now.epoch)
+            spell = (
+                spells.grow(known.spell, turn, gap(known.last, now, interval).observed)
+                if known
+                else Spell(now.epoch)
+            )
             if condition.age is not None:
                 spell = replace(spell, seconds=condition.age, usd=turn.cost(condition.age))
             if spell.seconds >= condition.after:
                 words = {"detail": condition.headline, "lines": condition.lines}
-                spell = spells.speak(spell, turn, condition.kind, condition.topic, loud_due=condition.loud, **words)
+                spell = spells.speak(
+                    spell, turn, condition.kind, condition.topic, loud_due=condition.loud, **words
+                )
             after[key] = Standing(condition, spell, now)
             alerts += turn.alerts
         elif known:

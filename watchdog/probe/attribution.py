@@ -26,7 +26,7 @@ def sample_of(parts: Sequence[tuple[Share, Reading]], phase: str | None, interva
             first, second = _cards(share, reading)
         except _NotOurs as error:
             first, second, reading = (), (), failed(error.problem, error.barrier)
-        complete = share.indexes is not None and len(first) == len(second) == len(share.indexes)
+        complete = len(first) == len(second) == share.count
         if reading.table.problem and not complete:
             problems.append((f"{share.endpoint.name}: " * bool(share.job) + reading.table.problem, reading))
         if len(parts) > 1:
@@ -49,9 +49,22 @@ def sample_of(parts: Sequence[tuple[Share, Reading]], phase: str | None, interva
     )
 
 
+def _named(devices: tuple[str, ...], rows: Cards) -> Cards:
+    """The start of a UUID must fit one card alone. CUDA numbers cards as nvidia-smi does only if all are alike."""
+    alike = len({gpu.name for gpu in rows}) == 1
+    fitting = (
+        [gpu for gpu in rows if gpu.uuid.startswith(d) or (alike and d == f"CUDA{gpu.index}")]
+        for d in devices
+    )
+    return tuple(cards[0] for cards in fitting if len(cards) == 1)
+
+
 def _cards(share: Share, reading: Reading) -> tuple[Cards, Cards]:
     """The cards of a share, by each of the two things that its numbers can mean."""
     rows, wanted = reading.table.gpus, share.indexes
+    if share.devices:
+        named = _named(share.devices, rows)
+        return named, named
     if wanted is None:
         return rows, rows
     if reading.job and reading.job != share.job:

@@ -10,7 +10,7 @@ from watchdog.probe.reading import Reading
 def gather(parts: Sequence[tuple[Share, Reading]], gpus: Sequence[Gpu]) -> Evidence | None:
     if not gpus or not any(reading.counters or reading.apps for _, reading in parts):
         return _memory_alone(gpus)
-    whole = [share.indexes is None or len(share.indexes) >= _cards_on(reading) for share, reading in parts]
+    whole = [share.count is None or share.count >= _cards_on(reading) for share, reading in parts]
     totals = [_rates(share, reading, alone) for (share, reading), alone in zip(parts, whole, strict=True)]
     own = {gpu.uuid for gpu in gpus}
     apps = [app for _, reading in parts for app in reading.apps or () if app.uuid in own and app.name]

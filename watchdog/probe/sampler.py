@@ -1,7 +1,7 @@
 """Samples workloads in parallel, probing each endpoint once however many share it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import anyio
@@ -14,6 +14,7 @@ from watchdog.probe import nvidia_smi, reading
 from watchdog.probe.attribution import sample_of
 from watchdog.probe.counters import Counters
 from watchdog.probe.phase_log import read_phases
+from watchdog.probe.prometheus import Prometheus
 from watchdog.probe.reading import Reading
 from watchdog.probe.steps import sample_by_step
 from watchdog.transport.channel import Unreachable
@@ -51,8 +52,10 @@ class _Memory:
 
 
 class Sampler:
-    def __init__(self, pool: Pool, interval: float) -> None:
+    def __init__(self, pool: Pool, interval: float, scrapers: Mapping[str, Prometheus] | None = None) -> None:
         self._pool = pool
+        self._scrapers = scrapers or {}
+        self._scraping: set[str] = set()
         self.interval = interval
         self._memory: dict[Endpoint, _Memory] = {}
         self._next_step: dict[str, float] = {}
@@ -62,10 +65,13 @@ class Sampler:
         plan: dict[Endpoint, list[_Pending]] = defaultdict(list)
         memory: dict[Endpoint, _Memory] = {}
         stepped = []
+        scraped: dict[str, list[Workload]] = defaultdict(list)
         for workload in workloads:
             if workload.sampled_by:
                 continue
-            if not workload.shares:
+            if workload.prometheus:
+                scraped[workload.prometheus].append(workload)
+            elif not workload.shares:
                 on_sample(
                     workload,
                     Sample(problem=workload.obstacle, barrier=workload.barrier, interval=self.interval),
@@ -88,18 +94,33 @@ class Sampler:
             for endpoint, holders in plan.items():
                 memory[endpoint].in_flight = True
                 tasks.start_soon(self._visit, endpoint, memory[endpoint], holders, on_sample)
+            for key in (scraped.keys() & self._scrapers.keys()) - self._scraping:
+                self._scraping.add(key)
+                tasks.start_soon(self._scrape, key, scraped[key], on_sample)
             for workload in stepped:
                 # Half a sweep early is nearer the mark than most of one late.
                 if anyio.current_time() + self.interval / 2 >= self._next_step[workload.id]:
                     self._next_step[workload.id] = float("inf")
                     tasks.start_soon(self._step, workload, on_sample)
 
-    def start_over(self, interval: float) -> None:
+    def start_over(self, interval: float, scrapers: Mapping[str, Prometheus]) -> None:
         """Whatever was in flight has been cancelled."""
-        self.interval = interval
+        self.interval, self._scrapers, self._scraping = interval, scrapers, set()
         self._next_step = {key: due for key, due in self._next_step.items() if due < float("inf")}
         for each in self._memory.values():
             each.in_flight = False
+
+    async def _scrape(self, key: str, workloads: list[Workload], on_sample: OnSample) -> None:
+        try:
+            scrape = await self._scrapers[key].scrape(self.interval)
+            for number, workload in enumerate(workloads):
+                on_sample(workload, scrape.sample(workload, self.interval))
+                if number % 200 == 0:
+                    await anyio.sleep(0)  # Tens of thousands must not hold up the other loops.
+        except Exception:
+            log.exception("reading Prometheus crashed")
+        finally:
+            self._scraping.discard(key)
 
     async def _step(self, workload: Workload, on_sample: OnSample) -> None:
         interval = max(self.interval, workload.sample_every or 0)

@@ -1,17 +1,13 @@
 """Runs recorded samples through the policy that the daemon uses."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from watchdog.frozen import replace
 from watchdog.model import Alert, Moment, Sample, Workload
 from watchdog.policy import lifetime
 from watchdog.policy.judge import judge
 from watchdog.policy.limits import Limits, Rulebook, priced
 from watchdog.policy.state import Past, State
-from watchdog.store import recall
-from watchdog.store.peek import Peek
 
 Ending = Literal["gone", "restarted"]
 Event = tuple[Workload, Sample | Ending, Moment]
@@ -49,30 +45,3 @@ class Replay:
             run = self._runs[workload.id] = _Run(workload, priced(workload, limits), limits, state)
         run.state, alerts = judge(run.state, run.workload, sample, run.limits, now)
         self.alerts += alerts
-
-
-def history(peek: Peek, since: float) -> Iterator[Event]:
-    # The recorded phase is the one that was in force, so nothing else may override it.
-    runs = {
-        key: (replace(w, stated_phase=None, unlisted_since=None), ended)
-        for key, (w, ended) in recall.runs(peek).items()
-    }
-    endings = sorted(
-        ((ended, key) for key, (_, ended) in runs.items() if ended and ended >= since), reverse=True
-    )
-    starts: dict[str, float] = {}
-    for workload, _ in runs.values():
-        starts[workload.lineage] = max(starts.get(workload.lineage, 0), workload.started or 0)
-
-    def ended_by(epoch: float) -> Iterator[Event]:
-        while endings and endings[-1][0] <= epoch:
-            ended, key = endings.pop()
-            workload = runs[key][0]
-            restarted = (workload.started or 0) < starts[workload.lineage]
-            yield workload, "restarted" if restarted else "gone", Moment(ended, ended)
-
-    for key, sample, now in recall.all_samples(peek, since):
-        yield from ended_by(now.epoch)
-        if key in runs:
-            yield runs[key][0], sample, now
-    yield from ended_by(float("inf"))

@@ -9,14 +9,27 @@ from watchdog.policy.detached import Files, Finding
 from watchdog.text import clean
 
 _HINTS = (
-    ("CUDA out of memory|OutOfMemoryError", "The GPU ran out of memory: use a smaller batch or a larger card."),
-    ("Out of memory: Kill|oom-kill|MemoryError", "The VM ran out of memory: use a larger machine type or fewer workers."),
-    ("ModuleNotFoundError|No module named", "A Python module is missing: add it to what the bootstrap installs."),
-    ("no NVIDIA driver|couldn't communicate with the NVIDIA|driver version is insufficient|libcuda.so.1: cannot", "There is no usable CUDA driver: start from an image that has one."),
+    (
+        "CUDA out of memory|OutOfMemoryError",
+        "The GPU ran out of memory: use a smaller batch or a larger card.",
+    ),
+    (
+        "Out of memory: Kill|oom-kill|MemoryError",
+        "The VM ran out of memory: use a larger machine type or fewer workers.",
+    ),
+    (
+        "ModuleNotFoundError|No module named",
+        "A Python module is missing: add it to what the bootstrap installs.",
+    ),
+    (
+        "no NVIDIA driver|couldn't communicate with the NVIDIA|driver version is insufficient|libcuda.so.1: cannot",
+        "There is no usable CUDA driver: start from an image that has one.",
+    ),
     ("No space left on device", "The disk is full: give the VM a larger one."),
 )
 _SECRETS = re.compile(
-    r"(?i)((?:token|secret|passw(?:or)?d|key|credentials?|signature|authorization)[\w-]{0,40}[\"']?\s*[=: ]\s*(?:bearer |basic )?[\"']?)\S+"
+    r"(?i)((?:token|secret|passw(?:or)?d|key|credentials?|signature|authorization)[\w-]{0,40}"
+    r"[\"']?\s*[=: ]\s*(?:bearer |basic )?[\"']?)\S+"
     r"|(://[^/\s:]{0,200}:)[^@\s]+(?=@)"
     r"|\b(?:hf_|ghp_|gho_|github_pat_|sk-|xox[a-z]-|AKIA|AIza|eyJ)[\w.-]{8,}|(?=[A-Za-z+/]{0,200}[0-9])[A-Za-z0-9+/]{32,}=*"
 )
@@ -35,7 +48,10 @@ def hint(log: Sequence[str], table: GcpTable) -> str | None:
 
 def scrubbed(log: Sequence[str]) -> list[str]:
     """Without whatever looks like a secret. No such list is complete, which is why sending a log is opt-in."""
-    return [clean(_SECRETS.sub(lambda found: f"{found[1] or found[2] or ''}[hidden]", line[:1000]), 150) for line in log[-_LINES_SENT:]]
+    return [
+        clean(_SECRETS.sub(lambda found: f"{found[1] or found[2] or ''}[hidden]", line[:1000]), 150)
+        for line in log[-_LINES_SENT:]
+    ]
 
 
 def log_link(prefix: str, table: GcpTable) -> str:
@@ -49,6 +65,9 @@ def sentences(finding: Finding, files: Files, prefix: str, log: Sequence[str], t
         return [f"Results: {results}" if files.has_results else f"No results are in {results} yet."]
     if finding.outcome not in ("failed", "vanished"):
         return []
-    lines = ["Count it as a failure until its log shows otherwise." * (finding.outcome == "vanished"), hint(log, table) or ""]
+    lines = [
+        "Count it as a failure until its log shows otherwise." * (finding.outcome == "vanished"),
+        hint(log, table) or "",
+    ]
     lines += [f"Partial results: {results}" if files.has_results else "There are no partial results."]
     return list(filter(None, [*lines, "It left no log." * (not files.has_log)]))

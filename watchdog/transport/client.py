@@ -1,5 +1,7 @@
 """Makes the HTTP clients of the few modules that may have one."""
 
+import ssl
+
 import httpx
 
 from watchdog.errors import WatchdogError
@@ -8,11 +10,21 @@ from watchdog.errors import WatchdogError
 USER_AGENT = "gpu-watchdog"
 
 
-def new_client(timeout: float | None = None, *, follow_redirects: bool = False) -> httpx.AsyncClient:
+def new_client(
+    timeout: float | None = None,
+    *,
+    follow_redirects: bool = False,
+    tls: ssl.SSLContext | None = None,
+    proxy: str | None = None,
+) -> httpx.AsyncClient:
     """It honours the environment's proxies and certificates, which can be wrong."""
     try:
         return httpx.AsyncClient(
-            headers={"User-Agent": USER_AGENT}, timeout=timeout, follow_redirects=follow_redirects
+            headers={"User-Agent": USER_AGENT},
+            timeout=timeout,
+            follow_redirects=follow_redirects,
+            verify=tls or True,
+            proxy=proxy,
         )
     except OSError as error:
         raise WatchdogError(

@@ -6,8 +6,16 @@ They match the `slurm` requests in remote.sh. No word needs quoting, because suc
 from collections.abc import Sequence
 from typing import Literal
 
-Listing = Literal["json", "jobs", "detail", "nodes"]
+Listing = Literal["json", "jobs", "detail", "nodes", "pending", "gres"]
 _COLUMNS = ("A", "i", "T", "u", "S", "e", "N", "P", "a", "Z", "j", "k")
+_PENDING = (
+    "Reason UserName EligibleTime NumNodes NumTasks tres-per-node tres-per-job tres-per-task Partition Name"
+)
+_GRES = "NodeList Partition StateCompact Gres GresUsed"
+
+
+def _format(columns: str, separator: str) -> str:
+    return "--Format=" + ",".join(f"{column}:{separator}" for column in columns.split())
 
 
 def slurm(what: Listing, users: Sequence[str], separator: str) -> list[str]:
@@ -18,4 +26,6 @@ def slurm(what: Listing, users: Sequence[str], separator: str) -> list[str]:
         "jobs": ["squeue", "--noheader", "--all", "--array", "--states=R,CF", *who, f"--format={columns}"],
         "detail": ["scontrol", "--all", "--details", "show", "job"],
         "nodes": ["sinfo", "--noheader", "--all", "--Node", "--format=%N,%o"],
+        "pending": ["squeue", "--noheader", "--all", "--states=PD", _format(_PENDING, separator)],
+        "gres": ["sinfo", "--noheader", "--all", "--Node", _format(_GRES, separator)],
     }[what]

@@ -17,7 +17,9 @@ from watchdog.config.file import decode, expand_path
 from watchdog.errors import WatchdogError
 from watchdog.text import hide
 
-READ_ONLY = [f"https://www.googleapis.com/auth/{scope}" for scope in ("compute.readonly", "devstorage.read_only")]
+READ_ONLY = [
+    f"https://www.googleapis.com/auth/{scope}" for scope in ("compute.readonly", "devstorage.read_only")
+]
 _SECONDS = 20
 _MEND = (
     "Set credentials_file to a service account's key, or run `gcloud auth application-default login`, "

@@ -1,6 +1,7 @@
 """The HTTP client that lanes get. It can GET, and nothing else."""
 
 import json
+import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -27,10 +28,13 @@ class Credentials(Protocol):
 
 @dataclass(frozen=True)
 class BearerToken:
-    token: str
+    token: str | None
+    tenant: str | None = None
+    """For servers that keep several tenants' metrics."""
 
     async def headers(self, *, renew: bool) -> Mapping[str, str]:
-        return {"Authorization": f"Bearer {self.token}"}
+        both = {"Authorization": self.token and f"Bearer {self.token}", "X-Scope-OrgID": self.tenant}
+        return {name: value for name, value in both.items() if value}
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,16 +55,30 @@ class Response:
 
 
 class Reader:
-    def __init__(self, base_url: str, credentials: Credentials) -> None:
+    def __init__(
+        self,
+        base_url: str,
+        credentials: Credentials,
+        *,
+        tls: ssl.SSLContext | None = None,
+        server_name: str | None = None,
+        proxy: str | None = None,
+    ) -> None:
+        self._extensions = {"sni_hostname": server_name} if server_name else None
         self._base_url = base_url.rstrip("/")
         self._credentials = credentials
-        self._client = new_client(SECONDS / 2)
+        self._client = new_client(SECONDS / 2, tls=tls, proxy=proxy)
 
-    async def get(self, path: str, params: Mapping[str, str] | None = None, *, tail: int | None = None) -> Response:
+    async def get(
+        self, path: str, params: Mapping[str, str] | None = None, *, tail: int | None = None
+    ) -> Response:
         """Any status is a response; only a failure to get one raises. `tail` asks for the last bytes alone."""
         renew = False
         for wait in (*_RETRY_WAITS, None):
-            headers = {**await self._credentials.headers(renew=renew), **({"Range": f"bytes=-{tail}"} if tail else {})}
+            headers = {
+                **await self._credentials.headers(renew=renew),
+                **({"Range": f"bytes=-{tail}"} if tail else {}),
+            }
             try:
                 response = await self._get(path, params, headers)
             except (httpx.HTTPError, TimeoutError) as error:
@@ -86,7 +104,7 @@ class Reader:
         body = bytearray()
         with anyio.fail_after(SECONDS):
             async with self._client.stream(
-                "GET", self._base_url + path, params=params, headers=headers
+                "GET", self._base_url + path, params=params, headers=headers, extensions=self._extensions
             ) as got:
                 async for chunk in got.aiter_bytes():
                     body += chunk

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from watchdog.model import Endpoint
 from watchdog.transport.channel import CHUNK, Unreachable
@@ -38,16 +38,26 @@ class LocalChannel:
         self._process._transport.close()  # type: ignore[attr-defined]
 
 
-async def spawn(argv: Sequence[str], stream: int | None = None) -> LocalChannel:
-    """Starts a program. With `stream`, that is its input and output, and the channel has its errors."""
-    pipe = asyncio.subprocess.PIPE
+async def spawn(
+    argv: Sequence[str],
+    stream: int | None = None,
+    *,
+    variables: Mapping[str, str] | None = None,
+    alone: bool = False,
+) -> LocalChannel:
+    """Starts a program. With `stream`, that is its input and output, and the channel has its errors.
+
+    One that is `alone` gets no input, and its errors are not heard.
+    """
+    pipe, nothing = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
     try:
         process = await asyncio.create_subprocess_exec(
             *argv,
-            stdin=pipe if stream is None else stream,
+            stdin=nothing if alone else pipe if stream is None else stream,
             stdout=pipe if stream is None else stream,
-            stderr=asyncio.subprocess.STDOUT if stream is None else pipe,
-            env={name: value for name, value in os.environ.items() if name not in _PRIVATE},
+            stderr=nothing if alone else asyncio.subprocess.STDOUT if stream is None else pipe,
+            env={name: value for name, value in os.environ.items() if name not in _PRIVATE}
+            | dict(variables or {}),
             start_new_session=True,
         )
     except OSError as error:

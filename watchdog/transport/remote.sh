@@ -137,8 +137,8 @@ phases() {
     done
 }
 
-# Many clusters set Slurm up in login shells only. That is read once.
-find_slurm() {
+# Many clusters set their scheduler up in login shells only. That is read once.
+find_scheduler() {
     [ -z "$found" ] || return
     found=1
     IFS='
@@ -147,6 +147,7 @@ find_slurm() {
         case $line in
         PATH=*) PATH=$PATH:${line#*=} ;;
         LD_LIBRARY_PATH=*) LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${line#*=} ;;
+        CONDOR_CONFIG=*) export CONDOR_CONFIG="${CONDOR_CONFIG:-${line#*=}}" ;;
         SLURM_CONF=*) export SLURM_CONF="${SLURM_CONF:-${line#*=}}" ;;
         SLURM_CONF_SERVER=*) export SLURM_CONF_SERVER="${SLURM_CONF_SERVER:-${line#*=}}" ;;
         esac
@@ -187,8 +188,23 @@ slurm() (
         "--format=$3%A$3%i$3%T$3%u$3%S$3%e$3%N$3%P$3%a$3%Z$3%j$3%k$3" ;;
     detail) run out scontrol --all --details show job ;;
     nodes) run out sinfo --noheader --all --Node --format=%N,%o ;;
+    pending) run out squeue --noheader --all --states=PD \
+        "--Format=Reason:$3,UserName:$3,EligibleTime:$3,NumNodes:$3,NumTasks:$3,tres-per-node:$3,tres-per-job:$3,tres-per-task:$3,Partition:$3,Name:$3" ;;
+    gres) run out sinfo --noheader --all --Node "--Format=NodeList:$3,Partition:$3,StateCompact:$3,Gres:$3,GresUsed:$3" ;;
     esac
 )
+
+# condor PROGRAM   Only these attributes are asked for. The others hold commands and environments.
+condor() {
+    slot=Name,Machine,SlotType,State,AssignedGPUs,DetectedGPUs,TotalGPUs,GlobalJobId,RemoteUser,JobStart
+    job=GlobalJobId,JobBatchName,JobStatus,Owner,RemoteHost,AssignedGPUs,RequestGPUs,JobCurrentStartDate
+    case $1 in
+    condor_status) run out condor_status -json -constraint 'TotalGPUs > 0' \
+        -attributes "$slot,EnteredCurrentState,DaemonStartTime,Draining,BackfillSlot" ;;
+    condor_q) run out condor_q -global -allusers -json -constraint 'RequestGPUs > 0 && JobStatus <= 2' \
+        -attributes "$job,EnteredCurrentStatus" ;;
+    esac
+}
 
 boot= clear= cores= found=
 printf '\ngpu-watchdog ready 1\n'
@@ -210,8 +226,9 @@ while IFS= read -r request; do
     case $verb in
     gpus) prepare_gpus; { gpus "$@"; section end; } | head -c 2000000 ;;
     phases) phases "$@"; section end ;;
-    slurm) find_slurm; { slurm "$@"; section end; } | cat ;;
-    step) find_slurm; { step "$@"; section end; } | cat ;;
+    slurm) find_scheduler; { slurm "$@"; section end; } | cat ;;
+    step) find_scheduler; { step "$@"; section end; } | cat ;;
+    condor) find_scheduler; { condor "$@"; section end; } | cat ;;
     *) section end ;;
     esac
 done

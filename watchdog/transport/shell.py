@@ -14,7 +14,7 @@ from watchdog.errors import WatchdogError
 from watchdog.text import clean, span
 from watchdog.transport.channel import Channel
 
-Verb = Literal["gpus", "phases", "slurm", "step"]
+Verb = Literal["gpus", "phases", "slurm", "step", "condor"]
 Reply = dict[str, str]
 """The text of each section, by name."""
 

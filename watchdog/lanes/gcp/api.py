@@ -122,7 +122,10 @@ class Compute:
         self._reader = reader
         self._project = project
         self._root = f"/compute/v1/projects/{quote(project, safe=':')}"
-        self._extras = {"returnPartialSuccess": "true", "fields": _FIELDS.format(metadata=",metadata" * metadata)}
+        self._extras = {
+            "returnPartialSuccess": "true",
+            "fields": _FIELDS.format(metadata=",metadata" * metadata),
+        }
         self._throttled = Backoff(_FIRST_THROTTLE_WAIT)
 
     async def instances(self) -> tuple[list[tuple[str, Any]], dict[str, str]]:
@@ -160,7 +163,9 @@ class Compute:
         reply = read(_AttributeReply, self._body(response), "A guest attribute")
         return {item.key: item.value for item in reply.query_value.items}
 
-    async def one(self, path: str, params: dict[str, str] | None = None, *, optional: bool = False) -> dict[str, Any]:
+    async def one(
+        self, path: str, params: dict[str, str] | None = None, *, optional: bool = False
+    ) -> dict[str, Any]:
         """Something under the project. If it is `optional`, one that is not there is empty."""
         self._throttled.check()
         response = await self._reader.get(self._root + path, params)
@@ -170,7 +175,9 @@ class Compute:
         rows: list[Any] = []
         tokens = [""]
         while len(tokens) <= MOST_PAGES and len(set(tokens)) == len(tokens):
-            page = read(_List, await self.one(path, {"pageToken": tokens[-1]} if tokens[-1] else None), "A list")
+            page = read(
+                _List, await self.one(path, {"pageToken": tokens[-1]} if tokens[-1] else None), "A list"
+            )
             rows += page.items
             if not page.next_page_token:
                 return rows

@@ -54,11 +54,15 @@ def read_run_file(path: Path) -> RunFile:
         with path.open("rb") as stream:
             fields = json.loads(decode(stream.read(_LARGEST_RUN_FILE)))
     except (OSError, ValueError, RecursionError) as error:
-        raise WatchdogError(f"{path} cannot be read ({getattr(error, 'strerror', 'it is not JSON')}).") from None
+        raise WatchdogError(
+            f"{path} cannot be read ({getattr(error, 'strerror', 'it is not JSON')})."
+        ) from None
     prefix = normal_prefix(str(fields.get("run_prefix"))) if isinstance(fields, dict) else None
     if not prefix:
         raise WatchdogError(f"{path} has no run_prefix that starts with gs://, so it is not a run file.")
-    return RunFile(prefix, *(clean(str(fields.get(key) or "")) for key in ("instance_name", "project", "zone")))
+    return RunFile(
+        prefix, *(clean(str(fields.get(key) or "")) for key in ("instance_name", "project", "zone"))
+    )
 
 
 class Bucket:
@@ -74,7 +78,11 @@ class Bucket:
             # job.json is uploaded just before each launch.
             start = max(started or 0, created.get("job.json", 0))
             fresh = {name: at for name, at in created.items() if at >= start}
-            code = (await self._tail(prefix, table.exit_code_file, 64)).strip() if table.exit_code_file in fresh else ""
+            code = (
+                (await self._tail(prefix, table.exit_code_file, 64)).strip()
+                if table.exit_code_file in fresh
+                else ""
+            )
         except WatchdogError as error:
             return Files(problem=f"its bucket cannot be read: {error}")
         return Files(
@@ -91,7 +99,9 @@ class Bucket:
         with contextlib.suppress(WatchdogError):
             text = await self._tail(prefix, self._table.log_file, TAIL_BYTES)
             # The first line is cut, and half a secret would not be recognised as one.
-            lines = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text).splitlines()[len(text.encode()) >= TAIL_BYTES :]
+            lines = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text).splitlines()[
+                len(text.encode()) >= TAIL_BYTES :
+            ]
             return [line for line in lines if line.strip()]
         return []
 
@@ -105,7 +115,9 @@ class Bucket:
             response = await self._reader.get(f"/storage/v1/b/{bucket}/o", params)
             if response.status != 200:
                 mend = "Check its name." if response.status == 404 else "It needs roles/storage.objectViewer."
-                raise WatchdogError(f"Google answered {response.status} for gs://{bucket}. {mend * (response.status < 429)}")
+                raise WatchdogError(
+                    f"Google answered {response.status} for gs://{bucket}. {mend * (response.status < 429)}"
+                )
             page = read(_Page, response.json(), "The list of objects")
             created |= {item.name.removeprefix(folder): item.time_created.timestamp() for item in page.items}
             folders |= {name.removeprefix(folder).strip("/") for name in page.prefixes}
@@ -116,7 +128,9 @@ class Bucket:
 
     async def _tail(self, prefix: str, name: str, size: int) -> str:
         bucket, _, path = f"{prefix[5:]}/{name}".partition("/")
-        response = await self._reader.get(f"/storage/v1/b/{bucket}/o/{quote(path, safe='')}", {"alt": "media"}, tail=size)
+        response = await self._reader.get(
+            f"/storage/v1/b/{bucket}/o/{quote(path, safe='')}", {"alt": "media"}, tail=size
+        )
         if response.status not in (200, 206, 416):  # The last is an empty object.
             raise WatchdogError(f"Google answered {response.status} for {name}.")
         return "" if response.status == 416 else response.body[-size:].decode(errors="replace")

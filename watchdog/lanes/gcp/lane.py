@@ -13,7 +13,6 @@ from watchdog.lanes.gcp.guest import Guest, Guests
 from watchdog.lanes.gcp.os_login import OsLogin
 from watchdog.lanes.rows import read
 from watchdog.model import EVERYTHING, Endpoint, Machine, Route, Share, Snapshot, SshOptions, Tunnel, Workload
-from watchdog.transport.http import Reader
 
 # Any other status, known or not, may be billing for GPUs.
 _STOPPING = ("STOPPING", "DEPROVISIONING")
@@ -59,14 +58,22 @@ class GcpLane:
                 vm = read(Instance, row, f"A VM in {zone}")
                 listed.append((vm, self._machine(vm, zone)))
             except WatchdogError as error:
-                unseen[f"gcp:{row['id']}" if isinstance(row, dict) and row.get("id") else EVERYTHING] = str(error)
+                unseen[f"gcp:{row['id']}" if isinstance(row, dict) and row.get("id") else EVERYTHING] = str(
+                    error
+                )
         return listed, unseen
 
     def _machine(self, vm: Instance, zone: str) -> Machine:
         workload, key = self._workload(vm, zone), self._table.run_prefix_key
         return Machine(
             workload,
-            "stopping" if vm.status in _STOPPING else "halted" if vm.status in _HALTED else "running" if workload.stage == "running" else "starting",
+            "stopping"
+            if vm.status in _STOPPING
+            else "halted"
+            if vm.status in _HALTED
+            else "running"
+            if workload.stage == "running"
+            else "starting",
             vm.machine_type.rpartition("/")[2],
             next((each.accelerator_type.rpartition("/")[2] for each in vm.guest_accelerators), ""),
             spot=_is_spot(vm),

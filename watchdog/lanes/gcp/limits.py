@@ -38,7 +38,9 @@ class MachineType(Row):
     @property
     def gpus(self) -> tuple[int, str]:
         cards = [each for each in self.accelerators if each.guest_accelerator_type.startswith("nvidia")]
-        return sum(each.guest_accelerator_count for each in cards), cards[0].guest_accelerator_type if cards else ""
+        return sum(each.guest_accelerator_count for each in cards), cards[
+            0
+        ].guest_accelerator_type if cards else ""
 
 
 class ProjectLimits:
@@ -52,13 +54,20 @@ class ProjectLimits:
         regions = (read(_Scope, row, "A region") for row in await self._compute.all("/regions"))
         return {
             (scope, each.metric): Quota(scope, each.metric, each.limit, each.usage)
-            for scope, quotas in ((GLOBAL, project.quotas), *((region.name, region.quotas) for region in regions))
+            for scope, quotas in (
+                (GLOBAL, project.quotas),
+                *((region.name, region.quotas) for region in regions),
+            )
             for each in quotas
-            if each.limit is not None and ("GPUS" in each.metric or "CPUS" in each.metric) and "COMMITTED" not in each.metric
+            if each.limit is not None
+            and ("GPUS" in each.metric or "CPUS" in each.metric)
+            and "COMMITTED" not in each.metric
         }
 
     async def machine_type(self, zone: str, name: str) -> MachineType | None:
-        found = await self._compute.one(f"/zones/{quote(zone, safe='')}/machineTypes/{quote(name, safe='')}", optional=True)
+        found = await self._compute.one(
+            f"/zones/{quote(zone, safe='')}/machineTypes/{quote(name, safe='')}", optional=True
+        )
         return read(MachineType, found, "A machine type") if found else None
 
     async def type_names(self, zone: str) -> list[str]:
@@ -74,6 +83,8 @@ class ProjectLimits:
                     if known := await self.machine_type(machine.workload.scope, machine.machine_type):
                         self._types[machine.machine_type] = known
             if kind := self._types.get(machine.machine_type):
-                machine = replace(machine, cpus=kind.guest_cpus, accelerator=machine.accelerator or kind.gpus[1])
+                machine = replace(
+                    machine, cpus=kind.guest_cpus, accelerator=machine.accelerator or kind.gpus[1]
+                )
             found.append(machine)
         return found

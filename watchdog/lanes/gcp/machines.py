@@ -70,7 +70,12 @@ def price(machine_type: str, gpus: int, gpu_name: str | None, *, spot: bool) -> 
         listed = _PER_MACHINE[machine_type]
     elif family in _PER_GPU:
         listed = _PER_GPU[family] * gpus
-    elif family.startswith("n1-") and size.isdecimal() and "custom" not in family and (gpu_name in _N1_PER_GPU or not gpus):
+    elif (
+        family.startswith("n1-")
+        and size.isdecimal()
+        and "custom" not in family
+        and (gpu_name in _N1_PER_GPU or not gpus)
+    ):
         listed = _N1_PER_CPU * int(size) + _N1_PER_GPU.get(gpu_name or "", 0) * gpus
     else:
         return None

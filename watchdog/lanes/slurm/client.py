@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from watchdog.errors import WatchdogError
-from watchdog.lanes.slurm import json_listing, text_listing
+from watchdog.lanes.slurm import json_listing, queue, text_listing
 from watchdog.lanes.slurm.job import Job, Listing
-from watchdog.model import Barrier, Endpoint
+from watchdog.model import Barrier, Cluster, Endpoint
 from watchdog.transport import commands
 from watchdog.transport.channel import Unreachable
 from watchdog.transport.pool import Pool
@@ -67,6 +67,13 @@ class Client:
         """Each node's address. A node's name need not be a host name."""
         lines = (await self._run("nodes")).checked("sinfo").split()
         return {node: address for node, _, address in (line.partition(",") for line in lines) if address}
+
+    async def queue(self, *, with_nodes: bool) -> Cluster:
+        """Everyone's waiting jobs, whoever is watched. Nodes are asked for only if they matter."""
+        separator = f"X{secrets.token_hex(8)}X"
+        pending = queue.parse_pending((await self._run("pending", separator)).checked("squeue"), separator)
+        nodes = (await self._run("gres", separator)).checked("sinfo") if pending or with_nodes else ""
+        return queue.cluster(pending, nodes, separator)
 
     def _is_watched(self, job: Job, uid: str) -> bool:
         if not self._users:

@@ -1,6 +1,10 @@
 """Turns a cluster's running GPU jobs into workloads, each with its own GPUs alone."""
 
+import contextlib
+import math
 from dataclasses import replace
+
+import anyio
 
 from watchdog.config.load import endpoint_at
 from watchdog.config.schema import SlurmTable
@@ -9,13 +13,32 @@ from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.slurm.client import Client
 from watchdog.lanes.slurm.job import Job, log_glob
 from watchdog.lanes.slurm.notation import Held, expand_hosts, parse_gres
-from watchdog.model import EVERYTHING, Barrier, Endpoint, Route, Share, Snapshot, SshOptions, Workload
+from watchdog.model import (
+    EVERYTHING,
+    Barrier,
+    Cluster,
+    Endpoint,
+    Route,
+    Share,
+    Snapshot,
+    SshOptions,
+    Workload,
+)
 from watchdog.text import clean
 from watchdog.transport.pool import Pool
 
+_QUEUE_SECONDS = 5 * 60
+
 
 class SlurmLane:
-    def __init__(self, table: SlurmTable, ssh: SshOptions, pool: Pool) -> None:
+    def __init__(
+        self, table: SlurmTable, ssh: SshOptions, pool: Pool, prometheus: str | None, contention_after: float
+    ) -> None:
+        self._prometheus = prometheus
+        # The queue is a second call to the controller, so it is made no more often than contention needs.
+        self._queue_every = min(contention_after / 3, _QUEUE_SECONDS) or _QUEUE_SECONDS
+        self._queue_due = 0.0
+        self._cluster: Cluster | None = None
         self._table = table
         self.login = endpoint_at(table.login, ssh) if table.login else Endpoint(table.name, None, ssh)
         # The user in `login` holds for the nodes too; its port does not.
@@ -25,8 +48,16 @@ class SlurmLane:
         self._placed: set[tuple[str, str]] = set()
         self._is_connected = pool.is_connected
 
+    async def survey(self) -> Snapshot:
+        self._queue_due, self._cluster = math.inf, await self._client.queue(with_nodes=True)
+        return await self.discover()
+
     async def discover(self) -> Snapshot:
         listing = await self._client.jobs()
+        if anyio.current_time() >= self._queue_due:
+            self._queue_due, self._cluster = anyio.current_time() + self._queue_every, None
+            with contextlib.suppress(WatchdogError):  # The jobs can be watched without it.
+                self._cluster = await self._client.queue(with_nodes=False)
         unread, holders = dict(listing.unread), []
         for job in listing.jobs:
             try:
@@ -40,6 +71,7 @@ class SlurmLane:
         return Snapshot(
             tuple(self._workload(*holder) for holder in holders),
             {self._lineage(job_id) if job_id else EVERYTHING: why for job_id, why in unread.items()},
+            cluster=self._cluster,
             remarks=(f"users = {users} matches no running GPU job.",)
             if users not in ("", "*") and not holders
             else (),
@@ -96,6 +128,8 @@ class SlurmLane:
                 if each.indexes
             ),
             obstacle=obstacle,
+            prometheus=None if obstacle else self._prometheus,
+            placement=tuple((node, len(each.indexes)) for node, each in zip(nodes, held, strict=False)),
             barrier=Barrier("shared") if any(each.shared for each in held) else None,
             launcher=self.login if by_step else None,
             sample_every=self._table.srun_every if by_step else None,

@@ -1,0 +1,23 @@
+import pytest
+
+from watchdog.model import Cluster, Node, Waiting, Workload
+from watchdog.policy.contention import blocked
+
+NODES = (Node("a", 4, 4, True), Node("b", 4, 3, True), Node("drained", 8, 8, False))
+WASTERS = [Workload(n, n, "", n, placement=((n, gpus),)) for n, gpus in (("a", 2), ("b", 1), ("drained", 8))]
+
+
+@pytest.mark.parametrize(
+    ("waiting", "in_the_way"),
+    [
+        pytest.param(Waiting("w", "", 2, 0, 2), ["a", "b"], id="either node would do"),
+        pytest.param(Waiting("w", "", 4, 0, 1), ["a", "b"], id="it can be spread"),
+        pytest.param(Waiting("w", "", 2, 0, 2, ("a",)), ["a"], id="only one node may have it"),
+        pytest.param(Waiting("w", "", 3, 0, 3), [], id="no one node would have room"),
+        pytest.param(Waiting("w", "", 1, 0), [], id="it fits already"),
+        pytest.param(Waiting("w", "", 2, 500, 2), [], id="it has not waited long"),
+    ],
+)
+def test_who_is_in_the_way(waiting, in_the_way):
+    victims, wasters = blocked(Cluster(NODES, (waiting,)), WASTERS, 1000, 900)
+    assert (len(victims), [waster.name for waster in wasters]) == (bool(in_the_way), in_the_way)

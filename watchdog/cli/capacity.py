@@ -1,0 +1,178 @@
+import json
+import logging
+import time
+from contextlib import AsyncExitStack, aclosing
+from pathlib import Path
+from typing import Any
+
+import anyio
+import click
+
+from watchdog import logs
+from watchdog.cli import options
+from watchdog.cli.table import print_table
+from watchdog.config.load import Config, load
+from watchdog.config.schema import ClusterTable
+from watchdog.daemon import sources
+from watchdog.daemon.once import current_states, only
+from watchdog.reports import capacity
+from watchdog.store.database import Database
+from watchdog.store.peek import Peek
+from watchdog.store.pins import StoredPins
+from watchdog.text import clean, span
+from watchdog.transport.pool import Pool
+
+# Slurm asks not to be polled in a tight loop.
+_POLL_SECONDS = 30
+_FIGURES = ("total", "allocated", "idle", "free", "waiting")
+_MOST_HOLDERS = 20
+
+
+@click.command("capacity")
+@click.option("--cluster", help="Only the one with this name.")
+@click.option(
+    "--need", type=click.IntRange(1), help="Exit 0 if some cluster has this many GPUs free, else 1."
+)
+@click.option("--wait", type=options.Duration(), help="With --need, keep looking for this long.")
+@click.option(
+    "--by-hour", is_flag=True, help="From the daemon's history: when demand peaks, and who overlaps."
+)
+@click.option("--since", type=options.Duration(), default="14d", show_default=True, help="With --by-hour.")
+@options.config
+@options.as_json
+def command(
+    cluster: str | None,
+    need: int | None,
+    wait: float | None,
+    by_hour: bool,
+    since: float,
+    config_file: Path | None,
+    as_json: bool,
+) -> None:
+    """Show the total, allocated, idle, free and waiting GPUs of each cluster, and of each namespace or owner."""
+    if (wait and not need) or (by_hour and need):
+        raise click.UsageError("--wait goes with --need, and --by-hour with neither.")
+    logs.configure("console", logging.ERROR)
+    config = load(config_file, required=True)
+    if by_hour:
+        with Peek(config.settings.state_dir) as peek:
+            _show_hours(capacity.by_hour(peek, time.time() - since, cluster), as_json)
+        return
+    tables = [t for t in config.settings.lanes if isinstance(t, ClusterTable) and cluster in (None, t.title)]
+    if not tables:
+        raise click.UsageError(
+            f"The config has no [[kubernetes]], [[slurm]] or [[htcondor]]{f' called {cluster}' if cluster else ''}."
+        )
+    reports = anyio.run(_survey, only(config, tables), need, wait or 0)
+    enough = _has(reports, need) if need else not any(report["error"] for report in reports)
+    if as_json:
+        click.echo(
+            json.dumps(
+                {"schema": 1, "clusters": reports} | ({"need": need, "enough": enough} if need else {})
+            )
+        )
+    else:
+        _show(reports, need, enough)
+    raise SystemExit(not enough)
+
+
+def _has(reports: list[dict[str, Any]], need: int) -> bool:
+    return any(not report["error"] and report["free"] >= need for report in reports)
+
+
+async def _survey(config: Config, need: int | None, wait: float) -> list[dict[str, Any]]:
+    deadline = anyio.current_time() + wait
+    async with AsyncExitStack() as stack:
+        pool = Pool(
+            StoredPins(
+                await stack.enter_async_context(aclosing(await Database.open(config.settings.state_dir)))
+            ),
+            0,
+        )
+        stack.callback(pool.close)
+        clusters = await sources.build(config, pool, stack)
+        while True:
+            listings = [(source, await source.discover(survey=True)) for source in clusters]
+            reports = [capacity.now(source.lane, source.name, snapshot, {}) for source, snapshot in listings]
+            if need and _has(reports, need):
+                return reports  # A pre-flight check that passes has no need of samples.
+            if anyio.current_time() >= deadline:
+                break
+            await anyio.sleep(
+                min(_POLL_SECONDS, config.settings.discover_every, deadline - anyio.current_time())
+            )
+    states = await current_states(config, *config.settings.lanes)
+    return [capacity.now(source.lane, source.name, snapshot, states) for source, snapshot in listings]
+
+
+def _show(reports: list[dict[str, Any]], need: int | None, enough: bool) -> None:
+    def cells(name: str, row: dict[str, Any]) -> list[str]:
+        return [
+            name,
+            *("" if key not in row else "?" if row[key] is None else str(row[key]) for key in _FIGURES),
+        ]
+
+    rows = [
+        row
+        for r in reports
+        for row in (cells(r["name"], r), *(cells(f"· {o['owner']}", o) for o in r["owners"]))
+    ]
+    headings = [key.upper() for key in _FIGURES]
+    print_table(["CLUSTER", *headings], rows, right=headings)
+    click.echo()
+    for report in reports:
+        if report["error"]:
+            click.secho(clean(f"Cannot list {report['name']}: {report['error']}", 1000), fg="red")
+        else:
+            closed = f" {report['left_out']} on cordoned or drained nodes are left out." * bool(
+                report["left_out"]
+            )
+            click.echo(
+                clean(
+                    f"{report['name']}: at most {report['most_on_one_node']} free on one node.{closed}", 400
+                )
+            )
+    if need:
+        click.echo(
+            f"Need {need}, have {max(r['free'] or 0 for r in reports)}: {'enough' if enough else 'not enough'}."
+        )
+    if (
+        need
+        and not enough
+        and (holders := [h for report in reports for h in report["holders"]][:_MOST_HOLDERS])
+    ):
+        ages = (span(max(0, time.time() - h["started"])) if h["started"] else "-" for h in holders)
+        table = [
+            [h["name"], h["owner"] or "-", str(h["gpus"]), h["state"], age]
+            for h, age in zip(holders, ages, strict=True)
+        ]
+        click.echo()
+        print_table(("HELD BY", "OWNER", "GPUS", "STATE", "FOR"), table, right=("GPUS", "FOR"))
+
+
+def _show_hours(rows: list[dict[str, Any]], as_json: bool) -> None:
+    if as_json or not rows:
+        click.echo(
+            json.dumps({"schema": 1, "hours": rows})
+            if as_json
+            else "The history has no cluster workloads yet."
+        )
+        return
+    most = max(row["peak_gpus"] for row in rows) or 1
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        who = ", ".join(f"{owner} {gpus:g}" for owner, gpus in list(row["owners"].items())[:4])
+        return [
+            row["cluster"],
+            f"{row['hour']:02}:00",
+            f"{row['mean_gpus']:g}",
+            f"{row['peak_gpus']:g}",
+            "█" * round(12 * row["peak_gpus"] / most),
+            who,
+        ]
+
+    print_table(
+        ("CLUSTER", time.strftime("HOUR (%Z)"), "MEAN", "PEAK", "", "WHO, ON AVERAGE"),
+        list(map(cells, rows)),
+        right=("MEAN", "PEAK"),
+    )

@@ -1,0 +1,1 @@
+"""Claimed GPU slots in an HTCondor pool."""

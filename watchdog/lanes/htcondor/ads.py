@@ -1,0 +1,48 @@
+"""Reads the JSON of `condor_status` and `condor_q`."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from watchdog.errors import WatchdogError
+from watchdog.text import clean
+
+_ARRAY = re.compile(r"^\[", re.MULTILINE)
+
+
+class Ad:
+    """Names ignore case. Whatever is undefined, unevaluated or of another type is absent."""
+
+    def __init__(self, attributes: Mapping[str, Any]) -> None:
+        self._attributes = {name.lower(): value for name, value in attributes.items()}
+
+    def text(self, name: str) -> str:
+        value = self._attributes.get(name.lower())
+        return clean(value, 4000) if isinstance(value, str) and not value.startswith("/Expr(") else ""
+
+    def number(self, name: str) -> int | None:
+        value = self._attributes.get(name.lower())
+        return (
+            int(value)
+            if isinstance(value, int | float) and abs(value) < 1e15 and math.isfinite(value)
+            else None
+        )
+
+    def devices(self, name: str) -> tuple[str, ...]:
+        return tuple(re.findall(r"[^,\s]+", self.text(name)))
+
+
+def parse(text: str) -> list[Ad]:
+    """An empty queue prints nothing at all, and older releases print one array for each schedd."""
+    ads, position = [], 0
+    while start := _ARRAY.search(text, position):
+        try:
+            rows, position = json.JSONDecoder(strict=False).raw_decode(text, start.start())
+        except (ValueError, RecursionError):
+            raise WatchdogError("HTCondor's listing was cut short, or is not JSON.") from None
+        ads += [Ad(row) for row in rows if isinstance(row, dict)]
+    if not position and text.strip() not in ("", "All queues are empty"):
+        raise WatchdogError(f'HTCondor said "{text.strip()[:200]}" in place of a listing.')
+    return ads

@@ -1,0 +1,1 @@
+"""Pods that hold GPUs on a Kubernetes cluster."""

@@ -1,0 +1,127 @@
+"""The parts of pods, nodes and resource claims that matter here. A pod's environment is not among them."""
+
+import re
+from typing import Annotated
+
+from pydantic import AwareDatetime, BeforeValidator, Field
+
+from watchdog.lanes.rows import Row, Text
+
+_GPU = re.compile(r"nvidia\.com/(gpu|mig-[\w.+]+?)(\.shared)?")
+_QUANTITY = re.compile(r"\+?([0-9]{1,12}(?:\.[0-9]{1,9})?(?:[eE][+-]?[0-9])?)(m|k|M|Ki|Mi)?")
+_SCALES = {None: 1, "m": 0.001, "k": 1e3, "M": 1e6, "Ki": 2**10, "Mi": 2**20}
+
+
+def _gpus_only(resources: object) -> object:
+    if not isinstance(resources, dict):
+        return resources
+    found = (
+        (name, _QUANTITY.fullmatch(str(value))) for name, value in resources.items() if _GPU.fullmatch(name)
+    )
+    return {name: round(float(amount[1]) * _SCALES[amount[2]]) if amount else None for name, amount in found}
+
+
+Gpus = Annotated[dict[str, int], BeforeValidator(_gpus_only)]
+
+
+class Owner(Row):
+    kind: Text
+    name: Text
+    controller: bool = False
+
+
+class Metadata(Row):
+    name: Text
+    uid: Text
+    namespace: Text = ""
+    labels: dict[Text, Text] = Field(default_factory=dict)
+    annotations: dict[str, str] = Field(default_factory=dict, repr=False)
+    creation_timestamp: AwareDatetime | None = None
+    deletion_timestamp: AwareDatetime | None = None
+    owner_references: list[Owner] = Field(default_factory=list)
+
+
+class Resources(Row):
+    limits: Gpus = Field(default_factory=dict)
+    requests: Gpus = Field(default_factory=dict)
+
+
+class Container(Row):
+    resources: Resources = Field(default_factory=Resources)
+    restart_policy: str = ""
+
+    @property
+    def gpus(self) -> dict[str, int]:
+        return self.resources.requests | self.resources.limits
+
+
+class Spec(Row):
+    node_name: Text = ""
+    node_selector: dict[str, str] = Field(default_factory=dict)
+    containers: list[Container] = Field(default_factory=list)
+    init_containers: list[Container] = Field(default_factory=list)
+    resource_claims: list[object] = Field(default_factory=list)
+    unschedulable: bool = False
+
+
+class Condition(Row):
+    type: str
+    status: str
+    reason: str = ""
+
+
+class Status(Row):
+    phase: str = ""
+    start_time: AwareDatetime | None = None
+    conditions: list[Condition] = Field(default_factory=list)
+    allocatable: Gpus = Field(default_factory=dict)
+
+
+class Object(Row):
+    """A pod or a node."""
+
+    metadata: Metadata
+    spec: Spec = Field(default_factory=Spec)
+    status: Status = Field(default_factory=Status)
+
+    def condition(self, kind: str) -> Condition:
+        return next(
+            (each for each in self.status.conditions if each.type == kind), Condition(type=kind, status="")
+        )
+
+    def requested(self) -> int:
+        """Sidecars run beside everything after them. Other init containers run one at a time."""
+        sidecars = peak = 0
+        for container in self.spec.init_containers:
+            own = sum(container.gpus.values())
+            peak = max(peak, sidecars + own)
+            sidecars += own * (container.restart_policy == "Always")
+        return max(peak, sidecars + sum(sum(each.gpus.values()) for each in self.spec.containers))
+
+
+class Device(Row):
+    driver: str
+    pool: str
+    device: str
+    admin_access: bool = False
+
+
+class _Devices(Row):
+    results: list[Device] = Field(default_factory=list)
+
+
+class _Allocation(Row):
+    devices: _Devices = Field(default_factory=_Devices)
+
+
+class _Consumer(Row):
+    uid: str
+
+
+class _ClaimStatus(Row):
+    allocation: _Allocation = Field(default_factory=_Allocation)
+    reserved_for: list[_Consumer] = Field(default_factory=list)
+
+
+class Claim(Row):
+    status: _ClaimStatus = Field(default_factory=_ClaimStatus)

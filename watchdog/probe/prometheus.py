@@ -1,0 +1,175 @@
+"""Reads dcgm-exporter's metrics from Prometheus, with seven queries whatever the size of the fleet."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import anyio
+
+from watchdog.errors import WatchdogError
+from watchdog.frozen import replace
+from watchdog.model import Barrier, Gpu, Sample, Workload
+from watchdog.probe import reading
+from watchdog.probe.attribution import sample_of
+from watchdog.probe.nvidia_smi import Table
+from watchdog.probe.reading import Reading
+from watchdog.text import clean
+from watchdog.transport.http import Reader, Response
+
+BARRIER = Barrier("gateway", "Prometheus")
+# Prometheus goes on serving a dead series for five minutes. Scrapes are at most a minute apart.
+FRESH_SECONDS = 120
+_CARD = "UUID,uuid,GPU_I_ID"
+_HOST_LABELS = ("Hostname", "hostname", "node", "instance")
+# A scrape that clashes with the exporter's own labels renames them. 1.x had other names.
+_POD_LABELS = (("exported_namespace", "exported_pod"), ("pod_namespace", "pod_name"), ("namespace", "pod"))
+_ALL = ",".join((_CARD, "gpu,modelName", *_HOST_LABELS, *(label for pair in _POD_LABELS for label in pair)))
+# Each field's metric, and the most that it can be. DCGM's "no value" is a very large number.
+_FIGURES = {
+    "mem_mib": ("FB_USED", 1e7),
+    "mem_util": ("MEM_COPY_UTIL", 100),
+    "power_w": ("POWER_USAGE", 1e4),
+    "power_limit_w": ("POWER_MGMT_LIMIT", 1e4),
+    "encoders": ("ENC_UTIL", 100),
+}
+_BLANK = Gpu("", 0, None)
+Series = list[tuple[dict[str, str], float]]
+
+
+@dataclass
+class Scrape:
+    hosts: dict[str, dict[str, Gpu]] = field(default_factory=lambda: defaultdict(dict))
+    pods: dict[str, dict[str, Gpu]] = field(default_factory=lambda: defaultdict(dict))
+    shared: set[str] = field(default_factory=set)
+    """The cards that more than one pod is on."""
+    problem: str | None = None
+
+    def sample(self, workload: Workload, interval: float) -> Sample:
+        if self.problem:
+            return Sample(problem=self.problem, barrier=BARRIER, interval=interval)
+        if not workload.pod:
+            return sample_of(
+                [(share, self._host(share.endpoint.name, share.endpoint.host)) for share in workload.shares],
+                None,
+                interval,
+            )
+        cards = self.pods.get(workload.pod, {})
+        if not self.shared.isdisjoint(cards):
+            return Sample(
+                problem="it shares a card with another pod.", barrier=Barrier("shared"), interval=interval
+            )
+        missing = "Prometheus has no fresh series for it. Run dcgm-exporter with --kubernetes on its node."
+        return Sample(_in_order(cards), None if cards else missing, interval=interval)
+
+    def _host(self, *names: str | None) -> Reading:
+        cards = next(
+            (self.hosts[key] for name in names if name for key in _spellings(name) if key in self.hosts), {}
+        )
+        if not cards:
+            return reading.failed(f"Prometheus has no fresh series whose Hostname or instance is {names[0]}.")
+        whole = [gpu.index for gpu in cards.values() if not gpu.mig]
+        if len(set(whole)) < len(whole):
+            return reading.failed(
+                f"two machines are called {names[0]} in Prometheus. Set prometheus_selector."
+            )
+        return Reading(Table(_in_order(cards)))
+
+
+def _in_order(cards: dict[str, Gpu]) -> tuple[Gpu, ...]:
+    return tuple(sorted(cards.values(), key=lambda gpu: (gpu.index, gpu.uuid)))
+
+
+def _spellings(name: str) -> tuple[str, ...]:
+    """Without a port; and then without a domain, unless it is an address."""
+    host = name.lower().rpartition(":")[0] if name.count(":") == 1 else name.lower()
+    return (host,) if host.rpartition(".")[2].isdecimal() else (host, host.partition(".")[0])
+
+
+class Prometheus:
+    def __init__(self, reader: Reader, selector: str) -> None:
+        self._reader = reader
+        self._selector = selector
+
+    async def scrape(self, interval: float) -> Scrape:
+        """Never raises."""
+
+        def query(labels: str, metric: str, only: str = "", *, peak: bool = False) -> str:
+            series = f"DCGM_FI_{metric}{{{','.join(filter(None, (self._selector, only)))}}}"
+            # The peak since the last sweep shows work that fell between two.
+            value = f"(max_over_time({series}[{max(1, round(interval))}s]) or {series})" if peak else series
+            return f"max by ({labels}) ({value} and (time() - timestamp({series}) < {FRESH_SECONDS}))"
+
+        queries = [
+            query(_ALL, "DEV_GPU_UTIL", peak=True),
+            query(_ALL, "PROF_GR_ENGINE_ACTIVE", 'GPU_I_ID!=""', peak=True),
+        ]
+        queries += (query(_CARD, f"DEV_{metric}") for metric, _ in _FIGURES.values())
+        try:
+            responses = [await self._reader.get("/api/v1/query", {"query": each}) for each in queries]
+            return await anyio.to_thread.run_sync(_assemble, responses, abandon_on_cancel=True)
+        except WatchdogError as error:
+            return Scrape(problem=f"Prometheus cannot be read: {error}")
+
+
+def _series(response: Response) -> Series:
+    body: Any = response.json() or {}
+    if response.status != 200 or body.get("status") != "success":
+        raise WatchdogError(
+            f"it answered {response.status} ({str(body.get('error', 'no result'))[:200]}). Check prometheus_url."
+        )
+    try:
+        return [(dict(each["metric"]), float(each["value"][1])) for each in body["data"]["result"]]
+    except (KeyError, IndexError, TypeError, ValueError):
+        raise WatchdogError("its reply is not a vector.") from None
+
+
+def _key(labels: dict[str, str]) -> str:
+    uuid = str(labels.get("UUID") or labels.get("uuid") or "")[:64]
+    return f"{uuid}/{labels['GPU_I_ID']}" if uuid and labels.get("GPU_I_ID") else uuid
+
+
+def _assemble(responses: list[Response]) -> Scrape:
+    whole, slices = _series(responses[0]), _series(responses[1])
+    figures = [
+        (name, {_key(labels): value for labels, value in _series(response) if 0 <= value <= most})
+        for (name, (_, most)), response in zip(_FIGURES.items(), responses[2:], strict=True)
+    ]
+    # A MIG slice's GPU_UTIL is missing or always 0. Only its engine's activity counts.
+    readings = [(labels, None if labels.get("GPU_I_ID") else value) for labels, value in whole]
+    readings += ((labels, value * 100) for labels, value in slices)
+    utils: dict[str, float] = {}
+    for labels, value in readings:
+        if value is not None and 0 <= value <= 100:
+            utils[_key(labels)] = max(value, utils.get(_key(labels), 0))
+    scrape, holders, names = Scrape(), dict[str, str](), dict[str, str | None]()
+    for labels, _ in readings:
+        if not (key := _key(labels)):
+            continue
+        model, index = str(labels.get("modelName", "")), str(labels.get("gpu", ""))
+        gpu = replace(
+            _BLANK,
+            uuid=key,
+            index=int(index) if index.isdecimal() and len(index) < 5 else -1,
+            util=utils.get(key),
+            name=names[model] if model in names else names.setdefault(model, clean(model, 60) or None),
+            mig=bool(labels.get("GPU_I_ID")),
+            **{name: values.get(key) for name, values in figures},  # type: ignore[arg-type]
+        )
+        for host in {
+            spelling
+            for label in _HOST_LABELS
+            if label in labels
+            for spelling in _spellings(str(labels[label]))
+        }:
+            scrape.hosts[host][key] = gpu
+        if pod := next(
+            (f"{labels.get(space)}/{labels[name]}" for space, name in _POD_LABELS if labels.get(name)), None
+        ):
+            scrape.pods[pod][key] = gpu
+            if holders.setdefault(key, pod) != pod and "dcgm" not in pod + holders[key]:
+                scrape.shared.add(key)
+    if not scrape.hosts and not scrape.pods:
+        raise WatchdogError(
+            "it has no fresh DCGM_FI_DEV_GPU_UTIL series. Check that it scrapes dcgm-exporter."
+        )
+    return scrape
