@@ -1,0 +1,34 @@
+"""State that a release stored must open, whole, in every later one. `released/` has a dump for each format."""
+
+import sqlite3
+from contextlib import aclosing, closing
+from pathlib import Path
+
+import pytest
+
+from watchdog.notify.wording import word
+from watchdog.reports.explain import explain
+from watchdog.store import recall
+from watchdog.store.ledger import Ledger
+from watchdog.store.outbox import Outbox
+from watchdog.store.peek import Peek
+from watchdog.store.records import Records
+from watchdog.store.rescue import open_come_what_may
+
+
+@pytest.mark.parametrize(
+    "dump", sorted(Path(__file__).with_name("released").glob("*.sql")), ids=lambda path: path.stem
+)
+async def test_it_opens_whole(tmp_path, dump):
+    with closing(sqlite3.connect(tmp_path / "state.db")) as old:
+        old.executescript(dump.read_text())
+    database, set_aside = await open_come_what_may(tmp_path)
+    async with aclosing(database):
+        assert (set_aside, database.unsaved) == (None, None)
+        [(_, workload, state)] = await Records(Ledger(database)).workloads()
+        [waiting] = (await Outbox.load(Ledger(database))).pending.values()
+    assert (workload.name, state.episode.advised, state.episode.seconds > 0) == ("train-7", True, True)
+    assert word(waiting.alert)[-1] == ["[gpu-idle-advisory]"]
+    with Peek(tmp_path) as peek:
+        assert {len(sample.gpus) for _, sample, _ in recall.all_samples(peek, 0)} == {2}
+        assert dict(explain(peek, workload.id, state.last_seen.epoch))["Now"][0].startswith("idle")
