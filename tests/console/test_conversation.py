@@ -84,6 +84,23 @@ def test_buttons_show_who_answered_and_a_snooze_survives_a_restart(world, daemon
     daemons.until(lambda: len(daemons.alerts()) > raised)
 
 
+def test_a_button_on_an_episode_that_has_ended_does_nothing(world, daemons):
+    alert = start(world, daemons)
+    world.network.servers["lab"].machine.set(90, 90)
+    daemons.told("resolved")
+    world.telegram.press(alert, "Snooze 8 h")
+    assert (daemons.until(lambda: world.telegram.toasts), daemons.fleet()["my lab"]["snoozed_until"]) == (
+        ["That alert is over."],
+        None,
+    )
+
+
+def test_a_digest_is_never_due_in_the_future_when_the_clocks_go_forward():
+    table = TelegramTable(digest="daily", digest_at="02:30", time_zone="Europe/Berlin")
+    now = datetime.fromisoformat("2027-03-28T03:10+02:00").timestamp()
+    assert last_due(table, now) <= now
+
+
 def test_the_shell_snoozes_and_the_alert_comes_back_when_that_ends(world, daemons):
     start(world, daemons)
     assert daemons.command("snooze", "my lab", "30d").returncode == 2

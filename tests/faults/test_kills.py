@@ -44,10 +44,10 @@ def test_sigkill_at_random_moments_loses_no_alert_and_resets_no_clock(world, dae
     for number in range(KILLS):
         world.runpod.add_pod(f"pod-{number}", None, runtime={"gpus": [{"util": 0}]})
         telegram.mishaps.extend([dice.choice(mishaps)] * (dice.random() < 0.3))
+        daemons.log.write_text("")
         daemons.process = world.start_daemon(daemons.log)
         if dice.random() < 0.9:  # The rest are killed while they start.
-            started = len(daemons.events("watching"))
-            daemons.until(lambda started=started: len(daemons.events("watching")) > started)
+            daemons.until(lambda: daemons.events("watching"))
         time.sleep(dice.uniform(0, 1.2))
         daemons.process.kill()
         daemons.process.wait()
@@ -64,6 +64,7 @@ def test_sigkill_at_random_moments_loses_no_alert_and_resets_no_clock(world, dae
                 "SELECT message ->> '$.chat', message ->> '$.alert.kind', status FROM outbox"
             ).fetchall()
 
+    daemons.log.write_text("")
     daemons.start()
     daemons.until(
         lambda: (
@@ -72,7 +73,9 @@ def test_sigkill_at_random_moments_loses_no_alert_and_resets_no_clock(world, dae
     )
     daemons.stop()
     received, rows = Counter((message.chat, message.kind) for message in telegram.messages), stored()
-    assert sorted(row[:2] for row in rows) == [(rule["chat_id"], tier) for rule in rules for tier in TIERS]
+    # Where both tiers fell due while it was down, only the louder is raised.
+    assert sorted(chat for chat, kind, _ in rows if kind == TIERS[1]) == [rule["chat_id"] for rule in rules]
+    assert len({row[:2] for row in rows}) == len(rows)
     assert [row for row in rows if row[:2] not in received and row[1:] != (TIERS[0], "superseded")] == []
     duplicates = sum(received.values()) - len(received)
     print(

@@ -203,3 +203,13 @@ def test_quiet_hours_mute_all_but_the_costly(utc, price, rings):
     now = datetime.fromisoformat(f"2026-12-25T{utc}Z").timestamp()
     message = Message(1, Alert(Kind.ESCALATION, True, now, gpus(1, usd_per_hour=price)), None)
     assert parcels.rings([message], table, now) == rings
+
+
+async def test_a_message_that_was_set_aside_never_follows_its_own_end(world, post, monkeypatch):
+    monkeypatch.setattr("watchdog.notify.sender.HELD_WAITS", (0.1, 600))
+    world.telegram.mishaps.extend([failure(400, "Bad Request: SOMETHING_NEW")] * 2)
+    async with post() as running:
+        await running.add("a", kind=Kind.ESCALATION, loud=True)
+        await running.add("a", kind=Kind.RESOLVED, cause="working")
+        await running.drained()
+    assert [message.kind for message in world.telegram.messages] == ["resolved"]

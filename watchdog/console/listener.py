@@ -14,13 +14,14 @@ from watchdog.config.load import Config
 from watchdog.console.charts import Charts
 from watchdog.console.commands import HELP, Commands
 from watchdog.errors import WatchdogError
-from watchdog.model import Kind
+from watchdog.model import Alert, Kind
 from watchdog.notify import parcels
 from watchdog.notify.chats import Chats, Place
 from watchdog.notify.markup import as_html, fitted
 from watchdog.notify.telegram import NO_PREVIEW, Conflict, Passing, TelegramError
 from watchdog.store.ledger import Ledger, fact
 from watchdog.store.outbox import Outbox
+from watchdog.store.schema import StoreError
 from watchdog.store.snoozes import ON_IT_SECONDS, Snoozes
 from watchdog.text import clean
 
@@ -135,12 +136,15 @@ class Listener:
             or not self._is_heard(message.chat, message.sender)
         ):
             return
-        if now - message.date > STALE_SECONDS:
+        # Telegram's own clock dates the message, and this host's may be off.
+        if now + self._chats.telegram.clock_ahead - message.date > STALE_SECONDS:
             log.info("dropped a stale command", command=found[1][:32])
             return
         command, who = found[1].lower(), _who(message.sender)
         log.info("command", command=command[:32], by=who)
         answer = await self._commands.answer(command, clean(found[3] or ""), who, now)
+        if self._ledger.trouble:
+            answer.lines.insert(0, "This may be out of date: the state is not being saved.")
         place = Place(message.chat.id, message.message_thread_id if message.is_topic_message else None)
         fields = NO_PREVIEW | {"text": fitted(answer.lines), "disable_notification": True}
         try:
@@ -154,22 +158,17 @@ class Listener:
         message, now, who = press.message, clock.now().epoch, _who(press.sender)
         heard = message and self._is_heard(message.chat, press.sender)
         parcel = await self._outbox.sent_as(message.chat.id, message.message_id) if message and heard else []
-        if (
-            not parcel
-            or press.data not in parcels.BUTTONS
-            or any(m.alert.kind is Kind.RESOLVED for m in parcel)
-        ):
+        live = [each.alert for each in parcel if not await self._is_over(each.alert)]
+        if not live or press.data not in parcels.BUTTONS:
             await self._acknowledge(
                 press, "That alert is over." if heard else "This bot does not take answers from you."
             )
             return
-        if press.data == "on-it":
-            await self._snoozes.on_it([parcels.episode_of(each.alert) for each in parcel], who, now)
-            said = f"👀 {who} is on it: no reminders until {self._commands.until(now + ON_IT_SECONDS)}."
-        else:
-            seconds = int(press.data.partition(":")[2]) * 3600
-            await self._snoozes.snooze([each.alert.workload.lineage for each in parcel], seconds, who, now)
-            said = f"🔕 {who} snoozed it until {self._commands.until(now + seconds)}."
+        try:
+            said = await self._hush(press.data, live, who, now)
+        except StoreError as error:
+            await self._acknowledge(press, f"Not saved: {error}")
+            return
         log.info(
             "answered", workload=parcel[0].alert.workload.name, button=parcels.BUTTONS[press.data], by=who
         )
@@ -185,6 +184,21 @@ class Listener:
             **parcels.keyboard(lead.alert),
         }
         await self._chats.call(lead.sent_to or 0, "editMessageText", NO_PREVIEW | fields)
+
+    async def _is_over(self, alert: Alert) -> bool:
+        later = [*await self._outbox.delivered(alert.workload.lineage), *self._outbox.pending.values()]
+        return any(
+            m.alert.kind is Kind.RESOLVED and parcels.episode_of(m.alert) == parcels.episode_of(alert)
+            for m in later
+        )
+
+    async def _hush(self, button: str, alerts: list[Alert], who: str, now: float) -> str:
+        if button == "on-it":
+            await self._snoozes.on_it(map(parcels.episode_of, alerts), who, now)
+            return f"👀 {who} is on it: no reminders until {self._commands.until(now + ON_IT_SECONDS)}."
+        seconds = int(button.partition(":")[2]) * 3600
+        await self._snoozes.snooze([alert.workload.lineage for alert in alerts], seconds, who, now)
+        return f"🔕 {who} snoozed it until {self._commands.until(now + seconds)}."
 
     async def _acknowledge(self, press: _Press, text: str) -> None:
         """A button spins until this. It fails for a press that has waited, which still counts."""

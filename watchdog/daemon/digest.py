@@ -13,6 +13,7 @@ from watchdog.model import Alert, Kind, Workload
 from watchdog.reports import bill
 from watchdog.store.ledger import fact
 from watchdog.store.peek import Peek
+from watchdog.store.schema import StoreError
 from watchdog.text import count, dollars
 
 _DAYS = {"daily": 1, "weekly": 7}
@@ -23,7 +24,7 @@ def last_due(table: TelegramTable, now: float) -> float:
     """The latest time at which a digest was to go out. A weekly one goes on Mondays."""
     local = datetime.fromtimestamp(now, table.zone)
     due = datetime.combine(local.date(), table.digest_at, table.zone)
-    while due > local or (table.digest == "weekly" and due.weekday()):
+    while due.timestamp() > now or (table.digest == "weekly" and due.weekday()):
         due -= timedelta(days=1)
     return due.timestamp()
 
@@ -34,8 +35,11 @@ async def send_digests(config: Config, core: Core, watch: Watch, on_alert: Calla
     seconds = _DAYS[table.digest] * 86400
 
     def read(now: float) -> list[str]:
-        with Peek(config.settings.state_dir) as peek:
-            return bill.in_brief(peek, seconds, now)
+        try:
+            with Peek(config.settings.state_dir) as peek:
+                return bill.in_brief(peek, seconds, now)
+        except StoreError as error:
+            return ["There is no digest this time", str(error)]
 
     sent = await fact(core.ledger.database, "last digest")
     await watch.swept.wait()

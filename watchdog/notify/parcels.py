@@ -19,7 +19,7 @@ LATE_SECONDS = 5 * 60
 # Of Telegram's 4,096, leaving room for the last lines and for who answered.
 _LIST_UNITS = 3300
 BUTTONS = {"on-it": "On it", "snooze:1": "Snooze 1 h", "snooze:8": "Snooze 8 h"}
-_ANSWERABLE = ("idle", "loop", "width", "hang", "fault", "unseen", "linger", "leak")
+_ANSWERABLE = ("idle", "loop", "width", "hang", "fault", "unseen", "linger")
 
 
 def episode_of(alert: Alert) -> tuple[str, str, float]:

@@ -180,6 +180,11 @@ class Sender:
             message.sent_to, message.telegram_id, message.error = chat, sent.get("message_id"), None
             message.sent_with = len(parcel) - 1
         await self._outbox.settle(parcel, "sent", now)
+        # One that was set aside must not follow what came after it.
+        told = {parcels.episode_of(message.alert): message.id for message in parcel}
+        pending = self._outbox.pending.values()
+        if passed := [m for m in pending if m.id < told.get(parcels.episode_of(m.alert), 0)]:
+            await self._outbox.settle(passed, "superseded", now)
         if len(parcel) == 1:
             self._on_sent(place, lead)
 

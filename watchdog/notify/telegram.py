@@ -1,6 +1,9 @@
 """The Telegram Bot API, with each failure sorted by what can be done about it."""
 
+import contextlib
 import json
+import time
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import anyio
@@ -68,6 +71,8 @@ class Telegram:
         hide(token.partition(":")[2])
         self._root = f"{api_url.rstrip('/')}/bot{token}/"
         self._client = new_client()
+        self.clock_ahead = 0.0
+        """How far Telegram's clock is ahead of ours."""
 
     async def call(
         self, method: str, fields: dict[str, Any], seconds: float = SECONDS, *, photo: bytes | None = None
@@ -84,6 +89,10 @@ class Telegram:
                 response = await self._client.post(self._root + method, **body)
         except (httpx.HTTPError, TimeoutError) as error:
             raise Passing(f"Telegram could not be reached: {str(error) or 'no answer'}.") from None
+        with contextlib.suppress(ValueError):
+            self.clock_ahead = (
+                parsedate_to_datetime(response.headers.get("date", "")).timestamp() - time.time()
+            )
         try:
             reply = response.json()
         except (ValueError, RecursionError):

@@ -90,7 +90,9 @@ def in_brief(peek: Peek, seconds: float, now: float) -> list[str]:
     if not rows:
         return [f"No GPU time was recorded in the last {span(seconds)}."]
     held, idle, unseen = (total[name] for name in FIGURES[:3])
-    worst = [row for row in rows[:_WORST] if row["idle_gpu_hours"]]
+    # Hours and dollars cannot be ranked together, so each has its own worst.
+    priced = [row for row in rows if row["wasted_usd"]][:_WORST]
+    worst = priced + [row for row in rows if row["idle_gpu_hours"] and not row["wasted_usd"]][:_WORST]
     return [
         f"Wasted in the last {span(seconds)}: {waste(total) if idle else 'nothing that was seen'}",
         f"{hours(idle)} of {hours(held)} GPU-hours idle ({idle / (held or 1):.0%})"

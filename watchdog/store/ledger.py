@@ -85,6 +85,6 @@ class Ledger:
 async def fact(database: Database, name: str, default: Any = None) -> Any:
     try:
         rows = await database.rows("SELECT value FROM facts WHERE name = ?", name)
-    except StoreError:
+        return json.loads(rows[0][0]) if rows else default
+    except (StoreError, ValueError):
         return default
-    return json.loads(rows[0][0]) if rows else default

@@ -1,7 +1,8 @@
 """The messages that are owed to a person, and what became of each."""
 
+import contextlib
 import math
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
@@ -50,6 +51,7 @@ class Outbox:
         self._ledger = ledger
         self._last_id = last_id
         self.pending = {message.id: message for message in pending}
+        self._latest: deque[Message] = deque(maxlen=200)
         self.last_arrival = -math.inf
         self.raised: Counter[str] = Counter()
         self._arrived = anyio.Event()
@@ -108,25 +110,30 @@ class Outbox:
         for message in messages:
             message.status, message.settled = status, now
             self.pending.pop(message.id, None)
+            self._latest.extend([message] * (status == "sent"))
             self.save(message)
         await self._ledger.commit()
 
     async def delivered(self, lineage: str) -> list[Message]:
-        """Oldest first. Without them a message loses only its thread, so a failure gives none."""
-        query = "SELECT message FROM outbox WHERE subject = ? AND status = 'sent' ORDER BY id DESC LIMIT 200"
-        try:
-            rows = await self._ledger.database.rows(query, lineage)
-        except StoreError:
-            return []
-        return [MESSAGE.validate_json(text) for (text,) in reversed(rows)]
+        """Oldest first."""
+        found = await self._sent("subject = ? ORDER BY id DESC LIMIT 200", lineage)
+        return [message for message in found if message.alert.workload.lineage == lineage]
 
     async def sent_as(self, chat: int, telegram_id: int) -> list[Message]:
         """The alerts in one Telegram message."""
-        await self._ledger.commit()
-        rows = await self._ledger.database.rows(
-            "SELECT message FROM outbox WHERE telegram_id = ?", telegram_id
-        )
-        return [message for (text,) in rows if (message := MESSAGE.validate_json(text)).sent_to == chat]
+        found = await self._sent("telegram_id = ?", telegram_id)
+        return [message for message in found if (message.sent_to, message.telegram_id) == (chat, telegram_id)]
+
+    async def _sent(self, where: str, value: object) -> list[Message]:
+        """Those rows, and the latest messages, which a full disk may not have. What cannot be read is left
+        out: without it, a message loses only its thread."""
+        found: dict[int, Message] = {}
+        with contextlib.suppress(StoreError):
+            query = f"SELECT id, message FROM outbox WHERE status = 'sent' AND {where}"
+            for key, text in await self._ledger.database.rows(query, value):
+                with contextlib.suppress(ValueError):
+                    found[key] = MESSAGE.validate_json(text)
+        return [message for _, message in sorted((found | {each.id: each for each in self._latest}).items())]
 
     async def arrival(self) -> None:
         await self._arrived.wait()
