@@ -64,7 +64,7 @@ def triage(daemons, target):
         ),
         ({"exit_code.txt": "0\n"}, None, "run-done", False, ["marker is missing"]),
         ({"vm.log": ""}, None, "run-vanished", True, ["is gone", "spot VM", "time limit", "a failure until"]),
-        ({}, "TERMINATED", "run-vanished", True, ["is halted", "left no log"]),
+        ({"job.json": ""}, "TERMINATED", "run-vanished", True, ["is halted", "left no log"]),
     ],
 )
 def test_a_run_that_ends_while_the_daemon_is_down(world, daemons, files, status, kind, loud, said):
@@ -149,6 +149,11 @@ def test_a_run_file_own_names_own_hints_and_the_log_by_opt_in(world, daemons):
         "https://me:hunter2@host/",
         '"password": "hunter2"',
         "hf_hunter2hunter2",
+        "DB_PASS=hunter2",
+        "curl -u bob:hunter2",
+        "https://hunter2@git/x",
+        "Authorization: Token hunter2",
+        "PASSWORD='a hunter2'",
         "hunter2" * 6,
     ],
 )
@@ -244,3 +249,22 @@ def test_whether_one_more_fits(world, quota):
         assert (code, said in shown) == (status, True), shown
     world.gcp.quotas["global"]["GPUS_ALL_REGIONS"] = (0, 0)
     assert "no other zone will help" in quota("a2-highgpu-2g")[1]
+
+
+def test_a_traceback_stays_readable():
+    lines = ['File "/home/ml/projects/benchmark2/transforms/geometric/resize.py"', "KeyError: 'label'"]
+    assert scrubbed(lines) == lines
+
+
+def test_a_preempted_vm_that_is_started_again_is_followed_again(world, daemons):
+    vm = launch(world, "a", status="TERMINATED")
+    start(world, daemons)
+    daemons.told("run-vanished")
+    vm |= {"lastStartTimestamp": timestamp(time.time()), "status": "RUNNING"}
+    world.gcp.upload(f"{RUNS}/a/DONE")
+    assert daemons.told("run-done")
+
+
+def test_triage_of_a_mistyped_prefix_is_unknown(world, daemons):
+    world.configure(gcp=[world.gcp_table()])
+    assert triage(daemons, f"{RUNS}/typo")["outcome"] == "unknown"

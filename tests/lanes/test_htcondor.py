@@ -85,3 +85,11 @@ def test_a_machine_that_double_binds_then_vanishes_then_keeps_restarting(world, 
     daemons.until(lambda: daemons.alerts().count(("m", "resolved")) == 2)
     advertise(PARENT | {"DaemonStartTime": int(time.time())})
     assert "keeps restarting" in daemons.until_messages(5)[4].text
+
+
+def test_two_startds_on_one_machine_are_both_kept():
+    assert list(
+        machines(
+            slot(1, "GPU-a", Name="slot1@one@m"), slot(2, "GPU-b", Name="slot1@two@m", DaemonStartTime=5)
+        )
+    ) == ["one@m", "two@m"]

@@ -1,6 +1,7 @@
 import json
 
 from tests.support.prometheus import Exporter, Prometheus
+from tests.support.timeline import Life, card, gpus
 from watchdog.demo.machine import slurm_job
 from watchdog.demo.server import Reply, StandIn
 from watchdog.model import Workload
@@ -79,3 +80,16 @@ def test_the_number_of_queries_is_fixed_and_they_carry_the_credentials(world, da
     assert [(r.method, r.headers["Authorization"], r.headers["X-Scope-OrgID"]) for r in server.requests] == [
         ("GET", "Bearer mimir-token", "ml")
     ] * 7
+
+
+def test_a_missing_series_is_no_fault_and_another_domain_is_another_machine():
+    scrape = source.Scrape()
+    scrape.pods["n/p"] = {"GPU-0": card(0, 90), "GPU-1": card(1, 90)}
+    life = Life(gpus(2, pod="n/p"))
+    life.play([lambda _: scrape.sample(life.workload, 60)])
+    del scrape.pods["n/p"]["GPU-1"]
+    assert life.play([lambda _: scrape.sample(life.workload, 60)] * 9).told == []
+    assert [
+        bool({*source._asked_as(name)} & {*source._filed_as("gpu1.a.org:9400")})
+        for name in ("gpu1", "gpu1.a.org", "gpu1.b.org")
+    ] == [True, True, False]

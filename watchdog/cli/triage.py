@@ -93,6 +93,11 @@ async def _triage(run: RunFile, tables: list[GcpTable], config: Config) -> dict[
                 (p for p, s in zip(projects, listings, strict=True) if machine in s.machines), projects[0]
             )
             files = await project.bucket.files(run.prefix, machine.workload.started if machine else None)
+            if presence == "gone" and not run.name and (files.is_empty or not project.table.run_prefix_key):
+                presence = "unknown"  # Nothing shows that a VM was ever there to go.
+                snapshot.unseen[EVERYTHING] = (
+                    "No VM names this prefix" + ", and it is empty" * files.is_empty + ". Check it."
+                )
             finding = detached.find(files, presence, absences, machine, now := time.time())
             if finding.outcome != "unknown" or files.problem or presence == "unknown":
                 break
@@ -104,6 +109,7 @@ async def _triage(run: RunFile, tables: list[GcpTable], config: Config) -> dict[
     notes = run_story.sentences(finding, files, run.prefix, tail, project.table) + list(
         snapshot.unseen.values()
     ) * (presence == "unknown")
+    notes += [f"Its VM was looked for in {', '.join(t.project for t in tables)}."] * (presence == "gone")
     if machine and finding.ended and presence in ("running", "stopping"):
         limits, since = config.rules.limits_for(machine.workload), max(0, now - finding.ended)
         price, late = priced(machine.workload, limits).usd_per_hour, 0 < limits.linger_after <= since

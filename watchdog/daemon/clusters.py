@@ -66,7 +66,13 @@ class Clusters:
             after = _TWO_LISTINGS * (defect.kind is Kind.DOUBLE_BOUND)
             subject = self._subject(defect.node, f"{defect.what} {defect.node}")
             found[f"{defect.what} {defect.node}"] = Condition(
-                defect.kind, "machine", subject, after, defect.headline, (defect.advice,), "looks well again"
+                defect.kind,
+                "machine",
+                subject,
+                after,
+                defect.headline,
+                (defect.advice,),
+                "no longer shows that fault, or has been out of the pool for a day",
             )
         self._standings.review(found | dict(self._contention(cluster, workloads, leaked, now)))
 
@@ -111,7 +117,7 @@ class Clusters:
 
     def _contention(
         self, cluster: Cluster, workloads: list[Workload], leaked: set[str], now: float
-    ) -> Iterator[tuple[str, Condition]]:
+    ) -> Iterator[tuple[str, Condition | None]]:
         def waste(workload: Workload) -> str | None:
             tracked = self._fleet.tracked[workload.id]
             episode = (
@@ -150,3 +156,13 @@ class Clusters:
                     "has no work waiting on idle GPUs any more",
                 ),
             )
+        elif self._after:
+            # A failed sample does not show that the way is clear.
+            unsure = [
+                w
+                for w in workloads
+                if waste(w)
+                or ((state := self._fleet.tracked[w.id].state).episode and state.idle_gpus is None)
+            ]
+            if contention.blocked(cluster, unsure, now, self._after)[0]:
+                yield "contention", None

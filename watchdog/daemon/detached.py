@@ -39,6 +39,8 @@ class Run:
     absences: int = 0
     settled: float | None = None
     ended: float | None = None
+    again: bool = False
+    """Its VM was started again after a marker, perhaps only to be looked at. It cannot vanish."""
     unread_since: float | None = None
     unread_told: bool = False
 
@@ -91,6 +93,13 @@ class DetachedRuns:
             old = machine.presence == "halted" and now - (machine.workload.started or now) > NEWS_SECONDS
             if (known is None and not old) or (relaunched and machine.presence != "halted"):
                 runs[prefix] = Run(machine.workload.name, machine.workload.scope, now)
+        for prefix, run in runs.items():
+            machine = locate(prefix, run.name, run.zone, snapshot)[0]
+            if run.settled and machine and machine.presence == "running":
+                if (machine.workload.started or 0) > (run.ended or run.settled):
+                    runs[prefix] = Run(run.name, run.zone, now, again=run.again or bool(run.ended))
+                elif run.machine is None:
+                    runs[prefix] = replace(run, machine=machine)
         async with anyio.create_task_group() as tasks:
             for prefix, run in list(runs.items()):
                 machine, presence = locate(prefix, run.name, run.zone, snapshot)
@@ -148,7 +157,9 @@ class DetachedRuns:
             else Workload(prefix, prefix, "gcp", run.name or prefix, f"GCP {run.zone}")
         )
         run = self._follow_reading(run, subject, files, finding, now)
-        if kind := detached.KINDS.get(finding.outcome):
+        if finding.outcome == "vanished" and run.again:
+            run = replace(run, settled=now)
+        elif kind := detached.KINDS.get(finding.outcome):
             lines = run_story.sentences(finding, files, prefix, tail, table) + [
                 f"│ {line}" for line in run_story.scrubbed(tail) if table.send_log_tail
             ]

@@ -130,13 +130,14 @@ class Leftovers:
             return unknown if snapshot.unseen else {}
         with contextlib.suppress(WatchdogError):
             quotas, name = await self._project.limits.quotas(), self._project.table.project
-            held = quota.holders(await self._project.limits.sized(wasteful), quotas)
+            sized = await self._project.limits.sized(wasteful)
+            held, whole = quota.holders(sized, quotas), not snapshot.unseen and all(m.cpus for m in sized)
             found = {
                 f"{_QUOTA}{each.scope} {each.metric}": (each, holders)
                 for each, holders in held.items()
                 if holders
             }
-            return {
+            return ({} if whole else unknown) | {
                 key: self._quota_condition(name, key, each, holders) if each.full else None
                 for key, (each, holders) in found.items()
                 if each.full or each.limit is None

@@ -142,7 +142,7 @@ def makers(config: Config, pool: Pool, stack: AsyncExitStack) -> list[tuple[str,
     async def kubernetes(table: KubernetesTable) -> Reader:
         from watchdog.transport.kubeconfig import connect
 
-        return await stack.enter_async_context(aclosing(await anyio.to_thread.run_sync(connect, table)))
+        return await anyio.to_thread.run_sync(connect, table)
 
     async def make(table: LaneTable) -> Source:
         ssh = config.ssh_for(table)
@@ -164,7 +164,8 @@ def makers(config: Config, pool: Pool, stack: AsyncExitStack) -> list[tuple[str,
                 slots = HtcondorLane(table, ssh, pool, prometheus)
                 return source(slots, login=slots.login)
             case KubernetesTable():
-                return source(KubernetesLane(table, partial(kubernetes, table), prometheus))
+                pods = KubernetesLane(table, partial(kubernetes, table), prometheus)
+                return source(await stack.enter_async_context(aclosing(pods)))
         for host in config.settings.host:
             await scraper(host)
         return Source(

@@ -70,6 +70,8 @@ class Sample:
     barrier: Barrier | None = None
     no_devices: bool = False
     """nvidia-smi ran, and found no cards at all."""
+    patchy: bool = False
+    """Its source can drop a card's figures, so a card that is missing has not failed."""
     lost: str | None = None
     """What nvidia-smi said of a card of this workload that it cannot reach."""
     evidence: Evidence | None = None

@@ -24,6 +24,7 @@ class Files:
     exited: float | None = None
     has_log: bool = False
     has_results: bool = False
+    is_empty: bool = False
     problem: str | None = None
     """Why the bucket could not be read. Then nothing above is known."""
 

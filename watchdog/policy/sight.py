@@ -43,6 +43,8 @@ def find_fault(sample: Sample, known: Sequence[str]) -> str | None:
     for gpu in sample.gpus:
         if gpu.fault:
             return f"GPU {gpu.index}{f' on {gpu.node}' if gpu.node else ''} {gpu.fault}"
+    if sample.patchy:
+        return None
     if sample.lost:
         return f'nvidia-smi said "{sample.lost}"'
     if len(sample.gpus) < len(known) and (sample.no_devices or (sample.gpus and not sample.problem)):

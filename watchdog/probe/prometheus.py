@@ -1,5 +1,6 @@
 """Reads dcgm-exporter's metrics from Prometheus, with seven queries whatever the size of the fleet."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
@@ -44,7 +45,18 @@ class Scrape:
     """The cards that more than one pod is on."""
     problem: str | None = None
 
+    partial: bool = False
+    """A store behind the server did not answer."""
+
     def sample(self, workload: Workload, interval: float) -> Sample:
+        sample = self._sample(workload, interval)
+        # With no count to hold it to, a machine's missing cards would go unnoticed.
+        doubt = (
+            "Prometheus gave only a partial answer." if self.partial and workload.gpu_count is None else None
+        )
+        return replace(sample, patchy=True, problem=sample.problem or doubt)
+
+    def _sample(self, workload: Workload, interval: float) -> Sample:
         if self.problem:
             return Sample(problem=self.problem, barrier=BARRIER, interval=interval)
         if not workload.pod:
@@ -63,7 +75,7 @@ class Scrape:
 
     def _host(self, *names: str | None) -> Reading:
         cards = next(
-            (self.hosts[key] for name in names if name for key in _spellings(name) if key in self.hosts), {}
+            (self.hosts[key] for name in names if name for key in _asked_as(name) if key in self.hosts), {}
         )
         if not cards:
             return reading.failed(f"Prometheus has no fresh series whose Hostname or instance is {names[0]}.")
@@ -79,10 +91,21 @@ def _in_order(cards: dict[str, Gpu]) -> tuple[Gpu, ...]:
     return tuple(sorted(cards.values(), key=lambda gpu: (gpu.index, gpu.uuid)))
 
 
-def _spellings(name: str) -> tuple[str, ...]:
-    """Without a port; and then without a domain, unless it is an address."""
+def _host_and_short(name: str) -> tuple[str, str]:
+    """Without a port; and without a domain too, unless it is an address."""
     host = name.lower().rpartition(":")[0] if name.count(":") == 1 else name.lower()
-    return (host,) if host.rpartition(".")[2].isdecimal() else (host, host.partition(".")[0])
+    return host, host if host.rpartition(".")[2].isdecimal() else host.partition(".")[0]
+
+
+def _filed_as(name: str) -> tuple[str, ...]:
+    host, short = _host_and_short(name)
+    return (host,) if host == short else (host, f"{short}.*")
+
+
+def _asked_as(name: str) -> tuple[str, ...]:
+    """A short name stands for a full one, but two domains never stand for each other."""
+    host, short = _host_and_short(name)
+    return host, f"{short}.*" if host == short else short
 
 
 class Prometheus:
@@ -142,6 +165,9 @@ def _assemble(responses: list[Response]) -> Scrape:
         if value is not None and 0 <= value <= 100:
             utils[_key(labels)] = max(value, utils.get(_key(labels), 0))
     scrape, holders, names = Scrape(), dict[str, str](), dict[str, str | None]()
+    scrape.partial = any(
+        re.search(rb'"warnings":\s*\[\s*"|"isPartial":\s*true', each.body) for each in responses[:2]
+    )
     for labels, _ in readings:
         if not (key := _key(labels)):
             continue
@@ -159,7 +185,7 @@ def _assemble(responses: list[Response]) -> Scrape:
             spelling
             for label in _HOST_LABELS
             if label in labels
-            for spelling in _spellings(str(labels[label]))
+            for spelling in _filed_as(str(labels[label]))
         }:
             scrape.hosts[host][key] = gpu
         if pod := next(

@@ -27,11 +27,15 @@ _HINTS = (
     ),
     ("No space left on device", "The disk is full: give the VM a larger one."),
 )
+# Whatever a group captures is kept, and the rest of the match is hidden.
 _SECRETS = re.compile(
-    r"(?i)((?:token|secret|passw(?:or)?d|key|credentials?|signature|authorization)[\w-]{0,40}"
-    r"[\"']?\s*[=: ]\s*(?:bearer |basic )?[\"']?)\S+"
-    r"|(://[^/\s:]{0,200}:)[^@\s]+(?=@)"
-    r"|\b(?:hf_|ghp_|gho_|github_pat_|sk-|xox[a-z]-|AKIA|AIza|eyJ)[\w.-]{8,}|(?=[A-Za-z+/]{0,200}[0-9])[A-Za-z0-9+/]{32,}=*"
+    r"(?i)(authorization[\"']?\s*[=:]\s*).+"
+    r"|((?:token|secret|pass(?!ed)|pwd|key(?!error|board)|credentials?|signature)[\w-]{0,40}[\"']?\s*[=: ]\s*)"
+    r"(?:\"[^\"]*\"|'[^']*'|\S+)"
+    r"|(://)[^/@\s]+(?=@)"
+    r"|(\s(?:-u|--user)[ =])\S+:\S+"
+    r"|\b(?:hf_|ghp_|gho_|github_pat_|glpat-|sk-|xox[a-z]-|AKIA|AIza|eyJ)[\w.-]{8,}"
+    r"|(?<![\w/.])(?=[A-Za-z+]{0,200}[0-9])[A-Za-z0-9+][A-Za-z0-9+/]{31,}=*"
 )
 _LINES_SENT = 10
 
@@ -49,7 +53,12 @@ def hint(log: Sequence[str], table: GcpTable) -> str | None:
 def scrubbed(log: Sequence[str]) -> list[str]:
     """Without whatever looks like a secret. No such list is complete, which is why sending a log is opt-in."""
     return [
-        clean(_SECRETS.sub(lambda found: f"{found[1] or found[2] or ''}[hidden]", line[:1000]), 150)
+        clean(
+            _SECRETS.sub(
+                lambda found: f"{found[found.lastindex] if found.lastindex else ''}[hidden]", line[:1000]
+            ),
+            150,
+        )
         for line in log[-_LINES_SENT:]
     ]
 

@@ -12,7 +12,7 @@ from watchdog.model import Barrier, Gpu, Moment, Sample
 _HEADER = struct.Struct("<dIfBHH")
 # Utilisation and memory traffic in halves of a percent; MiB; watts and their limit in tenths; flags.
 _CARD = struct.Struct("<BBIHHB")
-_PROBLEM, _BARRIER, _LOST, _NO_DEVICES = 1, 2, 4, 8
+_PROBLEM, _BARRIER, _LOST, _NO_DEVICES, _PATCHY = 1, 2, 4, 8, 16
 _ENCODING, _MIG, _FAULT, _NO_PROCESSES = 1, 2, 4, 8
 
 
@@ -50,7 +50,7 @@ def _unpack(position: int, cells: tuple[int, ...]) -> Gpu:
 def encode(sample: Sample, phase: str | None, now: Moment) -> bytes:
     others = sample.or_gpus or ()
     flags = _PROBLEM * bool(sample.problem) | _BARRIER * bool(sample.barrier)
-    flags |= _LOST * bool(sample.lost) | _NO_DEVICES * sample.no_devices
+    flags |= _LOST * bool(sample.lost) | _NO_DEVICES * sample.no_devices | _PATCHY * sample.patchy
     head = _HEADER.pack(
         now.steady, zlib.crc32(now.clock.encode()), sample.interval, flags, len(sample.gpus), len(others)
     )
@@ -70,6 +70,7 @@ def decode(epoch: float, data: bytes) -> tuple[Sample, Moment]:
         interval=interval,
         barrier=Barrier("gateway") if flags & _BARRIER else None,
         no_devices=bool(flags & _NO_DEVICES),
+        patchy=bool(flags & _PATCHY),
         lost="a card is lost" if flags & _LOST else None,
     )
     return sample, Moment(epoch, steady, str(clock))

@@ -26,6 +26,6 @@ def slurm(what: Listing, users: Sequence[str], separator: str) -> list[str]:
         "jobs": ["squeue", "--noheader", "--all", "--array", "--states=R,CF", *who, f"--format={columns}"],
         "detail": ["scontrol", "--all", "--details", "show", "job"],
         "nodes": ["sinfo", "--noheader", "--all", "--Node", "--format=%N,%o"],
-        "pending": ["squeue", "--noheader", "--all", "--states=PD", _format(_PENDING, separator)],
+        "pending": ["squeue", "--noheader", "--all", "--array", "--states=PD", _format(_PENDING, separator)],
         "gres": ["sinfo", "--noheader", "--all", "--Node", _format(_GRES, separator)],
     }[what]

@@ -120,6 +120,10 @@ class _Credentials:
                 self._token = await anyio.Path(self._user["folder"] / file).read_text()
             elif "exec" in self._user and (renew or time.time() >= self._good_until):
                 await self._run_plug_in(self._user["exec"])
+        except TimeoutError:
+            raise WatchdogError(
+                "the kubeconfig's exec plug-in did not finish. It may be waiting for a login."
+            ) from None
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             why = getattr(error, "strerror", None) or "it gave no credential"
             raise WatchdogError(

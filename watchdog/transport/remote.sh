@@ -188,7 +188,7 @@ slurm() (
         "--format=$3%A$3%i$3%T$3%u$3%S$3%e$3%N$3%P$3%a$3%Z$3%j$3%k$3" ;;
     detail) run out scontrol --all --details show job ;;
     nodes) run out sinfo --noheader --all --Node --format=%N,%o ;;
-    pending) run out squeue --noheader --all --states=PD \
+    pending) run out squeue --noheader --all --array --states=PD \
         "--Format=Reason:$3,UserName:$3,EligibleTime:$3,NumNodes:$3,NumTasks:$3,tres-per-node:$3,tres-per-job:$3,tres-per-task:$3,Partition:$3,Name:$3" ;;
     gres) run out sinfo --noheader --all --Node "--Format=NodeList:$3,Partition:$3,StateCompact:$3,Gres:$3,GresUsed:$3" ;;
     esac

@@ -90,6 +90,7 @@ class Bucket:
             failed=fresh.get(table.failed_marker),
             exit_code=int(code) if re.fullmatch(r"-?[0-9]{1,10}", code) else None,
             exited=fresh.get(table.exit_code_file),
+            is_empty=not created and not folders,
             has_log=table.log_file in fresh,
             has_results=table.results_folder.strip("/") in folders,
         )

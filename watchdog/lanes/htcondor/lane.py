@@ -33,6 +33,10 @@ class HtcondorLane:
     async def discover(self) -> Snapshot:
         machines, queue = startds.by_machine(await self._ask("condor_status")), await self._ask("condor_q")
         jobs = {job.text("GlobalJobId"): job for job in queue}
+        if not machines and len({job.text("RemoteHost").rpartition("@")[2] for job in queue} - {""}) > 1:
+            raise WatchdogError(
+                "the collector knows no machine, though jobs run on several. It may have restarted."
+            )
         workloads = {}
         for startd in machines.values():
             users = Counter(device for slot in startd.claimed for device in slot.devices("AssignedGPUs"))
@@ -44,7 +48,7 @@ class HtcondorLane:
                 workloads[workload.lineage] = workload
         # A machine that has dropped out of the collector may still be running its jobs.
         for job in queue:
-            machine = job.text("RemoteHost").rpartition("@")[2]
+            machine = job.text("RemoteHost").partition("@")[2]
             if (
                 job.number("JobStatus") == _RUNNING
                 and job.devices("AssignedGPUs")
@@ -92,7 +96,8 @@ class HtcondorLane:
         obstacle = None
         if shared or any(device.startswith("MIG-") for device in devices):
             obstacle = "it shares a card with other jobs, so that card's activity is not its own."
-        node = Endpoint(machine, machine, self._node_ssh, via=self.login if self.login.host else None)
+        host = slot.text("Machine") or machine.rpartition("@")[2]
+        node = Endpoint(host, host, self._node_ssh, via=self.login if self.login.host else None)
         number = slot.text("GlobalJobId").partition("#")[2].partition("#")[0]
         return Workload(
             id=f"{lineage}:{started or 0}",
@@ -109,7 +114,7 @@ class HtcondorLane:
             usd_per_hour=None if rate is None else rate * len(devices),
             started=started,
             shares=()
-            if obstacle or not re.fullmatch(r"\w[\w.-]*", machine)
+            if obstacle or not re.fullmatch(r"\w[\w.-]*", host)
             else (Share(node, devices=devices, job=number or "0"),),
             obstacle=obstacle,
             barrier=Barrier("shared") if obstacle else None,

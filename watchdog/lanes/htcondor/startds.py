@@ -16,6 +16,7 @@ RESTART_SECONDS = 2 * 3600
 @dataclass(frozen=True)
 class Startd:
     machine: str
+    """Its own name, which is its machine's unless several run there."""
     started: int
     slots: tuple[Ad, ...]
 
@@ -66,7 +67,7 @@ def by_machine(slots: list[Ad]) -> dict[str, Startd]:
     """A dead startd's ads stay for 15 minutes, beside those of its successor."""
     groups: dict[str, list[Ad]] = defaultdict(list)
     for slot in slots:
-        groups[slot.text("Machine")].append(slot)
+        groups[slot.text("Name").partition("@")[2] or slot.text("Machine")].append(slot)
     startds = {}
     for machine, ads in groups.items():
         started = max(ad.number("DaemonStartTime") or 0 for ad in ads)
@@ -82,6 +83,7 @@ class Checkup:
     def __init__(self) -> None:
         self._starts: dict[str, list[int]] = {}
         self._jobs: dict[str, int] = {}
+        self._missed: dict[str, int] = {}
         self._seen: dict[str, float] = {}
 
     def examine(self, startds: dict[str, Startd], now: float) -> Iterator[Defect]:
@@ -104,7 +106,9 @@ class Checkup:
                     f"{over[0][0]} is assigned to {over[0][1]} claimed slots",
                     f"They are {slots}.",
                 )
-        for machine, jobs in self._jobs.items():
+        # A collector that has restarted knows nobody for a while, so it takes two listings.
+        missed, self._missed = self._missed, {m: jobs for m, jobs in self._jobs.items() if m not in startds}
+        for machine, jobs in missed.items():
             if jobs and machine not in startds:
                 advice = f"It had {jobs} claimed GPU slot{'s' * (jobs > 1)}. Its StartLog or MasterLog should say why."
                 yield Defect(

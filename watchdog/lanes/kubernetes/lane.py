@@ -32,6 +32,18 @@ class KubernetesLane:
 
     async def discover(self) -> Snapshot:
         self._reader = self._reader or await self._connect()
+        try:
+            return await self._discover()
+        except WatchdogError:
+            await self.aclose()  # The next try reads the kubeconfig again, which may have been renewed.
+            raise
+
+    async def aclose(self) -> None:
+        reader, self._reader = self._reader, None
+        if reader:
+            await reader.aclose()
+
+    async def _discover(self) -> Snapshot:
         unseen: dict[str, str] = {}
         pods = []
         for row in await self._list("/api/v1/pods", {"fieldSelector": _LIVE}):
