@@ -51,7 +51,7 @@ def test_a_clean_file():
     ],
 )
 def test_files_as_people_export_them(data):
-    assert read(data) == read(CLEAN.encode())
+    assert list(read(data)) == list(read(CLEAN.encode()))
 
 
 @pytest.mark.parametrize(

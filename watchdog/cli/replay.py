@@ -55,6 +55,8 @@ def command(
             click.echo(f"{file.name}: {error}", err=True)
             raise SystemExit(2) from None
         samples = _play(events, len(events), replays)
+        for replay in replays:
+            replay.alerts.sort(key=lambda alert: alert.time)
     else:
         from watchdog.reports.recorded import history
         from watchdog.store import recall

@@ -44,7 +44,6 @@ class Scrape:
     shared: set[str] = field(default_factory=set)
     """The cards that more than one pod is on."""
     problem: str | None = None
-
     partial: bool = False
     """A store behind the server did not answer."""
 
@@ -116,17 +115,20 @@ class Prometheus:
     async def scrape(self, interval: float) -> Scrape:
         """Never raises."""
 
-        def query(labels: str, metric: str, only: str = "", *, peak: bool = False) -> str:
-            series = f"DCGM_FI_{metric}{{{','.join(filter(None, (self._selector, only)))}}}"
-            # The peak since the last sweep shows work that fell between two.
-            value = f"(max_over_time({series}[{max(1, round(interval))}s]) or {series})" if peak else series
-            return f"max by ({labels}) ({value} and (time() - timestamp({series}) < {FRESH_SECONDS}))"
+        def select(metric: str, only: str = "") -> str:
+            return f"DCGM_FI_{metric}{{{','.join(filter(None, (self._selector, only)))}}}"
 
-        queries = [
-            query(_ALL, "DEV_GPU_UTIL", peak=True),
-            query(_ALL, "PROF_GR_ENGINE_ACTIVE", 'GPU_I_ID!=""', peak=True),
-        ]
-        queries += (query(_CARD, f"DEV_{metric}") for metric, _ in _FIGURES.values())
+        def peak(series: str) -> str:
+            """Since the last sweep, which shows work that fell between two. An ended series is left out."""
+            value = f"max_over_time({series}[{max(1, round(interval))}s]) or {series}"
+            return f"max by ({_ALL}) (({value}) and (time() - timestamp({series}) < {FRESH_SECONDS}))"
+
+        def latest(series: str) -> str:
+            """Costs the server half as much. It only adds to cards that `peak` has shown to be there."""
+            return f"max by ({_CARD}) (last_over_time({series}[{max(1, FRESH_SECONDS)}s]))"
+
+        queries = [peak(select("DEV_GPU_UTIL")), peak(select("PROF_GR_ENGINE_ACTIVE", 'GPU_I_ID!=""'))]
+        queries += (latest(select(f"DEV_{metric}")) for metric, _ in _FIGURES.values())
         try:
             responses = [await self._reader.get("/api/v1/query", {"query": each}) for each in queries]
             return await anyio.to_thread.run_sync(_assemble, responses, abandon_on_cancel=True)

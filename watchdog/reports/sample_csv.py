@@ -7,7 +7,7 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise, starmap
 from operator import call, itemgetter
 from typing import Any, NamedTuple
 
@@ -65,8 +65,20 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-def read(data: bytes) -> list[Event]:
-    """In the order of time."""
+class Recording:
+    """A file's samples, one workload after another. Each is built only when its turn comes."""
+
+    def __init__(self, rows: dict[str, list[Row]]) -> None:
+        self._samples = {name: _moments(rows[name]) for name in sorted(rows)}
+
+    def __len__(self) -> int:
+        return sum(map(len, self._samples.values()))
+
+    def __iter__(self) -> Iterator[Event]:
+        return chain.from_iterable(starmap(_events, self._samples.items()))
+
+
+def read(data: bytes) -> Recording:
     if len(data) > LARGEST:
         raise CsvError(f"it is over {LARGEST >> 20} MB. Split it by workload or by time.")
     try:
@@ -78,8 +90,7 @@ def read(data: bytes) -> list[Event]:
         by_workload[row[1]].append(row)
     if not by_workload:
         raise CsvError("it has a header and no rows.")
-    events = [event for name in sorted(by_workload) for event in _events(name, by_workload[name])]
-    return sorted(events, key=lambda event: event[2].epoch)
+    return Recording(by_workload)
 
 
 def _column(cell: str) -> str:
@@ -177,11 +188,10 @@ def _moments(rows: list[Row]) -> list[dict[str, Row]]:
     return groups
 
 
-def _events(name: str, rows: list[Row]) -> Iterator[Event]:
-    cards = sorted({row[2] for row in rows}, key=lambda card: (len(card), card))
+def _events(name: str, groups: list[dict[str, Row]]) -> Iterator[Event]:
+    cards = sorted(set().union(*groups), key=lambda card: (len(card), card))
     numbered = all(re.fullmatch("[0-9]{1,6}", card) for card in cards)
     indexes = {card: int(card) if numbered else position for position, card in enumerate(cards)}
-    groups = _moments(rows)
     times = [next(iter(group.values()))[0] for group in groups]
     # Two samples say nothing of how often a source samples.
     interval = statistics.median_low(b - a for a, b in pairwise(times)) if len(times) > 2 else 60
