@@ -33,6 +33,19 @@ def test_an_expired_key_is_one_loud_alert_across_a_restart_and_then_resolves(wor
     assert daemons.alerts() == [("runpod", "lane-blind"), ("runpod", "resolved")]
 
 
+def test_a_blind_lane_that_leaves_the_config_is_closed_and_not_called_mended(world, daemons):
+    world.runpod.outage = problem(401, "expired")
+    world.network.add("lab", 90)
+    world.configure(**QUICK, policy=SOON, runpod=[world.runpod_table()], host=[{"name": "lab"}])
+    daemons.start()
+    daemons.told("lane-blind")
+    world.configure(**QUICK, host=[{"name": "lab"}])
+    daemons.process.send_signal(signal.SIGHUP)
+    assert "has left the config" in daemons.told("resolved").text
+    daemons.sweeps(3)
+    assert daemons.alerts() == [("runpod", "lane-blind"), ("runpod", "resolved")]
+
+
 def test_a_dead_bastion_is_one_alert_and_a_dead_host_its_own(world, daemons):
     for name in ("bastion", "a", "b", "c", "alone"):
         world.network.add(name, 90)

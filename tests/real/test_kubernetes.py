@@ -1,12 +1,15 @@
 import base64
 import json
+import signal
 import subprocess
+from contextlib import aclosing
 
 import pytest
 
 from tests.support.daemon import QUICK
-from tests.support.kubernetes import Kubernetes
+from tests.support.kubernetes import DRA, Kubernetes
 from tests.support.prometheus import Exporter, Prometheus
+from tests.support.waiting import until
 from watchdog.config.schema import KubernetesTable
 from watchdog.demo.machine import write_program
 from watchdog.demo.world import COMMAND
@@ -32,6 +35,16 @@ def k8s(server):
     server.add_node("gpu1", 4)
     server.add_node("cordoned", 8, unschedulable=True)
     return server
+
+
+async def listing(k8s, folder, **user):
+    table = KubernetesTable.model_construct(kubeconfig=k8s.kubeconfig(folder, **user))
+
+    async def connect():
+        return kubeconfig.connect(table)
+
+    async with aclosing(KubernetesLane(table, connect, "key")) as lane:
+        return await lane.discover()
 
 
 def test_idle_pods_are_judged_through_prometheus_and_named_as_in_the_way(world, daemons, k8s):
@@ -77,7 +90,11 @@ def test_idle_pods_are_judged_through_prometheus_and_named_as_in_the_way(world, 
             8,
         ]
         [hour, *_] = json.loads(daemons.command("capacity", "--by-hour", "--json").stdout)["hours"]
-        assert (hour["cluster"], list(hour["owners"])) == ("lab", ["ml"])
+        assert (hour["cluster"], list(hour["owners"]), list(hour["waiting_owners"])) == (
+            "lab",
+            ["ml"],
+            ["ci"],
+        )
     assert "Prometheus cannot be read" in daemons.told("lane-blind").text
     assert b"pod-secret" not in b"".join(
         path.read_bytes() for path in (daemons.log, *world.state_dir.iterdir())
@@ -134,7 +151,7 @@ async def test_in_a_pod_with_pages_sidecars_and_claims(k8s, tmp_path, monkeypatc
     (tmp_path / "token").write_text("reader-token\n")
     (tmp_path / "ca.crt").write_bytes(k8s.authority.read_bytes())
     monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", tmp_path)
-    monkeypatch.setattr("watchdog.lanes.kubernetes.lane._PAGE", "2")
+    monkeypatch.setattr("watchdog.lanes.kubernetes.api._PAGE", "2")
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", k8s.url.rpartition(":")[2])
 
@@ -177,3 +194,115 @@ async def test_in_a_pod_with_pages_sidecars_and_claims(k8s, tmp_path, monkeypatc
         "claims": (1, "running"),
     }
     assert snapshot.cluster.waiting == ()
+
+
+async def test_where_a_waiting_pod_may_go(k8s, tmp_path):
+    k8s.add_node("h100", 8, {"card": "h100", "memory": "80"})
+    k8s.add_node(
+        "t4", 8, {"card": "t4", "memory": "16"}, taints=[{"key": "soft", "effect": "PreferNoSchedule"}]
+    )
+    k8s.add_node("reserved", 8, taints=[{"key": "team", "value": "search", "effect": "NoSchedule"}])
+    k8s.add_node("sliced", 7, resource="nvidia.com/mig-1g.10gb")
+
+    def needing(*terms):
+        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+        return {"affinity": {"nodeAffinity": required}}
+
+    def label(key, operator, *values):
+        return {"matchExpressions": [{"key": key, "operator": operator, "values": values}]}
+
+    by_name = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["gpu1"]}]}
+    mig = {"name": "main", "image": "none", "resources": {"limits": {"nvidia.com/mig-1g.10gb": 1}}}
+    plain = "cordoned gpu1 h100 t4"
+    cases = {
+        "plain": ({}, plain),
+        "selector": ({"nodeSelector": {"card": "t4"}}, "t4"),
+        "either": (needing(label("card", "In", "h100", "h200"), by_name), "gpu1 h100"),
+        "not-in": (needing(label("card", "NotIn", "t4")), "cordoned gpu1 h100"),
+        "exists": (needing(label("card", "Exists")), "h100 t4"),
+        "lacks": (needing(label("card", "DoesNotExist")), "cordoned gpu1"),
+        "large": (needing(label("memory", "Gt", "40")), "h100"),
+        "small": (needing(label("memory", "Lt", "40")), "t4"),
+        "ours": ({"tolerations": [{"key": "team", "value": "search"}]}, "cordoned gpu1 h100 reserved t4"),
+        "theirs": ({"tolerations": [{"key": "team", "value": "ads"}]}, plain),
+        "anywhere": ({"tolerations": [{"operator": "Exists"}]}, "cordoned gpu1 h100 reserved t4"),
+        "slice": ({"containers": [mig]}, "sliced"),
+    }
+    for name, (spec, _) in cases.items():
+        k8s.add_pod("ml", name, "", 1, **spec)
+    waiting = (await listing(k8s, tmp_path)).cluster.waiting
+    assert {each.name: " ".join(each.nodes) for each in waiting} == {
+        n: nodes for n, (_, nodes) in cases.items()
+    }
+
+
+async def test_claimed_gpus_are_part_of_capacity(k8s, tmp_path):
+    k8s.add_node("dra", 0)
+    for generation, number in ((1, 8), (2, 4)):
+        pool = {"name": "dra", "generation": generation, "resourceSliceCount": 1}
+        devices = [{"name": f"gpu-{n}"} for n in range(number)]
+        spec = {"driver": "gpu.nvidia.com", "nodeName": "dra", "pool": pool, "devices": devices}
+        k8s.create(f"{DRA}/resourceslices", {"metadata": {"name": f"dra-{generation}"}, "spec": spec})
+    pods = [
+        k8s.add_pod("dra", name, node, 0, resourceClaims=[{"name": "gpu", "resourceClaimName": claim}])
+        for name, node, claim in (("a", "dra", "shared"), ("b", "dra", "shared"), ("queued", "", "unmet"))
+    ]
+    for name, count in (("shared", 1), ("unmet", 4)):
+        request = {"name": "r", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": count}}
+        claim = {"metadata": {"name": name}, "spec": {"devices": {"requests": [request]}}}
+        k8s.create(f"{DRA}/namespaces/dra/resourceclaims", claim)
+    results = [{"request": "r", "driver": "gpu.nvidia.com", "pool": "dra", "device": "gpu-0"}]
+    users = [
+        {"resource": "pods", "name": p["metadata"]["name"], "uid": p["metadata"]["uid"]} for p in pods[:2]
+    ]
+    k8s.set_status(
+        f"{DRA}/namespaces/dra/resourceclaims/shared",
+        {"allocation": {"devices": {"results": results}}, "reservedFor": users},
+    )
+    snapshot = await listing(k8s, tmp_path)
+    assert ("dra", 4, 1, True) in snapshot.cluster.nodes
+    assert [(each.name, each.gpus) for each in snapshot.cluster.waiting] == [("queued", 4)]
+    assert [workload.barrier.kind for workload in snapshot.workloads] == ["shared"] * 2
+
+
+async def test_a_role_with_only_pods_and_nodes_is_enough_without_claims(k8s, tmp_path):
+    rbac = "/apis/rbac.authorization.k8s.io/v1"
+    rules = [{"apiGroups": [""], "resources": ["pods", "nodes"], "verbs": ["list"]}]
+    k8s.create(f"{rbac}/clusterroles", {"metadata": {"name": "least"}, "rules": rules})
+    binding = {
+        "roleRef": {"kind": "ClusterRole", "name": "least"},
+        "subjects": [{"kind": "User", "name": "least"}],
+    }
+    k8s.create(f"{rbac}/clusterrolebindings", {"metadata": {"name": "least"}, **binding})
+    until(lambda: k8s.admin.get("/api/v1/pods", headers={"Authorization": "Bearer least-token"}).is_success)
+    k8s.add_pod("ml", "train", "gpu1", 2)
+    snapshot = await listing(k8s, tmp_path, token="least-token")
+    assert ([w.name for w in snapshot.workloads], snapshot.unseen, snapshot.remarks) == (["train"], {}, ())
+
+
+def test_a_container_that_keeps_crashing_is_a_crash_loop_and_its_helper_is_not(world, daemons, k8s):
+    k8s.add_pod("ml", "crashing", "gpu1", 1)
+    k8s.add_pod("ml", "steady", "gpu1", 1)
+    with Exporter() as exporter, Prometheus(world.folder / "p", exporter) as prometheus:
+        exporter.cards = {
+            ("gpu1", n): {"util": 0, "namespace": "ml", "pod": pod}
+            for n, pod in enumerate(("crashing", "steady"))
+        }
+        prometheus.until_scraped()
+        cluster = {"kubeconfig": k8s.kubeconfig(world.folder), "prometheus_url": prometheus.url}
+        world.configure(**QUICK, kubernetes=[cluster])
+        daemons.start()
+        daemons.until_state("steady", "idle")
+        for restarts in (1, 2):
+            for pod, container in (("steady", "helper"), ("crashing", "main")):
+                status = {"name": container, "restartCount": restarts, "image": "none"}
+                k8s.set_status(f"/api/v1/namespaces/ml/pods/{pod}", {"containerStatuses": [status]})
+            daemons.until(lambda n=restarts: len(daemons.events("restarted")) == n)
+        world.configure(
+            **QUICK, kubernetes=[cluster], policy={"advisory_after": "500ms", "escalation_after": 0}
+        )
+        daemons.process.send_signal(signal.SIGHUP)
+        texts = sorted(message.text for message in daemons.until_messages(2))
+    assert ("steady: 1" in texts[0], "crashing: crash loop" in texts[1], "2 restarts" in texts[1]) == (
+        True,
+    ) * 3

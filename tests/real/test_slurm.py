@@ -166,7 +166,7 @@ def test_contention_and_capacity(world, daemons, sshd, slurm):
     for number, (name, gpus) in enumerate((("sleeper", 3), ("worker", 1)), 1):
         slurm.submit(name, f"--gres=gpu:{gpus}")
         slurm.until_running(number)
-    slurm.submit("nightly", "--gres=gpu:a100:2")
+    slurm.submit("nightly", "--gres=gpu:a100:2", "--constraint=fast&ib")
     slurm.submit("too-big", "--gpus=4")
     slurm.submit("held", "-H", "--gres=gpu:1")
     policy = {"contention_after": "2s", "advisory_after": "5s"}

@@ -14,6 +14,7 @@ from tests.support.servers import free_ports, program
 from tests.support.waiting import until
 
 INSTALL = "micromamba create -p FOLDER -c conda-forge kubernetes-server etcd, and put FOLDER/bin on the PATH"
+DRA = "/apis/resource.k8s.io/v1"
 MANUAL = Path(__file__).parents[2] / "docs/kubernetes.md"
 
 
@@ -40,7 +41,7 @@ class Kubernetes:
             capture_output=True,
         )
         (folder / "tokens.csv").write_text(
-            "admin-token,admin,1,system:masters\nreader-token,system:serviceaccount:default:gpu-watchdog,2\nnobody-token,nobody,3\n"
+            "admin-token,admin,1,system:masters\nreader-token,system:serviceaccount:default:gpu-watchdog,2\nnobody-token,nobody,3\nleast-token,least,4\n"
         )
         store, peers = (f"http://127.0.0.1:{each}" for each in (store, peers))
         etcd = {
@@ -106,12 +107,14 @@ class Kubernetes:
         )
         assert response.is_success, response.text
 
-    def add_node(self, name, gpus, **spec):
+    def add_node(self, name, gpus, labels=None, resource="nvidia.com/gpu", **spec):
         status = {
-            "allocatable": {"nvidia.com/gpu": str(gpus)},
+            "allocatable": {resource: str(gpus)},
             "conditions": [{"type": "Ready", "status": "True"}],
         }
-        self.create("/api/v1/nodes", {"metadata": {"name": name}, "spec": spec, "status": status})
+        self.create(
+            "/api/v1/nodes", {"metadata": {"name": name, "labels": labels}, "spec": spec, "status": status}
+        )
 
     def add_pod(self, namespace, name, node, gpus, age=60, phase="Running", **spec):
         self.admin.post("/api/v1/namespaces", json={"metadata": {"name": namespace}})
@@ -137,7 +140,9 @@ class Kubernetes:
             self.admin.delete(
                 f"/api/v1/namespaces/{namespace['metadata']['name']}/pods", params={"gracePeriodSeconds": 0}
             )
+            self.admin.delete(f"{DRA}/namespaces/{namespace['metadata']['name']}/resourceclaims")
         self.admin.delete("/api/v1/nodes")
+        self.admin.delete(f"{DRA}/resourceslices")
 
     def kubeconfig(self, folder, **user):
         cluster = {

@@ -35,8 +35,8 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 ReturnToService=2
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 GresTypes=gpu
-NodeName=gpu1 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[1]} CPUs=8 RealMemory=1000 Gres=gpu:a100:4
-NodeName=gpu2 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[2]} CPUs=8 RealMemory=1000 Gres=gpu:a100:4
+NodeName=gpu1 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[1]} Features=fast,ib CPUs=8 RealMemory=1000 Gres=gpu:a100:4
+NodeName=gpu2 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[2]} Features=slow,ib CPUs=8 RealMemory=1000 Gres=gpu:a100:4
 PartitionName=gpu Nodes=gpu[1-2] Default=YES State=UP
 """
 

@@ -158,21 +158,22 @@ def _show_hours(rows: list[dict[str, Any]], as_json: bool) -> None:
             else "The history has no cluster workloads yet."
         )
         return
-    most = max(row["peak_gpus"] for row in rows) or 1
+    most = max(row["peak_gpus"] + row["peak_waiting"] for row in rows) or 1
+
+    def who(owners: dict[str, float]) -> str:
+        return ", ".join(f"{owner} {gpus:g}" for owner, gpus in list(owners.items())[:4])
 
     def cells(row: dict[str, Any]) -> list[str]:
-        who = ", ".join(f"{owner} {gpus:g}" for owner, gpus in list(row["owners"].items())[:4])
         return [
             row["cluster"],
             f"{row['hour']:02}:00",
-            f"{row['mean_gpus']:g}",
-            f"{row['peak_gpus']:g}",
-            "█" * round(12 * row["peak_gpus"] / most),
-            who,
+            *(f"{row[key]:g}" for key in ("mean_gpus", "peak_gpus", "peak_waiting")),
+            "█" * round(12 * row["peak_gpus"] / most) + "░" * round(12 * row["peak_waiting"] / most),
+            who(row["owners"]) + f"; waiting: {who(row['waiting_owners'])}" * bool(row["waiting_owners"]),
         ]
 
     print_table(
-        ("CLUSTER", time.strftime("HOUR (%Z)"), "MEAN", "PEAK", "", "WHO, ON AVERAGE"),
+        ("CLUSTER", time.strftime("HOUR (%Z)"), "MEAN", "PEAK", "PEAK WAITING", "", "WHO, ON AVERAGE"),
         list(map(cells, rows)),
-        right=("MEAN", "PEAK"),
+        right=("MEAN", "PEAK", "PEAK WAITING"),
     )

@@ -43,13 +43,14 @@ class BlindSpots:
         before, self._outages = self._outages, {}
         for key in before.keys() | troubles.keys():
             source = key.partition("/")[0] if key not in sources else key
-            if not key.startswith(_GATEWAY) and source not in sources:
-                continue  # It has left the config.
             known: Outage | None = before.get(key)
-            if key in troubles or (known and self._is_settled(key, known, source in listings, now)):
+            alerts: list[Alert] = []
+            if known and not key.startswith(_GATEWAY) and source not in sources:
+                alerts, known = outage.abandon(known, now), None
+            elif key in troubles or (known and self._is_settled(key, known, source in listings, now)):
                 known, alerts = outage.follow(known, troubles.get(key), now, interval)
-                for alert in alerts:
-                    self._on_alert(alert)
+            for alert in alerts:
+                self._on_alert(alert)
             if known:
                 self._outages[key] = known
         if self._outages != before:

@@ -16,7 +16,8 @@ from watchdog.daemon.fleet import Fleet
 from watchdog.daemon.leftovers import Leftovers
 from watchdog.daemon.sources import LISTING_SECONDS, Source, scrapers_of
 from watchdog.lanes import ClusterLane
-from watchdog.model import Alert, Sample, Snapshot, Workload
+from watchdog.model import Alert, Moment, Sample, Snapshot, Workload
+from watchdog.policy.turn import gap
 from watchdog.probe.sampler import Sampler
 from watchdog.store.history import History
 from watchdog.store.ledger import Ledger
@@ -86,11 +87,15 @@ class Watch:
             reviewer = Leftovers(source.project, self._config, core.ledger, core.fleet, core.on_alert)
         elif isinstance(source.lister, ClusterLane):
             reviewer = Clusters(source, self._config, core.ledger, core.fleet, core.on_alert)
+        surveyed: Moment | None = None
         while True:
             snapshot = await source.discover()
             if snapshot.samples:
                 await self._read_snoozes()
-            self._core.fleet.take_listing(source.key, snapshot, clock.now())
+            core.fleet.take_listing(source.key, snapshot, now := clock.now())
+            if snapshot.cluster:
+                seconds = gap(surveyed, now, self._config.settings.discover_every).observed
+                core.history.count_queue(source.name, snapshot.cluster.waiting, seconds, surveyed := now)
             self._log_listing(source, snapshot)
             self._listings[source.key], self._listed_at[source.key] = snapshot, anyio.current_time()
             if len(self._listings) == len(self._sources):

@@ -227,9 +227,14 @@ def _resolved(alert: Alert) -> Text:
     if alert.topic not in (*_WHAT_IT_WAS, "outage"):
         return _TOPICS.get(alert.topic, _found)(alert)
     if alert.topic == "outage":
+        now = (
+            "has left the config, and is no longer watched"
+            if alert.cause == "off"
+            else "is no longer a blind spot"
+        )
         return [
-            ["✅ ", *_subject(alert), " is no longer a blind spot"],
-            [f"It was for {span(alert.seconds)}"],
+            ["✅ ", *_subject(alert), f" {now}"],
+            [f"The watchdog was blind to it for {span(alert.seconds)}"],
         ]
     outcome = (
         "is no longer watched"

@@ -69,6 +69,12 @@ def follow(
     return outage, [replace(alert, loud=trouble.loud, detail=trouble.reason, cards=trouble.hidden)]
 
 
+def abandon(outage: Outage, now: Moment) -> list[Alert]:
+    """The last word on one whose lane has left the config."""
+    open_alert = outage.told and outage.cause not in NOTICES
+    return [_alert(Kind.RESOLVED, replace(outage, cause="off"), now)] * open_alert
+
+
 def _alert(kind: Kind, outage: Outage, now: Moment) -> Alert:
     return Alert(
         kind,

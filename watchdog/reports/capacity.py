@@ -9,6 +9,15 @@ from watchdog.model import Snapshot
 from watchdog.policy.contention import free_gpus
 from watchdog.store.peek import Peek
 
+_HELD = """
+    SELECT hour, json_extract(workload, '$.labels.cluster'), json_extract(workload, '$.owner'), sum(held) / 3600
+    FROM totals JOIN runs ON key = run
+    WHERE hour >= ? AND json_array_length(workload, '$.placement') GROUP BY 1, 2, 3
+"""
+_WAITING = "SELECT hour, cluster, owner, gpu_seconds / 3600 FROM waits WHERE hour >= ?"
+_Days = dict[int, Counter[str]]
+"""For one hour of the day: each owner's GPUs, on each day."""
+
 
 def now(lane: str, name: str, snapshot: Snapshot, states: Mapping[str, str]) -> dict[str, Any]:
     """Cordoned and drained nodes are left out, with all that is on them."""
@@ -67,31 +76,33 @@ def now(lane: str, name: str, snapshot: Snapshot, states: Mapping[str, str]) -> 
 
 
 def by_hour(peek: Peek, since: float, only: str | None) -> list[dict[str, Any]]:
-    """The GPUs held in each hour of the local day, on the average day and on the worst."""
-    query = """
-        SELECT hour, json_extract(workload, '$.labels.cluster'), json_extract(workload, '$.owner'), sum(held) / 3600
-        FROM totals JOIN runs ON key = run
-        WHERE hour >= ? AND json_array_length(workload, '$.placement') GROUP BY 1, 2, 3
-    """
-    hours: dict[tuple[str, int], dict[int, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+    """The GPUs held and waited for in each hour of the local day, on the average day and on the worst."""
+    held: dict[tuple[str, int], _Days] = defaultdict(lambda: defaultdict(Counter))
+    waiting: dict[tuple[str, int], _Days] = defaultdict(lambda: defaultdict(Counter))
     days = set()
-    for hour, cluster, owner, gpus in peek.connection.execute(query, (since // 3600,)):
-        local = datetime.fromtimestamp(hour * 3600, UTC).astimezone()
-        days.add(local.date())
-        if only in (None, cluster):
-            hours[cluster, local.hour][hour][owner or "-"] += gpus
-    rows = []
-    for (cluster, hour), each_day in sorted(hours.items()):
-        total = sum(each_day.values(), Counter[str]())
-        owners = {owner: round(gpus / len(days), 2) for owner, gpus in total.most_common()}
-        peak = max(day.total() for day in each_day.values())
-        rows.append(
-            {
-                "cluster": cluster,
-                "hour": hour,
-                "mean_gpus": round(total.total() / len(days), 2),
-                "peak_gpus": round(peak, 2),
-                "owners": owners,
-            }
+    for query, hours in ((_HELD, held), (_WAITING, waiting)):
+        for hour, cluster, owner, gpus in peek.connection.execute(query, (since // 3600,)):
+            local = datetime.fromtimestamp(hour * 3600, UTC).astimezone()
+            days.add(local.date())
+            if only in (None, cluster):
+                hours[cluster, local.hour][hour][owner or "-"] += gpus
+    return [
+        {"cluster": key[0], "hour": key[1]}
+        | dict(zip(("mean_gpus", "peak_gpus", "owners"), _summary(held[key], len(days)), strict=True))
+        | dict(
+            zip(
+                ("mean_waiting", "peak_waiting", "waiting_owners"),
+                _summary(waiting[key], len(days)),
+                strict=True,
+            )
         )
-    return rows
+        for key in sorted({*held, *waiting})
+    ]
+
+
+def _summary(each_day: _Days, days: int) -> tuple[float, float, dict[str, float]]:
+    """The mean, the peak, and each owner's mean."""
+    total = sum(each_day.values(), Counter[str]())
+    peak = max((day.total() for day in each_day.values()), default=0)
+    owners = {owner: round(gpus / days, 2) for owner, gpus in total.most_common()}
+    return round(total.total() / days, 2), round(peak, 2), owners

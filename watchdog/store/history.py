@@ -1,9 +1,11 @@
-"""Records each sample, and each workload's totals by the hour."""
+"""Records each sample and, by the hour, each workload's totals and each cluster's queue."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from watchdog.frozen import replace
-from watchdog.model import Moment, Sample, Workload
+from watchdog.model import Moment, Sample, Waiting, Workload
 from watchdog.store import sample_codec
 from watchdog.store.ledger import Ledger
 from watchdog.store.records import WORKLOAD
@@ -13,6 +15,10 @@ _ADD_TOTALS = f"""
     INSERT INTO totals VALUES (?, {_RUN}, ?, ?, ?, ?, ?) ON CONFLICT (hour, run) DO UPDATE SET
         held = held + excluded.held, idle = idle + excluded.idle, unobserved = unobserved + excluded.unobserved,
         unpriced_idle = unpriced_idle + excluded.unpriced_idle, wasted_usd = wasted_usd + excluded.wasted_usd
+"""
+_ADD_WAIT = """
+    INSERT INTO waits VALUES (?, ?, ?, ?) ON CONFLICT (hour, cluster, owner) DO UPDATE SET
+        gpu_seconds = gpu_seconds + excluded.gpu_seconds
 """
 _PUT_RUN = """
     INSERT INTO runs (id, workload) VALUES (?, ?)
@@ -65,6 +71,14 @@ class History:
             else:
                 totals.wasted_usd += workload.usd_per_hour * idle_gpus / max(held, idle_gpus) * seconds / 3600
 
+    def count_queue(self, cluster: str, queue: Iterable[Waiting], seconds: float, now: Moment) -> None:
+        """Books the time since a cluster's last listing."""
+        gpus: Counter[str] = Counter()
+        for each in queue if seconds and not self._ledger.trouble else ():
+            gpus[each.owner] += each.gpus
+        for owner, number in gpus.items():
+            self._ledger.stage(object(), _ADD_WAIT, int(now.epoch // 3600), cluster, owner, number * seconds)
+
     def end(self, workload_id: str, now: Moment) -> None:
         self._runs.pop(workload_id, None)
         self._ledger.stage(object(), "UPDATE runs SET ended = ? WHERE id = ?", now.epoch, workload_id)
@@ -81,7 +95,7 @@ class History:
         self._ledger.stage(
             "prune samples", "DELETE FROM samples WHERE time < ?", (now.epoch - keep_samples) * 1000
         )
-        self._ledger.stage(
-            "prune totals", "DELETE FROM totals WHERE hour + 1 < ?", (now.epoch - keep_totals) / 3600
-        )
+        hour = (now.epoch - keep_totals) / 3600
+        self._ledger.stage("prune totals", "DELETE FROM totals WHERE hour + 1 < ?", hour)
+        self._ledger.stage("prune waits", "DELETE FROM waits WHERE hour + 1 < ?", hour)
         self._ledger.stage("prune runs", _PRUNE_RUNS, now.epoch - max(keep_samples, keep_totals) - 2 * 3600)

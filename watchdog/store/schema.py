@@ -56,6 +56,9 @@ MIGRATIONS = (
         wasted_usd REAL NOT NULL,
         PRIMARY KEY (hour, run)
     ) WITHOUT ROWID;
+    CREATE TABLE waits (
+        hour INTEGER, cluster TEXT, owner TEXT, gpu_seconds REAL NOT NULL, PRIMARY KEY (hour, cluster, owner)
+    ) WITHOUT ROWID;
     """,
 )
 

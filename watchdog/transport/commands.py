@@ -9,9 +9,10 @@ from typing import Literal
 Listing = Literal["json", "jobs", "detail", "nodes", "pending", "gres"]
 _COLUMNS = ("A", "i", "T", "u", "S", "e", "N", "P", "a", "Z", "j", "k")
 _PENDING = (
-    "Reason UserName EligibleTime NumNodes NumTasks tres-per-node tres-per-job tres-per-task Partition Name"
+    "Reason UserName EligibleTime NumNodes NumTasks tres-per-node tres-per-job tres-per-task "
+    "Partition Feature Name"
 )
-_GRES = "NodeList Partition StateCompact Gres GresUsed"
+_GRES = "NodeList Partition StateCompact Gres GresUsed Features"
 
 
 def _format(columns: str, separator: str) -> str:

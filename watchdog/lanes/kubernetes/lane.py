@@ -1,24 +1,22 @@
-"""Turns a cluster's GPU pods into workloads, and its nodes and unscheduled pods into its capacity."""
+"""Turns a cluster's GPU pods into workloads."""
 
-from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+
+import anyio
 
 from watchdog.config.schema import KubernetesTable
 from watchdog.errors import WatchdogError
-from watchdog.lanes import MOST_PAGES
 from watchdog.lanes.declared import idle_ok
-from watchdog.lanes.kubernetes.objects import Claim, Object
+from watchdog.lanes.kubernetes import capacity, dra
+from watchdog.lanes.kubernetes.api import Forbidden, list_all
+from watchdog.lanes.kubernetes.objects import Object
 from watchdog.lanes.rows import read
-from watchdog.model import EVERYTHING, Barrier, Cluster, Node, Snapshot, Waiting, Workload
+from watchdog.model import EVERYTHING, Barrier, Snapshot, Workload
 from watchdog.transport.http import Reader
 
-_PAGE = "500"
 _LIVE = "status.phase!=Succeeded,status.phase!=Failed"
-
-
-class _Absent(WatchdogError):
-    pass
+# A refusal is a line in the cluster's audit log, so a role without resource slices is rarely tried again.
+_AFTER_REFUSAL = 3600
 
 
 class KubernetesLane:
@@ -29,11 +27,12 @@ class KubernetesLane:
         self._connect = connect
         self._prometheus = prometheus
         self._reader: Reader | None = None
+        self._slices_refused_until = 0.0
 
     async def discover(self) -> Snapshot:
         self._reader = self._reader or await self._connect()
         try:
-            return await self._discover()
+            return await self._discover(self._reader)
         except WatchdogError:
             await self.aclose()  # The next try reads the kubeconfig again, which may have been renewed.
             raise
@@ -43,10 +42,10 @@ class KubernetesLane:
         if reader:
             await reader.aclose()
 
-    async def _discover(self) -> Snapshot:
+    async def _discover(self, reader: Reader) -> Snapshot:
         unseen: dict[str, str] = {}
         pods = []
-        for row in await self._list("/api/v1/pods", {"fieldSelector": _LIVE}):
+        for row in await list_all(reader, "/api/v1/pods", {"fieldSelector": _LIVE}):
             try:
                 pod = read(Object, row, "A pod")
             except WatchdogError as error:
@@ -59,38 +58,27 @@ class KubernetesLane:
             pods += [pod] * bool(pod.requested() or pod.spec.resource_claims)
         nodes = {
             node.metadata.name: node
-            for node in (read(Object, row, "A node") for row in await self._list("/api/v1/nodes"))
+            for node in (read(Object, row, "A node") for row in await list_all(reader, "/api/v1/nodes"))
         }
-        claimed = await self._claims() if any(pod.spec.resource_claims for pod in pods) else {}
-        users = Counter(device for devices in claimed.values() for device in devices)
-        workloads = [
-            self._workload(
-                pod, nodes.get(pod.spec.node_name), count, any(users[each] > 1 for each in devices)
-            )
+        claims = await dra.claims(reader) if any(pod.spec.resource_claims for pod in pods) else dra.Claims()
+        workloads = tuple(
+            self._workload(pod, nodes.get(pod.spec.node_name), count, claims.is_sharing(pod))
             for pod in pods
-            if pod.spec.node_name
-            and (count := pod.requested() + len(devices := claimed.get(pod.metadata.uid, set())))
-        ]
-        used: Counter[str] = Counter()
-        for pod in pods:
-            used[pod.spec.node_name] += pod.requested()
-        # A pod that is gated is not short of anything.
-        waiting = (
-            pod
-            for pod in pods
-            if not pod.spec.node_name
-            and pod.requested()
-            and pod.condition("PodScheduled").reason != "SchedulingGated"
+            if pod.spec.node_name and (count := pod.requested() + len(claims.held_by(pod)))
         )
-        cluster = Cluster(
-            tuple(
-                _node(node, used[name])
-                for name, node in nodes.items()
-                if any(node.status.allocatable.values())
-            ),
-            tuple(_waiting(pod, nodes) for pod in waiting if not pod.metadata.deletion_timestamp),
-        )
-        return Snapshot(tuple(workloads), unseen, cluster=cluster)
+        offered = await self._offered(reader)
+        uncounted = offered is None and any(map(claims.held_by, pods))
+        remark = "claimed GPUs are missing from its capacity. Give its role `list` on resourceslices."
+        cluster = capacity.cluster(pods, nodes, claims, offered or {})
+        return Snapshot(workloads, unseen, cluster=cluster, remarks=(remark,) * uncounted)
+
+    async def _offered(self, reader: Reader) -> Mapping[str, int] | None:
+        if anyio.current_time() >= self._slices_refused_until:
+            try:
+                return await dra.offered(reader)
+            except Forbidden:
+                self._slices_refused_until = anyio.current_time() + _AFTER_REFUSAL
+        return None
 
     async def survey(self) -> Snapshot:
         return await self.discover()
@@ -100,8 +88,7 @@ class KubernetesLane:
 
     def _workload(self, pod: Object, node: Object | None, count: int, shares_a_claim: bool) -> Workload:
         about, labels = pod.metadata, node.metadata.labels if node else {}
-        resources = [name for container in pod.spec.containers for name in container.gpus]
-        sliced = any(name.endswith(".shared") for name in resources) or labels.get(
+        sliced = any(name.endswith(".shared") for name in pod.resources()) or labels.get(
             "nvidia.com/gpu.product", ""
         ).endswith("-SHARED")
         booting, start, rate = (
@@ -124,7 +111,8 @@ class KubernetesLane:
             (f", {each.kind} {each.name}" for each in about.owner_references if each.controller), ""
         )
         return Workload(
-            id=f"kubernetes:{self._table.title}:{about.uid}",
+            # A pod keeps its uid and its GPUs through a crash loop, so each restart is a run of its own.
+            id=f"kubernetes:{self._table.title}:{about.uid}:{pod.restarts()}",
             lineage=self._lineage(about.namespace, about.name),
             lane="kubernetes",
             name=about.name,
@@ -144,72 +132,3 @@ class KubernetesLane:
             pod=f"{about.namespace}/{about.name}",
             placement=((pod.spec.node_name, count),),
         )
-
-    async def _claims(self) -> dict[str, set[tuple[str, str]]]:
-        """The devices that each pod has through dynamic resource allocation, by its uid."""
-        devices: dict[str, set[tuple[str, str]]] = defaultdict(set)
-        for version in ("v1", "v1beta2", "v1beta1"):
-            try:
-                rows = await self._list(f"/apis/resource.k8s.io/{version}/resourceclaims")
-            except _Absent:
-                continue
-            for status in (read(Claim, row, "A resource claim").status for row in rows):
-                own = {
-                    (d.pool, d.device)
-                    for d in status.allocation.devices.results
-                    if d.driver == "gpu.nvidia.com" and not d.admin_access
-                }
-                for consumer in status.reserved_for:
-                    devices[consumer.uid] |= own
-            break
-        return devices
-
-    async def _list(
-        self, path: str, params: dict[str, str] | None = None, *, again: bool = True
-    ) -> list[Any]:
-        assert self._reader
-        rows: list[Any] = []
-        tokens = [""]
-        while len(tokens) <= MOST_PAGES and len(set(tokens)) == len(tokens):
-            response = await self._reader.get(
-                path, {"limit": _PAGE, **(params or {})} | ({"continue": tokens[-1]} if tokens[-1] else {})
-            )
-            body = response.json() or {}
-            if response.status == 410 and again:  # The pages so far are of a snapshot that has expired.
-                return await self._list(path, params, again=False)
-            if (
-                response.status != 200
-                or not str(body.get("kind")).endswith("List")
-                or not isinstance(body.get("metadata"), dict)
-            ):
-                mend = {
-                    401: "Renew the credentials.",
-                    403: "Give its role `list` on that.",
-                    429: "It is shedding load.",
-                }
-                message = str(body.get("message", "not a list"))[:250]
-                said = f"Kubernetes answered {response.status} ({message}). {mend.get(response.status, '')}"
-                raise (_Absent if response.status == 404 else WatchdogError)(said)
-            rows += body.get("items") or ()
-            if not (token := body["metadata"].get("continue")):
-                return rows
-            tokens.append(str(token))
-        raise WatchdogError("a list from Kubernetes never came to its last page.")
-
-
-def _node(node: Object, used: int) -> Node:
-    usable = not node.spec.unschedulable and node.condition("Ready").status == "True"
-    return Node(node.metadata.name, sum(node.status.allocatable.values()), used, usable)
-
-
-def _waiting(pod: Object, nodes: dict[str, Object]) -> Waiting:
-    about, wanted = pod.metadata, pod.spec.node_selector.items()
-    since = about.creation_timestamp.timestamp() if about.creation_timestamp else None
-    fitting = (
-        tuple(name for name, node in nodes.items() if wanted <= node.metadata.labels.items())
-        if wanted
-        else None
-    )
-    return Waiting(
-        about.name, about.namespace, pod.requested(), since, per_node=pod.requested(), nodes=fitting
-    )

@@ -1,4 +1,4 @@
-"""The parts of pods, nodes and resource claims that matter here. A pod's environment is not among them."""
+"""The parts of pods and nodes that matter here. A pod's environment is not among them."""
 
 import re
 from typing import Annotated
@@ -44,9 +44,11 @@ class Metadata(Row):
 class Resources(Row):
     limits: Gpus = Field(default_factory=dict)
     requests: Gpus = Field(default_factory=dict)
+    claims: list[object] = Field(default_factory=list)
 
 
 class Container(Row):
+    name: str = ""
     resources: Resources = Field(default_factory=Resources)
     restart_policy: str = ""
 
@@ -55,12 +57,56 @@ class Container(Row):
         return self.resources.requests | self.resources.limits
 
 
+class Requirement(Row):
+    key: str
+    operator: str
+    values: list[str] = Field(default_factory=list)
+
+
+class Term(Row):
+    match_expressions: list[Requirement] = Field(default_factory=list)
+    match_fields: list[Requirement] = Field(default_factory=list)
+
+
+class _NodeSelector(Row):
+    node_selector_terms: list[Term] = Field(default_factory=list)
+
+
+class _NodeAffinity(Row):
+    required_during_scheduling_ignored_during_execution: _NodeSelector = Field(default_factory=_NodeSelector)
+
+
+class _Affinity(Row):
+    node_affinity: _NodeAffinity = Field(default_factory=_NodeAffinity)
+
+
+class Taint(Row):
+    """Or, with an operator, a toleration."""
+
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+    operator: str = ""
+
+
+class _ClaimName(Row):
+    resource_claim_name: str = ""
+
+
+class _ContainerStatus(Row):
+    name: str
+    restart_count: int = 0
+
+
 class Spec(Row):
     node_name: Text = ""
     node_selector: dict[str, str] = Field(default_factory=dict)
+    affinity: _Affinity = Field(default_factory=_Affinity)
+    tolerations: list[Taint] = Field(default_factory=list)
+    taints: list[Taint] = Field(default_factory=list)
     containers: list[Container] = Field(default_factory=list)
     init_containers: list[Container] = Field(default_factory=list)
-    resource_claims: list[object] = Field(default_factory=list)
+    resource_claims: list[_ClaimName] = Field(default_factory=list)
     unschedulable: bool = False
 
 
@@ -74,6 +120,8 @@ class Status(Row):
     phase: str = ""
     start_time: AwareDatetime | None = None
     conditions: list[Condition] = Field(default_factory=list)
+    container_statuses: list[_ContainerStatus] = Field(default_factory=list)
+    resource_claim_statuses: list[_ClaimName] = Field(default_factory=list)
     allocatable: Gpus = Field(default_factory=dict)
 
 
@@ -89,6 +137,16 @@ class Object(Row):
             (each for each in self.status.conditions if each.type == kind), Condition(type=kind, status="")
         )
 
+    def resources(self) -> list[str]:
+        """The kinds of GPU that it asks for."""
+        containers = self.spec.init_containers + self.spec.containers
+        return sorted({name for each in containers for name, number in each.gpus.items() if number})
+
+    def restarts(self) -> int:
+        """Of the containers that have GPUs. A helper that restarts beside them changes nothing."""
+        own = {each.name for each in self.spec.containers if any(each.gpus.values()) or each.resources.claims}
+        return sum(each.restart_count for each in self.status.container_statuses if each.name in own)
+
     def requested(self) -> int:
         """Sidecars run beside everything after them. Other init containers run one at a time."""
         sidecars = peak = 0
@@ -97,31 +155,3 @@ class Object(Row):
             peak = max(peak, sidecars + own)
             sidecars += own * (container.restart_policy == "Always")
         return max(peak, sidecars + sum(sum(each.gpus.values()) for each in self.spec.containers))
-
-
-class Device(Row):
-    driver: str
-    pool: str
-    device: str
-    admin_access: bool = False
-
-
-class _Devices(Row):
-    results: list[Device] = Field(default_factory=list)
-
-
-class _Allocation(Row):
-    devices: _Devices = Field(default_factory=_Devices)
-
-
-class _Consumer(Row):
-    uid: str
-
-
-class _ClaimStatus(Row):
-    allocation: _Allocation = Field(default_factory=_Allocation)
-    reserved_for: list[_Consumer] = Field(default_factory=list)
-
-
-class Claim(Row):
-    status: _ClaimStatus = Field(default_factory=_ClaimStatus)

@@ -1,0 +1,140 @@
+"""GPUs that are handed out by dynamic resource allocation: claims on them, and the slices that offer them."""
+
+import contextlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import Field
+
+from watchdog.lanes.kubernetes.api import Absent, list_all
+from watchdog.lanes.kubernetes.objects import Metadata, Object
+from watchdog.lanes.rows import Row, read
+from watchdog.transport.http import Reader
+
+_DRIVER = "gpu.nvidia.com"
+_CLASSES = (_DRIVER, "mig.nvidia.com")
+Device = tuple[str, str]
+"""Its pool and its name."""
+
+
+class _Result(Row):
+    driver: str
+    pool: str
+    device: str
+    admin_access: bool = False
+
+
+class _Request(Row):
+    device_class_name: str = ""
+    count: int = 1
+    exactly: "_Request | None" = None
+    """Where the two above are, after v1beta1."""
+
+
+class _Devices(Row):
+    requests: list[_Request] = Field(default_factory=list)
+    results: list[_Result] = Field(default_factory=list)
+
+
+class _OfDevices(Row):
+    devices: _Devices = Field(default_factory=_Devices)
+
+
+class _Consumer(Row):
+    uid: str
+
+
+class _ClaimStatus(Row):
+    allocation: _OfDevices | None = None
+    reserved_for: list[_Consumer] = Field(default_factory=list)
+
+
+class _Claim(Row):
+    metadata: Metadata
+    spec: _OfDevices = Field(default_factory=_OfDevices)
+    status: _ClaimStatus = Field(default_factory=_ClaimStatus)
+
+
+class _Offered(Row):
+    attributes: dict[str, Any] = Field(default_factory=dict)
+    consumes_counters: list[Any] = Field(default_factory=list)
+
+    @property
+    def counts(self) -> bool:
+        """The ways in which a card could be cut up overlap it, and each other."""
+        return not self.consumes_counters or self.attributes.get("type") == {"string": "gpu"}
+
+
+class _Pool(Row):
+    name: str
+    generation: int = 0
+
+
+class _SliceSpec(Row):
+    driver: str
+    pool: _Pool
+    node_name: str = ""
+    devices: list[_Offered] = Field(default_factory=list)
+
+
+class _Slice(Row):
+    spec: _SliceSpec
+
+
+class Claims:
+    def __init__(self, rows: Iterable[Any] = ()) -> None:
+        self._held: dict[str, set[Device]] = defaultdict(set)
+        self._unmet: dict[tuple[str, str], int] = {}
+        for claim in (read(_Claim, row, "A resource claim") for row in rows):
+            if claim.status.allocation:
+                results = claim.status.allocation.devices.results
+                own = {(r.pool, r.device) for r in results if r.driver == _DRIVER and not r.admin_access}
+                for consumer in claim.status.reserved_for:
+                    self._held[consumer.uid] |= own
+            else:
+                requests = (each.exactly or each for each in claim.spec.devices.requests)
+                gpus = sum(each.count for each in requests if each.device_class_name in _CLASSES)
+                self._unmet[claim.metadata.namespace, claim.metadata.name] = gpus
+        self._users = Counter(device for devices in self._held.values() for device in devices)
+
+    def held_by(self, pod: Object) -> set[Device]:
+        return self._held.get(pod.metadata.uid, set())
+
+    def is_sharing(self, pod: Object) -> bool:
+        return any(self._users[device] > 1 for device in self.held_by(pod))
+
+    def wanted_by(self, pod: Object) -> int:
+        # A claim that was made from a template is named only in the status.
+        names = {
+            each.resource_claim_name for each in pod.spec.resource_claims + pod.status.resource_claim_statuses
+        }
+        return sum(self._unmet.get((pod.metadata.namespace, name), 0) for name in names)
+
+
+async def claims(reader: Reader) -> Claims:
+    return Claims(await _list(reader, "resourceclaims"))
+
+
+async def offered(reader: Reader) -> Counter[str]:
+    """The GPUs of each node."""
+    slices = [read(_Slice, row, "A resource slice").spec for row in await _list(reader, "resourceslices")]
+    slices = sorted(
+        (each for each in slices if each.driver == _DRIVER), key=lambda each: each.pool.generation
+    )
+    # While a driver replaces a pool's slices, the old ones are still listed.
+    newest = {each.pool.name: each.pool.generation for each in slices}
+    return Counter(
+        each.node_name
+        for each in slices
+        if each.pool.generation == newest[each.pool.name]
+        for device in each.devices
+        if device.counts
+    )
+
+
+async def _list(reader: Reader, kind: str) -> list[Any]:
+    for version in ("v1", "v1beta2", "v1beta1"):
+        with contextlib.suppress(Absent):
+            return await list_all(reader, f"/apis/resource.k8s.io/{version}/{kind}")
+    return []
