@@ -1,14 +1,14 @@
 """After each listing of a cluster: leaks, contention, and machines that its scheduler shows to be unwell."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from watchdog import clock
 from watchdog.config.load import Config
 from watchdog.config.schema import KubernetesTable
-from watchdog.daemon.fleet import Fleet
+from watchdog.daemon.fleet import Fleet, Tracked
 from watchdog.daemon.sources import Source
-from watchdog.daemon.standings import Standings
-from watchdog.model import Alert, Cluster, Kind, Snapshot, Workload
+from watchdog.daemon.standings import Found, Standings
+from watchdog.model import Alert, Cluster, Defect, Kind, Snapshot, Waiting, Workload
 from watchdog.policy import contention
 from watchdog.policy.standing import Condition
 from watchdog.store.ledger import Ledger
@@ -21,10 +21,9 @@ _ABSENCE_SECONDS = 86400
 _TWO_LISTINGS = 1e-3
 
 
-def _listed(lines: list[str]) -> list[str]:
-    return [f"• {line}" for line in lines[:_MOST_NAMED]] + [f"… and {len(lines) - _MOST_NAMED} more"] * (
-        len(lines) > _MOST_NAMED
-    )
+def _bullets(items: list[str]) -> list[str]:
+    more = [f"… and {len(items) - _MOST_NAMED} more"] if len(items) > _MOST_NAMED else []
+    return [f"• {item}" for item in items[:_MOST_NAMED]] + more
 
 
 class Clusters:
@@ -38,131 +37,107 @@ class Clusters:
 
     async def review(self, snapshot: Snapshot) -> None:
         await self._standings.load()
-        cluster, now, held = snapshot.cluster, clock.now().epoch, self._standings.held
+        cluster, now = snapshot.cluster, clock.now().epoch
         self._fleet.waiting[self._source.key] = len(cluster.waiting) if cluster else 0
-        if cluster is None:
-            self._standings.review(dict.fromkeys(held))
-            return
-        present = {node.name for node in cluster.nodes}
-        found: dict[str, Condition | None] = {
-            key: None
-            for key, each in held.items()
-            if snapshot.unseen
-            or (
-                each.condition.topic == "machine"
-                and each.condition.subject.name not in present
-                and now - each.last.epoch < _ABSENCE_SECONDS
-            )
-        }
-        workloads = [
-            each.workload for each in self._fleet.tracked.values() if each.source == self._source.key
+        found: Found = dict.fromkeys(self._out_of_sight(snapshot, now))
+        if cluster:
+            tracked = [each for each in self._fleet.tracked.values() if each.source == self._source.key]
+            leaks = self._leaks(tracked, now)
+            found |= {f"leak {space}": self._leak(space, old, now) for space, old in leaks.items()}
+            found |= {f"{each.what} {each.node}": self._defect(each) for each in cluster.defects}
+            leaked = {workload.id for old in leaks.values() for workload in old}
+            found |= self._contention(cluster, tracked, leaked, now)
+        self._standings.review(found)
+
+    def _out_of_sight(self, snapshot: Snapshot, now: float) -> list[str]:
+        """The conditions that this listing cannot show to have ended."""
+        if snapshot.cluster is None or snapshot.unseen:
+            return list(self._standings.held)
+        present = {node.name for node in snapshot.cluster.nodes}
+        return [
+            key
+            for key, each in self._standings.held.items()
+            if each.condition.topic == "machine"
+            and each.condition.subject.name not in present
+            and now - each.last.epoch < _ABSENCE_SECONDS
         ]
-        table, leaked = self._source.table, set()
-        if isinstance(table, KubernetesTable):
-            for namespace, old in contention.leaks(workloads, table.leak_namespaces, now, table.leak_after):
-                found[f"leak {namespace}"] = self._leak(namespace, old, now)
-                leaked |= {workload.id for workload in old}
-        for defect in cluster.defects:
-            after = _TWO_LISTINGS * (defect.kind is Kind.DOUBLE_BOUND)
-            subject = self._subject(defect.node, f"{defect.what} {defect.node}")
-            found[f"{defect.what} {defect.node}"] = Condition(
-                defect.kind,
-                "machine",
-                subject,
-                after,
-                defect.headline,
-                (defect.advice,),
-                "no longer shows that fault, or has been out of the pool for a day",
-            )
-        self._standings.review(found | dict(self._contention(cluster, workloads, leaked, now)))
 
     def _subject(self, name: str, key: str, owner: str | None = None, price: float | None = None) -> Workload:
         source = self._source
-        place = "" if name == source.name else f"Cluster {source.name}"
+        identity, place = f"{source.key}/{key}", "" if name == source.name else f"Cluster {source.name}"
         labels = {"cluster": source.name} | ({"namespace": owner} if owner else {})
         return Workload(
-            f"{source.key}/{key}",
-            f"{source.key}/{key}",
-            source.lane,
-            name,
-            place,
-            owner=owner,
-            labels=labels,
-            usd_per_hour=price,
+            identity, identity, source.lane, name, place, owner=owner, labels=labels, usd_per_hour=price
         )
+
+    def _defect(self, defect: Defect) -> Condition:
+        return Condition(
+            defect.kind,
+            topic="machine",
+            subject=self._subject(defect.node, f"{defect.what} {defect.node}"),
+            after=_TWO_LISTINGS if defect.kind is Kind.DOUBLE_BOUND else 0,
+            headline=defect.headline,
+            lines=(defect.advice,),
+            over="no longer shows that fault, or has been out of the pool for a day",
+        )
+
+    def _leaks(self, tracked: list[Tracked], now: float) -> dict[str, list[Workload]]:
+        table = self._source.table
+        if not isinstance(table, KubernetesTable):
+            return {}
+        workloads = (each.workload for each in tracked)
+        return dict(contention.leaks(workloads, table.leak_namespaces, now, table.leak_after))
 
     def _leak(self, namespace: str, old: list[Workload], now: float) -> Condition:
         gpus, price = sum(w.gpu_count or 0 for w in old), sum(w.usd_per_hour or 0 for w in old)
-        lines = _listed(
-            [
-                f"{w.name}: {count(w.gpu_count or 0, 'GPU')}, {self._fleet.tracked[w.id].state.status}"
-                for w in old
-            ]
-        )
-        lines.append("Its clean-up may have been skipped or timed out. Nothing was stopped.")
-        subject, age = (
-            self._subject(namespace, f"leak {namespace}", namespace, price or None),
-            now - min(w.started or now for w in old),
-        )
+        pods = [
+            f"{w.name}: {count(w.gpu_count or 0, 'GPU')}, {self._fleet.tracked[w.id].state.status}"
+            for w in old
+        ]
         return Condition(
             Kind.LEAK,
-            "leak",
-            subject,
-            0,
-            f"this namespace still holds {count(gpus, 'GPU')} after {{time}}",
-            tuple(lines),
-            "no longer leaks GPUs",
-            age=age,
+            topic="leak",
+            subject=self._subject(namespace, f"leak {namespace}", namespace, price or None),
+            after=0,
+            headline=f"this namespace still holds {count(gpus, 'GPU')} after {{time}}",
+            lines=(*_bullets(pods), "Its clean-up may have been skipped or timed out. Nothing was stopped."),
+            over="no longer leaks GPUs",
+            age=now - min(w.started or now for w in old),
         )
 
-    def _contention(
-        self, cluster: Cluster, workloads: list[Workload], leaked: set[str], now: float
-    ) -> Iterator[tuple[str, Condition | None]]:
-        def waste(workload: Workload) -> str | None:
-            tracked = self._fleet.tracked[workload.id]
-            episode = (
-                None if tracked.limits.ignore or tracked.state.idle_gpus is None else tracked.state.episode
-            )
-            if episode and (episode.announced or episode.seconds >= self._after):
-                return f"idle for {span(episode.seconds)}"
-            return "leaked" if workload.id in leaked else None
+    def _contention(self, cluster: Cluster, tracked: list[Tracked], leaked: set[str], now: float) -> Found:
+        if not self._after:
+            return {}
+        reasons = {each.workload.id: self._waste(each, leaked) for each in tracked}
+        wasters = [each.workload for each in tracked if reasons[each.workload.id]]
+        victims, in_the_way = contention.blocked(cluster, wasters, now, self._after)
+        if victims:
+            holders = [f"{w.name} ({w.owner}) holds {w.gpu_count}, {reasons[w.id]}" for w in in_the_way]
+            return {"contention": self._queue(victims, holders, now)}
+        # A failed sample does not show that the way is clear.
+        unseen = [
+            each.workload
+            for each in tracked
+            if each.state.episode and each.state.idle_gpus is None and not reasons[each.workload.id]
+        ]
+        return (
+            {"contention": None} if contention.blocked(cluster, wasters + unseen, now, self._after)[0] else {}
+        )
 
-        victims, wasters = contention.blocked(cluster, list(filter(waste, workloads)), now, self._after)
-        if victims and self._after:
-            lines = [
-                "Waiting:",
-                *_listed(
-                    [
-                        f"{v.name} ({v.owner}) needs {v.gpus}, for {span(now - (v.since or now))}"
-                        for v in victims
-                    ]
-                ),
-            ]
-            lines += [
-                "In the way:",
-                *_listed([f"{w.name} ({w.owner}) holds {w.gpu_count}, {waste(w)}" for w in wasters]),
-            ]
-            headline = f"{count(len(victims), 'job')} waiting for GPUs that others hold and do not use"
-            subject = self._subject(self._source.name, "contention")
-            yield (
-                "contention",
-                Condition(
-                    Kind.CONTENTION,
-                    "contention",
-                    subject,
-                    0,
-                    headline,
-                    tuple(lines),
-                    "has no work waiting on idle GPUs any more",
-                ),
-            )
-        elif self._after:
-            # A failed sample does not show that the way is clear.
-            unsure = [
-                w
-                for w in workloads
-                if waste(w)
-                or ((state := self._fleet.tracked[w.id].state).episode and state.idle_gpus is None)
-            ]
-            if contention.blocked(cluster, unsure, now, self._after)[0]:
-                yield "contention", None
+    def _waste(self, each: Tracked, leaked: set[str]) -> str | None:
+        episode = None if each.limits.ignore or each.state.idle_gpus is None else each.state.episode
+        if episode and (episode.announced or episode.seconds >= self._after):
+            return f"idle for {span(episode.seconds)}"
+        return "leaked" if each.workload.id in leaked else None
+
+    def _queue(self, victims: list[Waiting], holders: list[str], now: float) -> Condition:
+        waits = [f"{v.name} ({v.owner}) needs {v.gpus}, for {span(now - (v.since or now))}" for v in victims]
+        return Condition(
+            Kind.CONTENTION,
+            topic="contention",
+            subject=self._subject(self._source.name, "contention"),
+            after=0,
+            headline=f"{count(len(victims), 'job')} waiting for GPUs that others hold and do not use",
+            lines=("Waiting:", *_bullets(waits), "In the way:", *_bullets(holders)),
+            over="has no work waiting on idle GPUs any more",
+        )

@@ -63,6 +63,28 @@ def locate(prefix: str, name: str, zone: str, snapshot: Snapshot) -> tuple[Machi
     return None, "unknown" if hidden else "gone"
 
 
+def _add_launched(runs: dict[str, Run], snapshot: Snapshot, now: float) -> None:
+    """The runs that VMs name, if they are new or have a new VM."""
+    for prefix in {machine.run_prefix for machine in snapshot.machines if machine.run_prefix}:
+        machine, known = locate(prefix, "", "", snapshot)[0], runs.get(prefix)
+        assert machine
+        relaunched = known and known.machine and known.machine.workload.lineage != machine.workload.lineage
+        # A VM that was halted before it was ever seen may have been so for months.
+        old = machine.presence == "halted" and now - (machine.workload.started or now) > NEWS_SECONDS
+        if (known is None and not old) or (relaunched and machine.presence != "halted"):
+            runs[prefix] = Run(machine.workload.name, machine.workload.scope, now)
+
+
+def _reopen_restarted(runs: dict[str, Run], snapshot: Snapshot, now: float) -> None:
+    for prefix, run in runs.items():
+        machine = locate(prefix, run.name, run.zone, snapshot)[0]
+        if run.settled and machine and machine.presence == "running":
+            if (machine.workload.started or 0) > (run.ended or run.settled):
+                runs[prefix] = Run(run.name, run.zone, now, again=run.again or bool(run.ended))
+            elif run.machine is None:
+                runs[prefix] = replace(run, machine=machine)
+
+
 class DetachedRuns:
     def __init__(
         self, project: Project, rules: Rulebook, ledger: Ledger, on_alert: Callable[[Alert], None]
@@ -83,23 +105,8 @@ class DetachedRuns:
         before = dict(runs)
         for file in await anyio.to_thread.run_sync(self._run_files, now, abandon_on_cancel=True):
             runs.setdefault(file.prefix, Run(file.name, file.zone, now))
-        for prefix in {machine.run_prefix for machine in snapshot.machines if machine.run_prefix}:
-            machine, known = locate(prefix, "", "", snapshot)[0], runs.get(prefix)
-            assert machine
-            relaunched = (
-                known and known.machine and known.machine.workload.lineage != machine.workload.lineage
-            )
-            # A VM that was halted before it was ever seen may have been so for months.
-            old = machine.presence == "halted" and now - (machine.workload.started or now) > NEWS_SECONDS
-            if (known is None and not old) or (relaunched and machine.presence != "halted"):
-                runs[prefix] = Run(machine.workload.name, machine.workload.scope, now)
-        for prefix, run in runs.items():
-            machine = locate(prefix, run.name, run.zone, snapshot)[0]
-            if run.settled and machine and machine.presence == "running":
-                if (machine.workload.started or 0) > (run.ended or run.settled):
-                    runs[prefix] = Run(run.name, run.zone, now, again=run.again or bool(run.ended))
-                elif run.machine is None:
-                    runs[prefix] = replace(run, machine=machine)
+        _add_launched(runs, snapshot, now)
+        _reopen_restarted(runs, snapshot, now)
         async with anyio.create_task_group() as tasks:
             for prefix, run in list(runs.items()):
                 machine, presence = locate(prefix, run.name, run.zone, snapshot)
@@ -116,18 +123,15 @@ class DetachedRuns:
 
     def _run_files(self, now: float) -> list[RunFile]:
         table, files = self._project.table, []
-        for path in map(Path, glob.glob(str(table.run_files), recursive=True) if table.run_files else ()):  # noqa: PTH207
+        for name in glob.glob(str(table.run_files), recursive=True) if table.run_files else ():  # noqa: PTH207
             try:
-                if now - path.stat().st_mtime < NEWS_SECONDS and (file := read_run_file(path)).project in (
-                    "",
-                    table.project,
-                ):
-                    files.append(file)
+                if now - Path(name).stat().st_mtime < NEWS_SECONDS:
+                    files.append(read_run_file(Path(name)))
             except (OSError, WatchdogError) as error:
                 if str(error) not in self._complaints:
                     log.warning("a run file was skipped", error=str(error))
                 self._complaints.add(str(error))
-        return files
+        return [file for file in files if file.project in ("", table.project)]
 
     async def _follow(
         self, prefix: str, machine: Machine | None, presence: Presence, limiter: anyio.Semaphore
@@ -136,13 +140,10 @@ class DetachedRuns:
         run, table = self._runs[prefix], self._project.table
         if machine and not (presence == "halted" and run.machine):  # Halting wipes its time limit.
             run = replace(run, machine=machine)
-        if presence != "unknown":
-            run = replace(
-                run,
-                absences=min(run.absences + 1, detached.CONFIRMING_LISTINGS)
-                if presence in ("gone", "halted")
-                else 0,
-            )
+        if presence in ("gone", "halted"):
+            run = replace(run, absences=min(run.absences + 1, detached.CONFIRMING_LISTINGS))
+        elif presence != "unknown":
+            run = replace(run, absences=0)
         async with limiter:
             # The bucket is read after the listing, so a marker written just before the VM went is seen.
             files = await self._project.bucket.files(
@@ -160,24 +161,14 @@ class DetachedRuns:
         if finding.outcome == "vanished" and run.again:
             run = replace(run, settled=now)
         elif kind := detached.KINDS.get(finding.outcome):
-            lines = run_story.sentences(finding, files, prefix, tail, table) + [
-                f"│ {line}" for line in run_story.scrubbed(tail) if table.send_log_tail
-            ]
-            lines += ["Its VM is still stopping: wait before you launch again."] * (presence == "stopping")
+            lines = run_story.sentences(finding, files, prefix, tail, table)
+            if table.send_log_tail:
+                lines += [f"│ {line}" for line in run_story.scrubbed(tail)]
+            if presence == "stopping":
+                lines.append("Its VM is still stopping: wait before you launch again.")
             link = (table.log_file, run_story.log_link(prefix, table)) if wanted else None
-            self._tell(
-                Alert(
-                    kind,
-                    kind is not Kind.RUN_DONE,
-                    now,
-                    subject,
-                    topic="run",
-                    since=now,
-                    detail=finding.reason,
-                    lines=tuple(lines),
-                    link=link,
-                )
-            )
+            alert = Alert(kind, kind is not Kind.RUN_DONE, now, subject, topic="run", since=now)
+            self._tell(replace(alert, detail=finding.reason, lines=tuple(lines), link=link))
             run = replace(run, settled=now, ended=finding.ended)
         if run.settled or run.unread_told != self._runs[prefix].unread_told:
             self._runs[prefix] = run

@@ -9,7 +9,7 @@ import structlog
 from watchdog.daemon import view
 from watchdog.daemon.pasts import Pasts
 from watchdog.frozen import replace
-from watchdog.model import EVERYTHING, Alert, Barrier, Moment, Sample, Snapshot, Workload
+from watchdog.model import Alert, Barrier, Moment, Sample, Snapshot, Workload
 from watchdog.policy import lifetime
 from watchdog.policy.judge import as_seen, cards_after, judge
 from watchdog.policy.limits import Limits, Rulebook, priced
@@ -72,9 +72,7 @@ class Fleet:
             each for each in self.tracked.values() if each.source == source and each.listed.id not in listed
         ]:
             restarted = each.listed.lineage in lineages
-            if restarted or snapshot.unseen.keys().isdisjoint(
-                (EVERYTHING, each.listed.scope, each.listed.lineage)
-            ):
+            if restarted or not snapshot.hides(each.listed):
                 self._depart(each, now, restarted=restarted)
             else:
                 self._keep_unlisted(each, now)

@@ -1,16 +1,16 @@
 """VMs that should have gone, and the quota that they and idle ones hold."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from watchdog import clock
 from watchdog.config.load import Config
 from watchdog.daemon.detached import DetachedRuns
 from watchdog.daemon.fleet import Fleet
 from watchdog.daemon.sources import Project
-from watchdog.daemon.standings import Standings
+from watchdog.daemon.standings import Found, Standings
 from watchdog.errors import WatchdogError
-from watchdog.model import EVERYTHING, Alert, Kind, Machine, Snapshot, Workload
+from watchdog.model import Alert, Kind, Machine, Snapshot, Workload
 from watchdog.notify import phrases
 from watchdog.policy import quota
 from watchdog.policy.detached import FINISHED_PHASES
@@ -39,25 +39,19 @@ class Leftovers:
     async def review(self, snapshot: Snapshot) -> None:
         await self._standings.load()
         ended = await self._runs.review(snapshot)
-        found: dict[str, Condition | None] = {
-            key: None
-            for key, each in self._standings.held.items()
-            if not snapshot.unseen.keys().isdisjoint(
-                (EVERYTHING, each.condition.subject.scope, each.condition.subject.lineage)
-            )
+        found: Found = {
+            key: None for key, each in self._standings.held.items() if snapshot.hides(each.condition.subject)
         }
         for machine in snapshot.machines:
-            found |= dict(self._lingering(machine, ended.get(machine.workload.id)))
-        stopping = (
-            m
-            for m in snapshot.machines
-            if m.presence == "stopping" and (m.workload.gpu_count or m.run_prefix)
-        )
-        for machine in await self._project.limits.sized(stopping):
-            found |= dict(self._stuck(machine))
+            found |= self._lingering(machine, ended.get(machine.workload.id))
+        stopping = [m for m in snapshot.machines if m.presence == "stopping"]
+        for machine in await self._project.limits.sized(
+            m for m in stopping if m.workload.gpu_count or m.run_prefix
+        ):
+            found |= self._stuck(machine)
         self._standings.review(found | await self._exhausted(snapshot))
 
-    def _lingering(self, machine: Machine, ended: float | None) -> Iterator[tuple[str, Condition | None]]:
+    def _lingering(self, machine: Machine, ended: float | None) -> Found:
         workload, tracked = machine.workload, self._fleet.tracked.get(machine.workload.id)
         phase = (tracked.state.phase.name or "").lower() if tracked else ""
         finished = machine.presence == "running" and (ended or phase in FINISHED_PHASES)
@@ -65,53 +59,40 @@ class Leftovers:
         if tracked:
             tracked.finished = bool(after)
         # A phase is only text, and busy GPUs outrank it.
-        if after and (ended or (tracked and tracked.state.episode)):
-            what = "its run ended" if ended else f"its phase became {phase}"
-            advice = (
+        if not after or not (ended or (tracked and tracked.state.episode)):
+            return {}
+        what = "its run ended" if ended else f"its phase became {phase}"
+        condition = Condition(
+            Kind.RUN_LINGERING,
+            topic="linger",
+            subject=workload,
+            after=after,
+            headline=f"still running {{time}} after {what}",
+            lines=(
                 "It should have removed itself: see whether it is being kept on purpose. Nothing was stopped.",
-            )
-            age = max(0, clock.now().epoch - ended) if ended else None
-            condition = Condition(
-                Kind.RUN_LINGERING,
-                "linger",
-                workload,
-                after,
-                f"still running {{time}} after {what}",
-                advice,
-                "no longer lingers",
-                True,
-                age,
-            )
-            yield (
-                f"linger {workload.id}",
-                condition if ended or (tracked and tracked.state.status == "idle") else None,
-            )
+            ),
+            over="no longer lingers",
+            loud=True,
+            age=max(0, clock.now().epoch - ended) if ended else None,
+        )
+        certain = ended or (tracked and tracked.state.status == "idle")
+        return {f"linger {workload.id}": condition if certain else None}
 
-    def _stuck(self, machine: Machine) -> Iterator[tuple[str, Condition]]:
+    def _stuck(self, machine: Machine) -> Found:
         workload = machine.workload
-        if after := self._rules.limits_for(workload).linger_after:
-            held = " and ".join(
-                filter(
-                    None,
-                    (
-                        phrases.held(workload) if workload.gpu_count else None,
-                        f"{machine.cpus or 'its'} vCPUs",
-                    ),
-                )
-            )
-            lines = (f"It still holds {held} of the project's quota, which can block the next launch.",)
-            yield (
-                f"stuck {workload.lineage}",
-                Condition(
-                    Kind.STUCK_STOPPING,
-                    "stuck",
-                    workload,
-                    after,
-                    "stuck in STOPPING for {time}",
-                    lines,
-                    "is no longer stuck",
-                ),
-            )
+        after = self._rules.limits_for(workload).linger_after
+        gpus = f"{phrases.held(workload)} and " if workload.gpu_count else ""
+        held = f"{gpus}{machine.cpus or 'its'} vCPUs"
+        condition = Condition(
+            Kind.STUCK_STOPPING,
+            topic="stuck",
+            subject=workload,
+            after=after,
+            headline="stuck in STOPPING for {time}",
+            lines=(f"It still holds {held} of the project's quota, which can block the next launch.",),
+            over="is no longer stuck",
+        )
+        return {f"stuck {workload.lineage}": condition} if after else {}
 
     def _waste(self, machine: Machine) -> str | None:
         tracked = self._fleet.tracked.get(machine.workload.id)
@@ -121,10 +102,8 @@ class Leftovers:
             return "stuck stopping"
         return "idle" if tracked and tracked.state.episode and tracked.state.episode.announced else None
 
-    async def _exhausted(self, snapshot: Snapshot) -> dict[str, Condition | None]:
-        unknown: dict[str, Condition | None] = {
-            key: None for key in self._standings.held if key.startswith(_QUOTA)
-        }
+    async def _exhausted(self, snapshot: Snapshot) -> Found:
+        unknown: Found = {key: None for key in self._standings.held if key.startswith(_QUOTA)}
         wasteful = [machine for machine in snapshot.machines if self._waste(machine)]
         if not wasteful:
             return unknown if snapshot.unseen else {}
@@ -151,7 +130,12 @@ class Leftovers:
         lines = [f"{sum(amount for _, amount in holders):g} of its {full.limit:g} are going to waste:"]
         lines += (f"• {m.workload.name}: {amount:g}, {self._waste(m)}" for m, amount in holders[:_MOST_NAMED])
         subject = Workload(f"{project} {key}", f"{project} {key}", "gcp", project)
-        over = f"has no waste in a full {full.metric}{where} any more"
         return Condition(
-            Kind.QUOTA, "quota", subject, 0, f"the quota {full.metric}{where} is full", tuple(lines), over
+            Kind.QUOTA,
+            topic="quota",
+            subject=subject,
+            after=0,
+            headline=f"the quota {full.metric}{where} is full",
+            lines=tuple(lines),
+            over=f"has no waste in a full {full.metric}{where} any more",
         )

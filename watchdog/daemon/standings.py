@@ -1,6 +1,6 @@
 """Keeps one source's standing conditions across listings and restarts."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from pydantic import TypeAdapter
 
@@ -13,6 +13,8 @@ from watchdog.policy.standing import Condition, Standing
 from watchdog.store.ledger import Ledger, fact
 
 _STANDINGS = TypeAdapter(dict[str, Standing])
+Found = dict[str, Condition | None]
+"""What a listing shows, by key. `None` could not be seen; one that is absent has ended."""
 
 
 class Standings:
@@ -29,15 +31,13 @@ class Standings:
 
     async def load(self) -> None:
         if not self._loaded:
-            self.held, self._loaded = (
-                _STANDINGS.validate_python(await fact(self._ledger.database, self._name, {})),
-                True,
-            )
+            self.held = _STANDINGS.validate_python(await fact(self._ledger.database, self._name, {}))
+            self._loaded = True
 
     def is_told(self, key: str) -> bool:
         return key in self.held and self.held[key].spell.told
 
-    def review(self, conditions: Mapping[str, Condition | None]) -> None:
+    def review(self, conditions: Found) -> None:
         before, every = self.held, self._config.settings.discover_every
         self.held, alerts = standing.follow(
             before, conditions, self._config.rules, self._fleet.hushes, clock.now(), every

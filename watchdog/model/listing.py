@@ -86,3 +86,7 @@ class Snapshot:
     """The name of each halted machine that still pays for storage, and its dollars a month."""
     remarks: tuple[str, ...] = ()
     """What is amiss without hiding anything, such as a filter that matches nothing."""
+
+    def hides(self, workload: Workload) -> bool:
+        """Then its absence from this listing proves nothing."""
+        return not self.unseen.keys().isdisjoint((EVERYTHING, workload.scope, workload.lineage))
