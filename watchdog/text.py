@@ -50,3 +50,8 @@ def dollars(amount: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def when(condition: object, words: str) -> str:
+    """A part of a sentence that is said only sometimes."""
+    return words if condition else ""

@@ -19,7 +19,7 @@ from watchdog.reports import capacity
 from watchdog.store.database import Database
 from watchdog.store.peek import Peek
 from watchdog.store.pins import StoredPins
-from watchdog.text import clean, span
+from watchdog.text import clean, span, when
 from watchdog.transport.pool import Pool
 
 # Slurm asks not to be polled in a tight loop.
@@ -124,8 +124,8 @@ def _show(reports: list[dict[str, Any]], need: int | None, enough: bool) -> None
         if report["error"]:
             click.secho(clean(f"Cannot list {report['name']}: {report['error']}", 1000), fg="red")
         else:
-            closed = f" {report['left_out']} on cordoned or drained nodes are left out." * bool(
-                report["left_out"]
+            closed = when(
+                report["left_out"], f" {report['left_out']} on cordoned or drained nodes are left out."
             )
             click.echo(
                 clean(
@@ -169,7 +169,7 @@ def _show_hours(rows: list[dict[str, Any]], as_json: bool) -> None:
             f"{row['hour']:02}:00",
             *(f"{row[key]:g}" for key in ("mean_gpus", "peak_gpus", "peak_waiting")),
             "█" * round(12 * row["peak_gpus"] / most) + "░" * round(12 * row["peak_waiting"] / most),
-            who(row["owners"]) + f"; waiting: {who(row['waiting_owners'])}" * bool(row["waiting_owners"]),
+            who(row["owners"]) + when(row["waiting_owners"], f"; waiting: {who(row['waiting_owners'])}"),
         ]
 
     print_table(

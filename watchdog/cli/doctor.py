@@ -10,7 +10,7 @@ from watchdog.config.load import load
 from watchdog.doctor.checks import examine
 from watchdog.doctor.findings import Findings, Grade
 from watchdog.errors import ConfigError
-from watchdog.text import clean, count
+from watchdog.text import clean, count, when
 
 _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 
@@ -38,4 +38,4 @@ def command(config_file: Path | None, send_test: bool) -> None:
         click.echo(f"\n{count(findings.failures, 'step')} failed.")
         raise SystemExit(1)
     untried = config.settings.telegram and not send_test
-    click.echo("\nAll is well." + " To see an alert arrive, add --send-test." * bool(untried))
+    click.echo("\nAll is well." + when(untried, " To see an alert arrive, add --send-test."))

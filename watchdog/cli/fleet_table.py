@@ -10,7 +10,7 @@ import click
 from watchdog.cli.table import Cell, print_table
 from watchdog.notify.phrases import gpus
 from watchdog.reports.fleet_summary import summary, worst_first
-from watchdog.text import clean, dollars, span
+from watchdog.text import clean, dollars, span, when
 
 Row = dict[str, Any]
 
@@ -51,7 +51,7 @@ def show(
     for lane in lanes:
         if not lane["ok"]:
             click.secho(clean(f"Cannot list {lane['lane']} {lane['name']}: {lane['error']}", 2000), fg="red")
-    estimates = " Prices with ~ are estimates." * any(row["price_is_estimate"] for row in workloads)
+    estimates = when(any(row["price_is_estimate"] for row in workloads), " Prices with ~ are estimates.")
     for line in (summary(workloads, whole=all(lane["ok"] for lane in lanes)) + estimates, *notes):
         click.echo(line)
 
@@ -63,10 +63,10 @@ def _cells(row: Row) -> list[Cell]:
         row["lane"],
         row["owner"] or "-",
         gpus(row["gpu_count"], row["gpu_type"]) if row["gpu_count"] else "-",
-        (row["state"] + " (ignored)" * row["ignored"], _COLOURS[row["state"]]),
+        (row["state"] + when(row["ignored"], " (ignored)"), _COLOURS[row["state"]]),
         _utilisation(row["gpu_util"] or []),
         clean(row["phase"] or "-", 20),
-        "-" if price is None else "~" * row["price_is_estimate"] + f"{price:.2f}",
+        "-" if price is None else when(row["price_is_estimate"], "~") + f"{price:.2f}",
         span(row["idle_seconds"]) if row["idle_seconds"] else "-",
         dollars(row["wasted_usd"]) if row["wasted_usd"] else "-",
     ]
@@ -77,4 +77,4 @@ def _utilisation(values: list[float | None]) -> str:
     if not known:
         return "-"
     low, high = min(known), max(known)
-    return (f"{low:g}" if low == high else f"{low:g}–{high:g}") + "?" * (len(known) < len(values))
+    return (f"{low:g}" if low == high else f"{low:g}–{high:g}") + when(len(known) < len(values), "?")

@@ -9,6 +9,7 @@ from watchdog.config.file import PLACES, expand_path
 from watchdog.config.state_dir import SYSTEM_STATE
 from watchdog.config.values import parse_target
 from watchdog.errors import WatchdogError
+from watchdog.text import when
 
 _TOP = """\
 # Every key is described in docs/configuration.md.
@@ -62,7 +63,7 @@ def command(lanes: tuple[str, ...], config_file: Path | None) -> None:
         if any("=" not in x and x not in ("runpod", "kubernetes") for x in lanes)
         else "Next,"
     )
-    click.echo(f"Wrote {path}.\n{edit} run: gpu-watchdog doctor" + f" --config {path}" * bool(config_file))
+    click.echo(f"Wrote {path}.\n{edit} run: gpu-watchdog doctor" + when(config_file, f" --config {path}"))
 
 
 def _table(lane: str, value: str) -> str:

@@ -17,7 +17,7 @@ from watchdog.daemon.once import current_states
 from watchdog.daemon.sources import Project, open_project
 from watchdog.model import Machine, Workload
 from watchdog.policy import quota
-from watchdog.text import clean
+from watchdog.text import clean, when
 
 _NO_GPUS = (
     "The project's global GPU limit is 0, so no other zone will help. Ask Google to raise GPUS_ALL_REGIONS."
@@ -104,7 +104,7 @@ async def _one_more(
         nearest = get_close_matches(name, await project.limits.type_names(zone), 3, 0.3)
         report |= {"exists": False, "fits": False, "nearest": nearest}
         report["notes"].append(
-            f"{zone} has no {name}." + f" The nearest there: {', '.join(nearest)}." * bool(nearest)
+            f"{zone} has no {name}." + when(nearest, f" The nearest there: {', '.join(nearest)}.")
         )
         return []
     gpus, accelerator = kind.gpus

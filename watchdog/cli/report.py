@@ -46,10 +46,11 @@ def command(since: float, by: By, as_json: bool, as_csv: bool, config_file: Path
         )
     elif rows:
         table = [[*(row[name] or "-" for name in names), *_figures(row)] for row in rows[:_MOST_ROWS]]
-        more = [[f"{len(rows) - _MOST_ROWS} more", *[""] * (len(names) + 3)]] * (len(rows) > _MOST_ROWS)
+        if len(rows) > _MOST_ROWS:
+            table.append([f"{len(rows) - _MOST_ROWS} more", *[""] * (len(names) + 3)])
         figures = ("HELD", "IDLE", "UNOBSERVED", "WASTED")
         last = ["Total", *[""] * (len(names) - 1), *_figures(total)]
-        print_table([*map(str.upper, names), *figures], [*table, *more, last], right=figures)
+        print_table([*map(str.upper, names), *figures], [*table, last], right=figures)
         click.echo(
             f"\nGPU-hours in the last {span(since)}. Time in which the daemon was down is not counted."
         )

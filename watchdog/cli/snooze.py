@@ -13,7 +13,7 @@ from watchdog.store import recall
 from watchdog.store.database import Database
 from watchdog.store.peek import Peek
 from watchdog.store.snoozes import LONGEST_SNOOZE, Snoozes
-from watchdog.text import count, span
+from watchdog.text import count, span, when
 
 
 @click.command("snooze")
@@ -41,7 +41,7 @@ def command(name: str, duration: float, config_file: Path | None) -> None:
             )
 
     anyio.run(write)
-    several = f" ({count(len(lineages), 'workload')})" * (len(lineages) > 1)
+    several = when(len(lineages) > 1, f" ({count(len(lineages), 'workload')})")
     click.echo(
         f"{name}{several} is "
         + (f"snoozed until {clock_time(now + duration, now)}." if duration else "not snoozed.")

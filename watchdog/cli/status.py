@@ -7,7 +7,7 @@ from watchdog.cli import fleet_table, options
 from watchdog.config.state_dir import state_dir
 from watchdog.store.liveness import is_running, sweep_patience
 from watchdog.store.peek import Peek
-from watchdog.text import count, span
+from watchdog.text import count, span, when
 
 
 @click.command("status")
@@ -23,7 +23,7 @@ def command(config_file: Path | None, as_json: bool) -> None:
     if swept:
         age = max(0, time.time() - swept["epoch"])
         notes = [
-            f"Last sweep {span(age)} ago." + " That is overdue." * (age > sweep_patience(swept["every"]))
+            f"Last sweep {span(age)} ago." + when(age > sweep_patience(swept["every"]), " That is overdue.")
         ]
     if not is_running(folder):
         notes.append("No daemon is running.")

@@ -15,7 +15,7 @@ from watchdog.reports.explain import explain
 from watchdog.store import recall
 from watchdog.store.peek import Peek
 from watchdog.store.snoozes import Snoozes
-from watchdog.text import count, dollars, span
+from watchdog.text import count, dollars, span, when
 
 T = TypeVar("T")
 
@@ -85,7 +85,7 @@ class Commands:
         name, seconds = " ".join(words[:cut]), _duration(" ".join(words[cut:]))
         lineages = await self._look(lambda peek: recall.lineages(peek, name))
         await self._snoozes.snooze(lineages, seconds, who, now)
-        several = f" ({count(len(lineages), 'workload')})" * (len(lineages) > 1)
+        several = when(len(lineages) > 1, f" ({count(len(lineages), 'workload')})")
         return f"🔕 {who} snoozed {name}{several} for {span(seconds)}, until {self.until(now + seconds)}."
 
     def _status(self, peek: Peek, now: float) -> list[str]:
@@ -94,7 +94,7 @@ class Commands:
             peek.fact("lanes") or [],
             peek.fact("swept"),
         )
-        more = [f"… and {len(rows) - _MOST_ROWS} more"] * (len(rows) > _MOST_ROWS)
+        more = [f"… and {len(rows) - _MOST_ROWS} more"] if len(rows) > _MOST_ROWS else []
         return [
             fleet_summary.summary(rows, whole=all(lane["ok"] for lane in lanes)),
             *(
@@ -118,8 +118,8 @@ class Commands:
     def _why(self, peek: Peek, name: str, now: float) -> Answer:
         first, *others = fleet_summary.worst_first(recall.find(peek, name))
         sections = explain(peek, first["id"], now, brief=True, zone=self._zone)
-        lines = [f"{title}: " * (not n) + line for title, part in sections for n, line in enumerate(part)]
-        more = [f"{len(others)} more have this name; this is the worst."] * bool(others)
+        lines = [when(not n, f"{title}: ") + line for title, part in sections for n, line in enumerate(part)]
+        more = [f"{len(others)} more have this name; this is the worst."] if others else []
         return Answer([first["name"], *lines, *more], first["id"])
 
 

@@ -77,10 +77,12 @@ class BlindSpots:
             if source is None:
                 continue
             if barrier and barrier.kind in NOTICES:
-                hidden[f"{source.key}/{barrier.kind}"] += [each] * (not each.limits.ignore)
+                if not each.limits.ignore:
+                    hidden[f"{source.key}/{barrier.kind}"].append(each)
             # A cluster's login node also carries its listing, and the two failures are one.
             elif barrier and barrier.kind not in _NO_ALERT and not source.login:
-                hidden[_GATEWAY + barrier.name] += [each] * (not each.limits.ignore)
+                if not each.limits.ignore:
+                    hidden[_GATEWAY + barrier.name].append(each)
             elif barrier or each.listed.unlisted_since:
                 hidden[source.key].append(each)
         failed = {key: listing for key, listing in listings.items() if listing.unseen}

@@ -98,7 +98,9 @@ class Fleet:
         before = each.state
         self._owners.claim(each.priced, cards_after(before, sample))
         each.workload, taken = self._owners.split(workload.id)
-        hushes = [*self.hushes.get(workload.lineage, ()), *[FINISHED] * each.finished]
+        hushes = self.hushes.get(workload.lineage, [])
+        if each.finished:
+            hushes = [*hushes, FINISHED]
         each.state, alerts = judge(before, each.workload, sample, each.limits, now, taken, hushes)
         self._save(each)
         self._tell(replace(alert, waiting=self.waiting.get(each.source, 0)) for alert in alerts)

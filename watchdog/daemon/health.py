@@ -11,7 +11,7 @@ from watchdog.errors import WatchdogError
 from watchdog.notify.sender import Sender
 from watchdog.store.ledger import Ledger
 from watchdog.store.outbox import Outbox
-from watchdog.text import count
+from watchdog.text import count, when
 from watchdog.transport import heartbeat
 
 log = structlog.get_logger()
@@ -78,5 +78,5 @@ class Health:
         counts = self._fleet.counts()
         states = ", ".join(f"{number} {state}" for state, number in sorted(counts.items()))
         blind = ", ".join(key for key, lane in self._watch.lanes.items() if not lane["ok"])
-        watching = f"Watching {count(sum(counts.values()), 'workload')}" + f": {states}" * bool(states)
-        return "; ".join([watching, *[f"not listed: {blind}"] * bool(blind), *problems])
+        watching = f"Watching {count(sum(counts.values()), 'workload')}" + when(states, f": {states}")
+        return "; ".join([watching + when(blind, f"; not listed: {blind}"), *problems])

@@ -17,7 +17,7 @@ from watchdog.policy.phase import is_cpu_only
 from watchdog.store.database import Database
 from watchdog.store.liveness import is_running
 from watchdog.store.pins import StoredPins
-from watchdog.text import count
+from watchdog.text import count, when
 from watchdog.transport.pool import Pool
 
 # Enough to show whether a lane can be reached, and few enough not to lock an account if it cannot.
@@ -47,7 +47,9 @@ async def _open_state(folder: Path, findings: Findings, stack: AsyncExitStack) -
         findings.fail("state", str(error))
         spare = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         return await stack.enter_async_context(aclosing(await Database.open(spare)))
-    findings.ok("state", f"{folder} is writable" + ", and a daemon is running on it" * is_running(folder))
+    findings.ok(
+        "state", f"{folder} is writable" + when(is_running(folder), ", and a daemon is running on it")
+    )
     return database
 
 

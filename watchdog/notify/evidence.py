@@ -2,6 +2,7 @@
 
 from watchdog.model import Alert, Evidence
 from watchdog.policy.verdict import EMPTY_MIB
+from watchdog.text import when
 
 # Below these, it is logging and housekeeping.
 _NETWORK = 1e6
@@ -48,14 +49,12 @@ def observations(evidence: Evidence | None, gpus: int | None) -> list[str]:
         found.append(
             f"{size} of GPU memory held{holder}" if _holds_memory(evidence, gpus) else "no GPU memory held"
         )
-    return found + ["someone is logged in"] * bool(evidence.people)
+    return [*found, "someone is logged in"] if evidence.people else found
 
 
 def advice(alert: Alert) -> str:
-    seen, never = (
-        alert.evidence or Evidence(),
-        "It has never used its GPUs since it started. " * alert.never_worked,
-    )
+    seen = alert.evidence or Evidence()
+    never = when(alert.never_worked, "It has never used its GPUs since it started. ")
     moving = max(seen.sent or 0, seen.received or 0) >= _NETWORK
     if moving and (seen.sent or 0) >= (seen.received or 0):
         return f"{never}Uploads need no GPUs: move this step to a CPU machine."

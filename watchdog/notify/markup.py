@@ -4,7 +4,7 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from watchdog.text import clean
+from watchdog.text import clean, when
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,9 @@ def as_plain(text: Text) -> str:
 def _safe(text: str) -> str:
     """Shortened before it is escaped, so that no cut can break a tag or an entity."""
     return (
-        " " * text.startswith(" ") + clean(text, _LONGEST_PIECE) + " " * (len(text) > 1 and text[-1] == " ")
+        when(text.startswith(" "), " ")
+        + clean(text, _LONGEST_PIECE)
+        + when(len(text) > 1 and text[-1] == " ", " ")
     )
 
 

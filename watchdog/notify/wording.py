@@ -5,7 +5,7 @@ from collections.abc import Callable
 from watchdog.model import Alert, Kind
 from watchdog.notify import evidence, phrases
 from watchdog.notify.markup import Bold, Line, Link, Text, as_plain, dotted
-from watchdog.text import count, span
+from watchdog.text import count, span, when
 
 _NOTHING_STOPPED = "Nothing was stopped."
 _LANES = {
@@ -61,15 +61,13 @@ def _opening(alert: Alert, quiet_icon: str, what: str, *, total: bool = True) ->
 
 def _context(alert: Alert, *observations: str) -> Text:
     workload = alert.workload
+    waiting = alert.waiting if alert.topic in ("idle", "width", "hang", "loop") else 0
     unlisted = workload.unlisted_since and span(max(0, alert.time - workload.unlisted_since))
     return [
         dotted(alert.phase and f"Phase {alert.phase}", *observations),
         phrases.whereabouts(workload),
-        [
-            f"{count(alert.waiting, 'job')} waiting for GPUs on this cluster."
-            * bool(alert.waiting and alert.topic in ("idle", "width", "hang", "loop"))
-        ],
-        ["Its other GPUs belong to jobs, which may be working." * workload.remainder],
+        [when(waiting, f"{count(waiting, 'job')} waiting for GPUs on this cluster.")],
+        [when(workload.remainder, "Its other GPUs belong to jobs, which may be working.")],
         [f"Judged from {workload.sampled_by}." if workload.sampled_by else ""],
         [f"It could not be listed for the last {unlisted}, so it may have ended." if unlisted else ""],
     ]
@@ -180,9 +178,9 @@ def _outage(alert: Alert) -> Text:
             [mend],
         ]
     if alert.cause == "partial":
-        effect = "The rest is watched as usual." + f" The last known there ({which}) are kept." * bool(hidden)
+        effect = "The rest is watched as usual." + when(hidden, f" The last known there ({which}) are kept.")
     elif alert.cause == "listing":
-        effect = "New workloads go unnoticed." + f" The last known ({which}) are kept." * bool(hidden)
+        effect = "New workloads go unnoticed." + when(hidden, f" The last known ({which}) are kept.")
     else:
         effect = f"Out of sight behind it: {which}." if hidden else "Nothing behind it can be seen."
     what = {

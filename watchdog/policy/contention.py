@@ -33,7 +33,8 @@ def blocked(
             shape = each.gpus, each.per_node, each.nodes
             if shape not in verdicts:
                 verdicts[shape] = fits(each, freed) and not fits(each, free)
-            victims += [each] * verdicts[shape]
+            if verdicts[shape]:
+                victims.append(each)
     wanted = {
         node
         for (_, size, nodes), held_up in verdicts.items()
@@ -41,9 +42,8 @@ def blocked(
         for node in nodes or free
         if freed[node] >= size
     }
-    return sorted(victims, key=lambda each: each.since or 0), [
-        w for w in wasters if any(node in wanted for node, _ in w.placement)
-    ]
+    in_the_way = [waster for waster in wasters if any(node in wanted for node, _ in waster.placement)]
+    return sorted(victims, key=lambda each: each.since or 0), in_the_way
 
 
 def leaks(

@@ -9,6 +9,7 @@ from watchdog.policy.episode import STRAY_WINDOW
 from watchdog.policy.spell import Spell
 from watchdog.policy.turn import Turn
 from watchdog.policy.verdict import Verdict
+from watchdog.text import when
 
 SPINNING_UTIL = 95
 # Hung A100s and H100s have been seen at 14% to 23% of their limit, and working ones at over 70%.
@@ -72,6 +73,8 @@ def follow(hang: Hang | None, turn: Turn, cards: list[Gpu], peak_watts: float) -
     if spell.seconds >= limits.hang_after:
         dropped = peak_watts >= 2 * watts
         loud = dropped or 0 < limits.loud_gpu_hours <= spell.gpu_seconds / 3600
-        detail = describe(cards, len(turn.sample.gpus)) + f"; it drew {peak_watts:.0f} W before" * dropped
+        detail = describe(cards, len(turn.sample.gpus)) + when(
+            dropped, f"; it drew {peak_watts:.0f} W before"
+        )
         spell = spells.speak(spell, turn, Kind.HANG, "hang", loud_due=loud, detail=detail)
     return Hang(spell, low, high, min(hang.calm + 1, STRAY_WINDOW))

@@ -71,8 +71,9 @@ def follow(
 
 def abandon(outage: Outage, now: Moment) -> list[Alert]:
     """The last word on one whose lane has left the config."""
-    open_alert = outage.told and outage.cause not in NOTICES
-    return [_alert(Kind.RESOLVED, replace(outage, cause="off"), now)] * open_alert
+    if not outage.told or outage.cause in NOTICES:
+        return []
+    return [_alert(Kind.RESOLVED, replace(outage, cause="off"), now)]
 
 
 def _alert(kind: Kind, outage: Outage, now: Moment) -> Alert:

@@ -10,6 +10,7 @@ from watchdog.policy import spell as spells
 from watchdog.policy.episode import STRAY_WINDOW
 from watchdog.policy.spell import Spell
 from watchdog.policy.turn import Turn
+from watchdog.text import when
 
 _MOST_NODES_NAMED = 4
 
@@ -35,7 +36,7 @@ def name_cards(gpus: Sequence[Gpu]) -> str:
         spans = ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
         names.append(f"{spans} on {node}" if node else spans)
     more = len(names) - _MOST_NODES_NAMED
-    return "; ".join(names[:_MOST_NODES_NAMED]) + f"; more on {more} other nodes" * (more > 0)
+    return "; ".join(names[:_MOST_NODES_NAMED]) + when(more > 0, f"; more on {more} other nodes")
 
 
 def follow(width: Width | None, turn: Turn, *, hushed: bool) -> Width | None:

@@ -6,6 +6,7 @@ from watchdog.frozen import replace
 from watchdog.model import Barrier, Gpu, Sample, Share
 from watchdog.probe.evidence import gather
 from watchdog.probe.reading import Reading, failed
+from watchdog.text import when
 
 Cards = tuple[Gpu, ...]
 
@@ -28,7 +29,7 @@ def sample_of(parts: Sequence[tuple[Share, Reading]], phase: str | None, interva
             first, second, reading = (), (), failed(error.problem, error.barrier)
         complete = len(first) == len(second) == share.count
         if reading.table.problem and not complete:
-            problems.append((f"{share.endpoint.name}: " * bool(share.job) + reading.table.problem, reading))
+            problems.append((when(share.job, f"{share.endpoint.name}: ") + reading.table.problem, reading))
         if len(parts) > 1:
             first, second = (
                 tuple(replace(gpu, node=share.endpoint.name) for gpu in cards) for cards in (first, second)

@@ -17,6 +17,7 @@ from watchdog.probe.phase_log import read_phases
 from watchdog.probe.prometheus import Prometheus
 from watchdog.probe.reading import Reading
 from watchdog.probe.steps import sample_by_step
+from watchdog.text import when
 from watchdog.transport.channel import Unreachable
 from watchdog.transport.pool import Pool
 from watchdog.transport.shell import NoAnswer
@@ -186,8 +187,8 @@ class Sampler:
         while True:
             arguments = [
                 ",".join(memory.fields),
-                "cards" * bool(shares),
-                "more" * memory.quiet,
+                when(shares, "cards"),
+                when(memory.quiet, "more"),
                 ",".join(jobs),
             ]
             reply = await self._pool.ask(endpoint, "gpus", arguments)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any, Literal, NamedTuple
 
 from watchdog.store.peek import Peek
-from watchdog.text import dollars, span
+from watchdog.text import dollars, span, when
 
 By = Literal["workload", "owner", "lane"]
 FIGURES = (
@@ -66,22 +66,18 @@ def _sum(runs: list[tuple[dict[str, Any], list[float]]]) -> dict[str, Any]:
 
 
 def hours(amount: float) -> str:
-    return (
-        "0"
-        if not amount
-        else f"{amount:,.0f}"
-        if amount >= 100
-        else f"{amount:.1f}"
-        if amount >= 0.05
-        else "<0.1"
-    )
+    if amount < 0.05:
+        return "<0.1" if amount else "0"
+    return f"{amount:,.0f}" if amount >= 100 else f"{amount:.1f}"
 
 
 def waste(row: dict[str, Any]) -> str:
     """Unpriced hours are said as hours, never as $0."""
     usd, unpriced = row["wasted_usd"], row["unpriced_idle_gpu_hours"]
     parts = [dollars(usd)] if usd is not None else []
-    return " + ".join([*parts, *[f"{hours(unpriced)} GPU-h unpriced"] * bool(unpriced)]) or "-"
+    if unpriced:
+        parts.append(f"{hours(unpriced)} GPU-h unpriced")
+    return " + ".join(parts) or "-"
 
 
 def in_brief(peek: Peek, seconds: float, now: float) -> list[str]:
@@ -96,6 +92,6 @@ def in_brief(peek: Peek, seconds: float, now: float) -> list[str]:
     return [
         f"Wasted in the last {span(seconds)}: {waste(total) if idle else 'nothing that was seen'}",
         f"{hours(idle)} of {hours(held)} GPU-hours idle ({idle / (held or 1):.0%})"
-        + f", {hours(unseen)} unobserved" * bool(unseen),
+        + when(unseen, f", {hours(unseen)} unobserved"),
         *(f"• {' · '.join(filter(None, (row['workload'], row['owner'])))}: {waste(row)}" for row in worst),
     ]

@@ -14,7 +14,7 @@ from watchdog.store import recall
 from watchdog.store.outbox import Message
 from watchdog.store.peek import Peek
 from watchdog.store.recall import Dossier
-from watchdog.text import dollars, span
+from watchdog.text import dollars, span, when
 
 Section = tuple[str, list[str]]
 At = Callable[[float], str]
@@ -134,7 +134,7 @@ def _sparklines(samples: Sequence[tuple[Sample, Moment]], idle_percent: float) -
     lines = [
         f"GPU {number:<{len(str(len(peaks)))}} {''.join(map(bar, row))}" for number, row in enumerate(peaks)
     ]
-    more = f"; {cards - len(peaks)} more GPUs not shown" * (cards > len(peaks))
+    more = when(cards > len(peaks), f"; {cards - len(peaks)} more GPUs not shown")
     return [*lines, f"the last {span(length)}: ▁ idle, █ 100%, · no reading{more}"]
 
 
@@ -146,7 +146,7 @@ def _rules(dossier: Dossier, brief: bool) -> Iterator[str]:
         if not brief or origin not in ("default", "twice escalation_after"):
             yield f"{key} = {_value(limits, key)} ({origin})"
     if declared:
-        capped = f", capped from {span(declared)} by idle_ok_cap" * (declared > limits.idle_ok_cap)
+        capped = when(declared > limits.idle_ok_cap, f", capped from {span(declared)} by idle_ok_cap")
         yield f"its idle tiers wait {span(min(declared, limits.idle_ok_cap))} longer (watchdog-idle-ok{capped})"
 
 

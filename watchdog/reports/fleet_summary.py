@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from watchdog.text import count
+from watchdog.text import count, when
 
 Row = dict[str, Any]
 
@@ -21,7 +21,10 @@ def summary(workloads: list[Row], *, whole: bool) -> str:
         return "Nothing holds GPUs." if whole else "No workloads are known."
     states = [row["state"] for row in workloads]
     counts = ", ".join(f"{states.count(state)} {state}" for state in STATES if state in states)
-    idle = sum(row["usd_per_hour"] or 0 for row in workloads if row["state"] == "idle")
-    return f"{count(len(workloads), 'workload')}: {counts}." + f" The idle ones cost ${idle:,.2f}/h." * bool(
-        idle
+    idle = [row for row in workloads if row["state"] == "idle"]
+    rate = sum(row["usd_per_hour"] or 0 for row in idle)
+    unpriced = sum(row["gpu_count"] or 0 for row in idle if row["usd_per_hour"] is None)
+    cost = f" The idle ones cost ${rate:,.2f}/h" + when(
+        unpriced, f", plus {count(unpriced, 'GPU')} with no price"
     )
+    return f"{count(len(workloads), 'workload')}: {counts}." + when(rate, f"{cost}.")

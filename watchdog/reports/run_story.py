@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from watchdog.config.schema import GcpTable
 from watchdog.policy.detached import Files, Finding
-from watchdog.text import clean
+from watchdog.text import clean, when
 
 _HINTS = (
     (
@@ -75,8 +75,8 @@ def sentences(finding: Finding, files: Files, prefix: str, log: Sequence[str], t
     if finding.outcome not in ("failed", "vanished"):
         return []
     lines = [
-        "Count it as a failure until its log shows otherwise." * (finding.outcome == "vanished"),
+        when(finding.outcome == "vanished", "Count it as a failure until its log shows otherwise."),
         hint(log, table) or "",
     ]
     lines += [f"Partial results: {results}" if files.has_results else "There are no partial results."]
-    return list(filter(None, [*lines, "It left no log." * (not files.has_log)]))
+    return list(filter(None, [*lines, when(not files.has_log, "It left no log.")]))

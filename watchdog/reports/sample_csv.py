@@ -16,7 +16,7 @@ from watchdog.errors import WatchdogError
 from watchdog.frozen import replace
 from watchdog.model import Gpu, Moment, Sample, Workload
 from watchdog.reports import csv_cells
-from watchdog.text import clean
+from watchdog.text import clean, when
 
 Event = tuple[Workload, Sample, Moment]
 
@@ -112,7 +112,7 @@ def _find_header(lines: list[str]) -> _Header:
     missing = ", ".join(name for name in REQUIRED if name not in best)
     raise CsvError(
         f"no header line with the columns {', '.join(REQUIRED)} was found"
-        + f" (missing: {missing})" * bool(best)
+        + when(best, f" (missing: {missing})")
         + "."
     )
 

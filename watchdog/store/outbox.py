@@ -11,7 +11,7 @@ import structlog
 from pydantic import TypeAdapter
 
 from watchdog.frozen import replace
-from watchdog.model import Alert
+from watchdog.model import Alert, Kind
 from watchdog.store.ledger import Ledger
 from watchdog.store.schema import StoreError
 
@@ -72,13 +72,8 @@ class Outbox:
         message = Message(self._last_id, alert, chat, "pending" if deliver else "logged", topic=topic)
 
         def release() -> None:
-            say = (
-                log.info
-                if alert.kind in ("resolved", "digest", "run-done")
-                else log.error
-                if alert.loud
-                else log.warning
-            )
+            good_news = alert.kind in (Kind.RESOLVED, Kind.DIGEST, Kind.RUN_DONE)
+            say = log.info if good_news else log.error if alert.loud else log.warning
             say(
                 "alert",
                 kind=str(alert.kind),
@@ -110,7 +105,8 @@ class Outbox:
         for message in messages:
             message.status, message.settled = status, now
             self.pending.pop(message.id, None)
-            self._latest.extend([message] * (status == "sent"))
+            if status == "sent":
+                self._latest.append(message)
             self.save(message)
         await self._ledger.commit()
 

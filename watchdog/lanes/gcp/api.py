@@ -9,6 +9,7 @@ from watchdog.errors import WatchdogError
 from watchdog.lanes import MOST_PAGES
 from watchdog.lanes.rows import Row, Text, read
 from watchdog.model import EVERYTHING
+from watchdog.text import when
 from watchdog.transport.backoff import Backoff
 from watchdog.transport.http import Reader, Response
 
@@ -124,7 +125,7 @@ class Compute:
         self._root = f"/compute/v1/projects/{quote(project, safe=':')}"
         self._extras = {
             "returnPartialSuccess": "true",
-            "fields": _FIELDS.format(metadata=",metadata" * metadata),
+            "fields": _FIELDS.format(metadata=when(metadata, ",metadata")),
         }
         self._throttled = Backoff(_FIRST_THROTTLE_WAIT)
 

@@ -1,6 +1,7 @@
 """Turns a project's VMs into workloads."""
 
 from dataclasses import replace
+from typing import Literal
 from urllib.parse import quote
 
 from watchdog.config.schema import GcpTable
@@ -67,13 +68,7 @@ class GcpLane:
         workload, key = self._workload(vm, zone), self._table.run_prefix_key
         return Machine(
             workload,
-            "stopping"
-            if vm.status in _STOPPING
-            else "halted"
-            if vm.status in _HALTED
-            else "running"
-            if workload.stage == "running"
-            else "starting",
+            _presence(vm, workload),
             vm.machine_type.rpartition("/")[2],
             next((each.accelerator_type.rpartition("/")[2] for each in vm.guest_accelerators), ""),
             spot=_is_spot(vm),
@@ -147,6 +142,12 @@ class GcpLane:
         guess = [replace(route, guess=True) for route in internal]
         auto = external + guess + iap + ([] if external else internal)
         return tuple({"external": external, "internal": internal, "iap": iap, "auto": auto}[table.connect])
+
+
+def _presence(vm: Instance, workload: Workload) -> Literal["starting", "running", "stopping", "halted"]:
+    if vm.status in _HALTED:
+        return "stopping" if vm.status in _STOPPING else "halted"
+    return "running" if workload.stage == "running" else "starting"
 
 
 def _is_spot(vm: Instance) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from watchdog.lanes.htcondor.ads import Ad
 from watchdog.model import Defect, Kind, Node
+from watchdog.text import count
 
 # One restart is an administrator's doing. This many within this long is a crash loop.
 RESTARTS = 2
@@ -89,7 +90,8 @@ class Checkup:
     def examine(self, startds: dict[str, Startd], now: float) -> Iterator[Defect]:
         for machine, startd in startds.items():
             starts = self._starts.setdefault(machine, [startd.started])
-            starts += [startd.started] * (startd.started > starts[-1])
+            if startd.started > starts[-1]:
+                starts.append(startd.started)
             del starts[: -RESTARTS - 1]
             if len(starts) > RESTARTS and now - starts[-RESTARTS] < RESTART_SECONDS:
                 advice = 'Preemption can do this. Look for "Failed to bind local resource" in its StartLog.'
@@ -110,7 +112,9 @@ class Checkup:
         missed, self._missed = self._missed, {m: jobs for m, jobs in self._jobs.items() if m not in startds}
         for machine, jobs in missed.items():
             if jobs and machine not in startds:
-                advice = f"It had {jobs} claimed GPU slot{'s' * (jobs > 1)}. Its StartLog or MasterLog should say why."
+                advice = (
+                    f"It had {count(jobs, 'claimed GPU slot')}. Its StartLog or MasterLog should say why."
+                )
                 yield Defect(
                     Kind.FAULT, "vanished", machine, "its startd disappeared with jobs on it", advice
                 )

@@ -12,6 +12,7 @@ from watchdog.lanes.kubernetes.api import Forbidden, list_all
 from watchdog.lanes.kubernetes.objects import Object
 from watchdog.lanes.rows import read
 from watchdog.model import EVERYTHING, Barrier, Snapshot, Workload
+from watchdog.text import when
 from watchdog.transport.http import Reader
 
 _LIVE = "status.phase!=Succeeded,status.phase!=Failed"
@@ -55,7 +56,8 @@ class KubernetesLane:
                 )
                 unseen[known or EVERYTHING] = str(error)
                 continue
-            pods += [pod] * bool(pod.requested() or pod.spec.resource_claims)
+            if pod.requested() or pod.spec.resource_claims:
+                pods.append(pod)
         nodes = {
             node.metadata.name: node
             for node in (read(Object, row, "A node") for row in await list_all(reader, "/api/v1/nodes"))
@@ -117,7 +119,7 @@ class KubernetesLane:
             lane="kubernetes",
             name=about.name,
             place=f"Kubernetes {self._table.title}, on {pod.spec.node_name}{parent}"
-            + ", terminating" * bool(about.deletion_timestamp),
+            + when(about.deletion_timestamp, ", terminating"),
             stage="booting" if booting else "running",
             owner=about.namespace,
             labels=about.labels | {"namespace": about.namespace, "cluster": self._table.title},
