@@ -1,6 +1,8 @@
 """Makes outside text safe to show, and figures easy to read."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 
 # Telegram bot tokens, RunPod keys and Google access tokens, in case one is pasted where it does not belong.
 _SECRET_SHAPES = re.compile(r"\d{5,}(?::|%3A)[\w-]{30,}|\brpa_\w{16,}|\bya29\.[\w.-]{16,}")
@@ -55,3 +57,10 @@ def count(number: int, noun: str) -> str:
 def when(condition: object, words: str) -> str:
     """A part of a sentence that is said only sometimes."""
     return words if condition else ""
+
+
+def told_apart(things: Iterable[tuple[str, str | None]], limit: int = 60) -> list[str]:
+    """Each name, with its id if another has that name too, as the tasks of a job array do."""
+    pairs = [(clean(name, limit), key) for name, key in things]
+    times = Counter(name for name, _ in pairs)
+    return [f"{name} ({key})" if key and times[name] > 1 else name for name, key in pairs]

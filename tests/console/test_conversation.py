@@ -10,6 +10,7 @@ import pytest
 from tests.support.daemon import QUICK
 from watchdog.config.schema import TelegramTable
 from watchdog.daemon.digest import last_due
+from watchdog.demo.machine import slurm_job
 from watchdog.demo.world import CHAT
 
 LOUD_SOON = {"advisory_after": 0, "escalation_after": 0, "backstop_after": "500ms", "remind_after": "1h"}
@@ -198,3 +199,51 @@ def test_when_a_digest_is_due(digest, due):
         last_due(TelegramTable(digest=digest, time_zone="Europe/Berlin"), now)
         == datetime.fromisoformat(due).timestamp()
     )
+
+
+def test_namesakes_are_told_apart_and_an_array_is_snoozed_by_its_id(world, daemons, talk):
+    world.network.add("n1", 0, 0)
+    tasks = (
+        slurm_job(7 + n, "sweep", "n1", f"gpu:1(IDX:{n})", array_job_id=6, array_task_id=n) for n in (0, 1)
+    )
+    world.network.add("login").machine.run_jobs(*tasks)
+    cluster = {"name": "c", "login": "login", "users": ["*"]}
+    world.configure(**QUICK, slurm=[cluster], telegram=world.telegram_table(commands=True))
+    daemons.start()
+    daemons.until(lambda: "sweep (6_1)" in daemons.command("report").stdout)
+    talk("/snooze sweep (6_1) 1h")
+    assert re.findall("(.*): snoozed", daemons.command("status").stdout) == ["sweep (6_1)"]
+    assert "• sweep (6_0): " in talk("/status")
+    assert "(2 workloads)" in daemons.command("snooze", "6", "1h").stdout
+
+
+def test_the_snooze_of_a_stopped_pod_can_be_ended(world, daemons):
+    pod = world.runpod.add_pod("pod", None, runtime={"gpus": [{"util": 0}]})
+    world.configure(**QUICK, runpod=[world.runpod_table()])
+    daemons.start()
+    daemons.until_state("pod", "idle")
+    daemons.command("snooze", "pod", "1h")
+    pod["status"] = "EXITED"
+    daemons.until(lambda: not daemons.fleet())
+    assert [daemons.command("snooze", "pod", "0").returncode for _ in range(2)] == [0, 1]
+
+
+def test_commands_follow_a_group_that_becomes_a_supergroup(world, daemons):
+    world.network.add("lab", 90)
+    world.telegram.chats |= {-5, -1005}
+    world.configure(**QUICK, host=[{"name": "lab"}], telegram=world.telegram_table(commands=True, chat_id=-5))
+    daemons.start()
+    world.telegram.say("", -5, migrate_to_chat_id=-1005)
+    world.telegram.say("/help", -1005)
+    assert daemons.until_messages(1)[0].chat == -1005
+
+
+def test_doctor_and_status_show_another_poller(world, daemons):
+    world.network.add("lab", 90)
+    world.configure(**QUICK, host=[{"name": "lab"}], telegram=world.telegram_table(commands=True))
+    assert daemons.command("doctor").returncode == 0
+    world.telegram.other_poller = True
+    assert "Another program polls" in daemons.command("doctor").stdout
+    daemons.start()
+    daemons.until(lambda: "may go unheard" in daemons.command("status").stdout)
+    assert "Another program polls" in daemons.command("doctor").stdout

@@ -181,3 +181,15 @@ def test_a_gateway_is_not_mended_by_its_jobs_ending(world, daemons):
     daemons.until(lambda: not daemons.fleet())
     daemons.sweeps(5)
     assert daemons.alerts() == [("c", "lane-blind")]
+
+
+def test_a_machine_in_two_lanes_that_never_showed_its_cards_is_one_alert(world, daemons):
+    world.network.add("127.0.1.1")
+    world.gcp.add_vm("vm", "127.0.1.1")
+    world.configure(
+        **QUICK, policy=SOON, gcp=[world.gcp_table()], host=[{"name": "too", "address": "127.0.1.1"}]
+    )
+    daemons.start()
+    daemons.told("gpu-unobservable")
+    daemons.sweeps(15)
+    assert daemons.alerts() == [("vm", "gpu-unobservable")]

@@ -28,6 +28,8 @@ class Post:
     async def add(self, *names, chat=None, topic_id=None, price=10, **more):
         for name in names:
             workload = replace(gpus(1), id=name, lineage=name, name=name, usd_per_hour=price)
+            if " " in name:
+                workload = replace(workload, name=name.split()[0], provider_id=name.split()[1])
             usual = {"kind": Kind.ADVISORY, "loud": False, "time": clock.now().epoch, "workload": workload}
             self.outbox.add(Alert(**usual | more), chat, "", deliver=True, topic=topic_id)
         await self.ledger.commit()
@@ -42,7 +44,7 @@ def post(world, monkeypatch):
     monkeypatch.setattr("watchdog.notify.sender.HELD_WAITS", (0.1, 0.1))
 
     @asynccontextmanager
-    async def post(default=CHAT, others=(), token=None, **telegram_keys):
+    async def post(default=CHAT, others=(), token=None, silenced=(), **telegram_keys):
         rules = [{"match": {"name": str(chat)}, "chat_id": chat} for chat in others]
         config = load(
             world.configure(
@@ -60,7 +62,9 @@ def post(world, monkeypatch):
             outbox = await Outbox.load(ledger)
             chats = Chats(telegram, Pace(), ledger)
             await chats.load()
-            sender = Sender(outbox, chats, config, lambda *_: None)
+            sender = Sender(
+                outbox, chats, config, lambda *_: None, lambda workload: workload.name in silenced
+            )
             tasks.start_soon(sender.run)
             yield Post(ledger, outbox, sender)
             await ledger.commit()

@@ -213,3 +213,44 @@ async def test_a_message_that_was_set_aside_never_follows_its_own_end(world, pos
         await running.add("a", kind=Kind.RESOLVED, cause="working")
         await running.drained()
     assert [message.kind for message in world.telegram.messages] == ["resolved"]
+
+
+async def test_ends_of_episodes_that_nobody_heard_of_are_no_backlog(world, post):
+    async with post() as running:
+        await running.add("flap", since=1, kind=Kind.ESCALATION, loud=True)
+        await running.drained()
+        world.telegram.outage = HANG_UP
+        for since in (1, 2, 3):
+            await running.add("flap", since=since, kind=Kind.RESOLVED, cause="working", seconds=since)
+            await running.add("flap", since=since + 1, seconds=since + 1)
+        await eventually(lambda: all(message.held_up for message in running.outbox.pending.values()))
+        world.telegram.outage = None
+        await running.drained()
+    _, end, latest = world.telegram.messages
+    assert (end.kind, "for 1 s" in end.text, "idle for 4 s" in latest.text) == ("resolved", True, True)
+
+
+async def test_what_was_snoozed_while_it_waited_comes_without_sound(world, post):
+    async with post(silenced=["snoozed"]) as running:
+        await running.add("snoozed", "other", kind=Kind.ESCALATION, loud=True)
+        await running.drained()
+    assert [message.loud for message in world.telegram.messages] == [False, True]
+
+
+async def test_a_group_gives_its_causes_tells_namesakes_apart_and_is_a_thread(world, post):
+    unseen, tasks = {"kind": Kind.UNOBSERVABLE, "topic": "unseen"}, [f"sweep 6_{n}" for n in range(6)]
+    async with post() as running:
+        for loud in (False, True):
+            for number, task in enumerate(tasks):
+                await running.add(
+                    task, **unseen, loud=loud, detail=f"node{number}:22 refused the key. Check it."
+                )
+            await running.add("odd", **unseen, loud=loud, detail="nvidia-smi was not found.")
+            await running.drained()
+    quiet, loud = world.telegram.messages
+    assert quiet.text.splitlines()[2:5] == [
+        "Cause, for sweep (6_0) and 5 more: node0:22 refused the key. Check it.",
+        "Cause, for odd: nvidia-smi was not found.",
+        "• sweep (6_0): 1×H100 out of sight for 0 s",
+    ]
+    assert loud.fields["reply_parameters"]["message_id"] == quiet.id

@@ -159,3 +159,20 @@ def test_a_booting_workload_is_starting():
     assert Life(gpus(1, stage="queued")).play(failing(200)).state.status == "starting"
     assert Life(gpus(1)).play(failing(5)).state.status == "starting"
     assert Life(gpus(1)).play(failing(15)).state.status == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("count", "limits", "declared", "reminders"),
+    [
+        (8, {"advisory_after": 6 * 3600}, None, [360]),
+        (1, {"advisory_after": 3 * 3600}, None, [360]),
+        (8, {}, 5 * 3600, [360]),
+        (8, {"escalation_after": 0}, None, []),
+    ],
+)
+def test_reminders_wait_for_thresholds_that_were_raised_after_the_escalation(
+    count, limits, declared, reminders
+):
+    life = Life(gpus(count)).play(idle(130, "upload")).change(idle_ok=declared)
+    life.limits = Life(life.workload, **limits).limits
+    assert life.play(idle(300)).told[2:] == [(minute, "gpu-idle-reminder") for minute in reminders]

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.timeline import HOUR, MINUTE, gpus
+from watchdog.model import Workload
 from watchdog.policy.limits import Layer, Rule, Rulebook, merge, priced
 
 
@@ -57,3 +58,9 @@ def test_own_hardware_is_loud_only_when_a_rule_asks(rule, expected):
 def test_a_rule_replaces_an_estimate_with_a_price():
     workload = priced(gpus(8, price_is_estimate=True), merge([Layer("rule", {"usd_per_hour": 31.5})]))
     assert (workload.usd_per_hour, workload.price_is_estimate) == (31.5, False)
+
+
+def test_a_rule_for_workloads_of_a_name_does_not_match_a_project_of_that_name():
+    project = Workload("p", "p", "gcp", "ml-prod", collective=True)
+    globs = ({"name": "ml-*"}, {"name": "*"}, {"lane": "gcp"})
+    assert [Rule(Layer("", {}), fields).matches(project) for fields in globs] == [False, True, True]

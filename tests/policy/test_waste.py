@@ -186,3 +186,8 @@ def test_turning_a_verdict_off_closes_its_alert_truthfully():
         life = Life(gpus(2)).play(powered(*cards, minutes=50))
         life.limits = Life(gpus(2), **{key: 0}).limits
         assert "no longer watched for this" in life.play(powered(*cards)).texts[-1]
+
+
+def test_an_idle_workload_that_starts_to_spin_is_not_said_to_work():
+    life = Life(gpus(1)).play(idle(35), powered((100, 0, 120), minutes=2))
+    assert "may be hung" in life.texts[1].splitlines()[0]

@@ -9,7 +9,7 @@ import click
 
 from watchdog.cli.table import Cell, print_table
 from watchdog.notify.phrases import gpus
-from watchdog.reports.fleet_summary import summary, worst_first
+from watchdog.reports.fleet_summary import named, summary, worst_first
 from watchdog.text import clean, dollars, span, when
 
 Row = dict[str, Any]
@@ -36,6 +36,7 @@ def show(
             json.dumps({"schema": 1, "time": time and int(time), "lanes": lanes, "workloads": workloads})
         )
         return
+    workloads = named(workloads, 40)
     if workloads:
         rows = [_cells(row) for row in workloads]
         used = [column for column in range(len(_HEADINGS)) if any(row[column] != "-" for row in rows)]
@@ -59,7 +60,7 @@ def show(
 def _cells(row: Row) -> list[Cell]:
     price = row["usd_per_hour"]
     return [
-        clean(row["name"], 40),
+        row["name"],
         row["lane"],
         row["owner"] or "-",
         gpus(row["gpu_count"], row["gpu_type"]) if row["gpu_count"] else "-",

@@ -10,7 +10,7 @@ import click
 from watchdog.cli import options
 from watchdog.cli.table import print_table
 from watchdog.config.state_dir import state_dir
-from watchdog.reports.bill import FIGURES, By, bill, hours, waste
+from watchdog.reports.bill import FIGURES, By, bill, hours, named, waste
 from watchdog.store.peek import Peek
 from watchdog.text import span
 
@@ -41,19 +41,17 @@ def command(since: float, by: By, as_json: bool, as_csv: bool, config_file: Path
         )
     elif as_csv:
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerows(
-            [(*names, *FIGURES), *([_inert(row[key]) for key in (*names, *FIGURES)] for row in rows)]
-        )
+        columns = (*names, *FIGURES, "provider_id") if by == "workload" else (*names, *FIGURES)
+        writer.writerows([columns, *([_inert(row[key]) for key in columns] for row in rows)])
     elif rows:
+        rows = named(rows) if by == "workload" else rows
         table = [[*(row[name] or "-" for name in names), *_figures(row)] for row in rows[:_MOST_ROWS]]
         if len(rows) > _MOST_ROWS:
             table.append([f"{len(rows) - _MOST_ROWS} more", *[""] * (len(names) + 3)])
         figures = ("HELD", "IDLE", "UNOBSERVED", "WASTED")
         last = ["Total", *[""] * (len(names) - 1), *_figures(total)]
         print_table([*map(str.upper, names), *figures], [*table, last], right=figures)
-        click.echo(
-            f"\nGPU-hours in the last {span(since)}. Time in which the daemon was down is not counted."
-        )
+        click.echo(f"\nGPU-hours in the last {span(since)}. Long stops of the daemon are not counted.")
     else:
         click.echo(f"No GPU time was recorded in the last {span(since)}.")
 

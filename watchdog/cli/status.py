@@ -18,7 +18,7 @@ def command(config_file: Path | None, as_json: bool) -> None:
     folder = state_dir(config_file)
     with Peek(folder) as peek:
         swept, lanes, workloads = peek.fact("swept"), peek.fact("lanes") or [], peek.views()
-        waiting, why = peek.waiting()
+        (waiting, why), conflict = peek.waiting(), peek.conflict()
     notes = ["The daemon has not finished a sweep yet."]
     if swept:
         age = max(0, time.time() - swept["epoch"])
@@ -29,4 +29,6 @@ def command(config_file: Path | None, as_json: bool) -> None:
         notes.append("No daemon is running.")
     if why:
         notes.append(f"{count(waiting, 'alert')} not delivered yet: {why}")
+    if conflict:
+        notes.append(f"Buttons and commands may go unheard: {conflict}")
     fleet_table.show(swept and swept["epoch"], lanes, workloads, as_json=as_json, notes=notes)

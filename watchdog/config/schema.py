@@ -18,6 +18,7 @@ from watchdog.config.values import (
     LaneFile,
     Line,
     Listen,
+    Person,
     SocketUrl,
     Target,
     TimeOfDay,
@@ -76,7 +77,7 @@ class TelegramTable(Table):
     api_url: Url = "https://api.telegram.org"
     message_thread_id: Annotated[int, Field(gt=0)] | None = None
     commands: bool = False
-    allowed_users: tuple[ChatId, ...] = ()
+    allowed_users: tuple[Person, ...] = ()
     time_zone: Zone = "UTC"
     quiet_hours: Hours | None = None
     ring_above_usd_per_hour: Amount | None = None

@@ -89,11 +89,8 @@ class Commands:
         return f"🔕 {who} snoozed {name}{several} for {span(seconds)}, until {self.until(now + seconds)}."
 
     def _status(self, peek: Peek, now: float) -> list[str]:
-        rows, lanes, swept = (
-            fleet_summary.worst_first(peek.views()),
-            peek.fact("lanes") or [],
-            peek.fact("swept"),
-        )
+        rows = fleet_summary.named(fleet_summary.worst_first(peek.views()))
+        lanes, swept = peek.fact("lanes") or [], peek.fact("swept")
         more = [f"… and {len(rows) - _MOST_ROWS} more"] if len(rows) > _MOST_ROWS else []
         return [
             fleet_summary.summary(rows, whole=all(lane["ok"] for lane in lanes)),
@@ -113,7 +110,9 @@ class Commands:
         idle = f" for {span(row['idle_seconds'])}" if row["idle_seconds"] else ""
         cost = f", {dollars(row['wasted_usd'])}" if row["wasted_usd"] else ""
         snoozed = f", snoozed until {self.until(row['snoozed_until'])}" if row["snoozed_until"] else ""
-        return f"• {row['name'][:60]}: {gpus(row['gpu_count'], row['gpu_type'])} {row['state']}{idle}{cost}{snoozed}"
+        return (
+            f"• {row['name']}: {gpus(row['gpu_count'], row['gpu_type'])} {row['state']}{idle}{cost}{snoozed}"
+        )
 
     def _why(self, peek: Peek, name: str, now: float) -> Answer:
         first, *others = fleet_summary.worst_first(recall.find(peek, name))

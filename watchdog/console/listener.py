@@ -48,6 +48,7 @@ class _Message(BaseModel):
     text: str = ""
     message_thread_id: int | None = None
     is_topic_message: bool = False
+    migrate_to_chat_id: int | None = None
 
 
 class _Press(BaseModel):
@@ -77,6 +78,8 @@ class Listener:
                 await self._poll()
                 failures = 0
             except TelegramError as error:
+                if isinstance(error, Conflict):
+                    self._ledger.set_fact("conflict", {"epoch": clock.now().epoch, "error": str(error)})
                 # With two pollers, conflicts and successes alternate.
                 if isinstance(error, Conflict) and anyio.current_time() - warned > 3600:
                     log.warning("commands cannot be heard", error=str(error))
@@ -128,6 +131,8 @@ class Listener:
         return heard
 
     async def _take_message(self, message: _Message) -> None:
+        if message.migrate_to_chat_id and message.chat.id in self._configured:
+            self._chats.follow(message.chat.id, message.migrate_to_chat_id)
         found, now = _COMMAND.fullmatch(message.text.strip()), clock.now().epoch
         own_name = str((self._bot or {}).get("username")).lower()
         if (
@@ -198,7 +203,8 @@ class Listener:
             return f"👀 {who} is on it: no reminders until {self._commands.until(now + ON_IT_SECONDS)}."
         seconds = int(button.partition(":")[2]) * 3600
         await self._snoozes.snooze([alert.workload.lineage for alert in alerts], seconds, who, now)
-        return f"🔕 {who} snoozed it until {self._commands.until(now + seconds)}."
+        what = "it" if len(alerts) == 1 else f"all {len(alerts)}"
+        return f"🔕 {who} snoozed {what} until {self._commands.until(now + seconds)}."
 
     async def _acknowledge(self, press: _Press, text: str) -> None:
         """A button spins until this. It fails for a press that has waited, which still counts."""

@@ -79,6 +79,7 @@ class Daemon:
             self._raise(state_alerts.set_aside(set_aside))
         await self._fleet.load()
         await self._core.blind_spots.load()
+        await self._core.read_snoozes()
         setup: Setup | None = await Setup.open(self._config, self._pool)
         try:
             while setup:
@@ -125,7 +126,7 @@ class Daemon:
         chats = Chats(setup.telegram, self._pace, self._ledger)
         await chats.load()
         charts = Charts(chats, config.settings.state_dir, table.zone)
-        sender = Sender(self._outbox, chats, config, charts.follow)
+        sender = Sender(self._outbox, chats, config, charts.follow, self._fleet.is_silenced)
         loops: list[Loop] = [sender.run, partial(charts.run, sender.is_busy)]
         if table.commands:
             loops.append(Listener(config, chats, charts, self._outbox, self._ledger).run)

@@ -117,4 +117,6 @@ class BlindSpots:
 def _subject(key: str, lane: str, name: str, hidden: list[Tracked]) -> Workload:
     price = sum(each.workload.usd_per_hour or 0 for each in hidden)
     estimate = any(each.workload.price_is_estimate for each in hidden)
-    return Workload(key, key, lane, name, usd_per_hour=price or None, price_is_estimate=estimate)
+    return Workload(
+        key, key, lane, name, usd_per_hour=price or None, price_is_estimate=estimate, collective=True
+    )

@@ -8,6 +8,7 @@ from watchdog.config.schema import KubernetesTable
 from watchdog.daemon.fleet import Fleet, Tracked
 from watchdog.daemon.sources import Source
 from watchdog.daemon.standings import Found, Standings
+from watchdog.frozen import replace
 from watchdog.model import Alert, Cluster, Defect, Kind, Snapshot, Waiting, Workload
 from watchdog.policy import contention
 from watchdog.policy.standing import Condition
@@ -135,7 +136,7 @@ class Clusters:
         return Condition(
             Kind.CONTENTION,
             topic="contention",
-            subject=self._subject(self._source.name, "contention"),
+            subject=replace(self._subject(self._source.name, "contention"), collective=True),
             after=0,
             headline=f"{count(len(victims), 'job')} waiting for GPUs that others hold and do not use",
             lines=("Waiting:", *_bullets(waits), "In the way:", *_bullets(holders)),

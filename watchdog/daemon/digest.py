@@ -49,7 +49,7 @@ async def send_digests(config: Config, core: Core, watch: Watch, on_alert: Calla
             core.history.flush()
             await core.ledger.commit()
             lines = [*await anyio.to_thread.run_sync(read, now), *_storage(watch.stopped())]
-            subject = Workload("digest", "digest", "", f"{table.digest} digest")
+            subject = Workload("digest", "digest", "", f"{table.digest} digest", collective=True)
             on_alert(Alert(Kind.DIGEST, False, now, subject, topic="digest", since=now, lines=tuple(lines)))
         if sent is None or sent < last_due(table, now):
             core.ledger.set_fact("last digest", sent := now)

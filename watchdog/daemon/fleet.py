@@ -118,6 +118,10 @@ class Fleet:
                 seen, each.state.idle_gpus, gap(before.last_seen, now, sample.interval).observed, now
             )
 
+    def is_silenced(self, workload: Workload) -> bool:
+        snoozed = any(not hush.topic for hush in self.hushes.get(workload.lineage, ()))
+        return snoozed or (self._rules.limits_for(workload).ignore and not workload.collective)
+
     def counts(self) -> dict[str, int]:
         return dict(Counter(each.state.status for each in self.tracked.values()))
 

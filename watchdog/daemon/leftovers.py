@@ -129,7 +129,7 @@ class Leftovers:
         where = "" if full.scope == quota.GLOBAL else f" in {full.scope}"
         lines = [f"{sum(amount for _, amount in holders):g} of its {full.limit:g} are going to waste:"]
         lines += (f"• {m.workload.name}: {amount:g}, {self._waste(m)}" for m, amount in holders[:_MOST_NAMED])
-        subject = Workload(f"{project} {key}", f"{project} {key}", "gcp", project)
+        subject = Workload(f"{project} {key}", f"{project} {key}", "gcp", project, collective=True)
         return Condition(
             Kind.QUOTA,
             topic="quota",

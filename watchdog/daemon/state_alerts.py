@@ -8,7 +8,7 @@ from watchdog import clock
 from watchdog.model import Alert, Kind, Workload
 from watchdog.store.ledger import Ledger
 
-_SELF = Workload("gpu-watchdog", "gpu-watchdog", "", "gpu-watchdog")
+_SELF = Workload("gpu-watchdog", "gpu-watchdog", "", "gpu-watchdog", collective=True)
 # A disk that is all but full takes some writes and not others, so it takes a few good checks to be over.
 _CHECKS_TO_MEND = 5
 

@@ -32,6 +32,7 @@ def of_workload(workload: Workload, state: State, limits: Limits, *, timed: bool
         "id": workload.id,
         "lane": workload.lane,
         "name": workload.name,
+        "provider_id": workload.provider_id,
         "owner": workload.owner,
         "state": state.status,
         "reason": state.reason,

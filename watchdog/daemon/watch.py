@@ -46,6 +46,10 @@ class Core:
     sampler: Sampler
     on_alert: Callable[[Alert], None]
 
+    async def read_snoozes(self) -> None:
+        with contextlib.suppress(StoreError):
+            self.fleet.hushes = await Snoozes(self.ledger.database).current(clock.now().epoch)
+
 
 class Watch:
     def __init__(self, config: Config, sources: list[Source], core: Core) -> None:
@@ -91,7 +95,7 @@ class Watch:
         while True:
             snapshot = await source.discover()
             if snapshot.samples:
-                await self._read_snoozes()
+                await core.read_snoozes()
             core.fleet.take_listing(source.key, snapshot, now := clock.now())
             if snapshot.cluster:
                 seconds = gap(surveyed, now, self._config.settings.discover_every).observed
@@ -106,7 +110,7 @@ class Watch:
             if reviewer:
                 # Whatever was not reached in time is taken up after the next listing.
                 with anyio.move_on_after(LISTING_SECONDS / 2):
-                    await self._read_snoozes()
+                    await core.read_snoozes()
                     await reviewer.review(snapshot)
             await anyio.sleep(self._config.settings.discover_every)
 
@@ -122,7 +126,7 @@ class Watch:
 
     async def _sweep(self) -> None:
         core, began = self._core, anyio.current_time()
-        await self._read_snoozes()
+        await core.read_snoozes()
         workloads = [each.listed for each in core.fleet.tracked.values()]
         logins = {source.login for source in self._sources.values() if source.login}
         endpoints = logins | {
@@ -144,10 +148,6 @@ class Watch:
         log.info(
             "sweep", workloads=len(core.fleet.tracked), **core.fleet.counts(), seconds=self.sweep_seconds
         )
-
-    async def _read_snoozes(self) -> None:
-        with contextlib.suppress(StoreError):
-            self._core.fleet.hushes = await Snoozes(self._core.ledger.database).current(clock.now().epoch)
 
     def _judge(self, workload: Workload, sample: Sample) -> None:
         try:

@@ -136,7 +136,7 @@ class Telegram(StandIn):
             raise Refusal(409, "Conflict: terminated by other getUpdates request")
         return self.updates[:100]
 
-    def say(self, text: str, chat: int, user: int = 7, age: float = 0) -> None:
+    def say(self, text: str, chat: int, user: int = 7, age: float = 0, **more: Any) -> None:
         """Someone writes in a chat."""
         message = {
             "message_id": 10**6,
@@ -144,7 +144,7 @@ class Telegram(StandIn):
             "chat": _chat_object(chat),
             "text": text,
         }
-        self._update("message", message, user)
+        self._update("message", message | more, user)
 
     def press(self, message: Shown, label: str, user: int = 7) -> None:
         [data] = (

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import aclosing
+from pathlib import Path
 from typing import Any
 
 from watchdog import clock
@@ -13,6 +14,8 @@ from watchdog.model import Alert, Kind, Workload
 from watchdog.notify.markup import as_html
 from watchdog.notify.telegram import Moved, Telegram
 from watchdog.notify.wording import word
+from watchdog.store.liveness import is_running
+from watchdog.store.peek import Peek
 
 _STEP = "telegram"
 
@@ -35,8 +38,20 @@ async def check(config: Config, findings: Findings, send_test: bool) -> None:
                 return
             for chat in dict.fromkeys((table.chat_id, *config.rules.chats)):
                 await _check_chat(telegram, chat, findings, send_test)
+            if table.commands:
+                await _check_commands(telegram, config.settings.state_dir, findings)
     except WatchdogError as error:
         findings.fail(_STEP, str(error))
+
+
+async def _check_commands(telegram: Telegram, state_dir: Path, findings: Findings) -> None:
+    if is_running(state_dir):  # Then a poll of our own would be the conflict.
+        with Peek(state_dir) as peek:
+            if conflict := peek.conflict():
+                raise WatchdogError(conflict)
+    else:
+        await telegram.call("getUpdates", {"timeout": 0})
+    findings.ok(_STEP, "no other program was seen to take its buttons and commands")
 
 
 async def _find_chats(telegram: Telegram, bot: str) -> str:

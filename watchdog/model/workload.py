@@ -87,3 +87,7 @@ class Workload:
     """It is what other workloads have left of a machine."""
     unlisted_since: float | None = None
     """Its lane has been unable to list it since then, so it may have ended."""
+    provider_id: str | None = None
+    """What its provider calls it, which tells it from others of its name."""
+    collective: bool = False
+    """It stands for a project, a cluster or the like. Its name is not a workload's, and no rule matches that."""

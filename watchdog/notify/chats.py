@@ -30,6 +30,13 @@ class Chats:
     def current(self, chat: Chat) -> Chat:
         return self._moves.get(str(chat), chat)
 
+    def follow(self, chat: Chat, to: int) -> None:
+        """A group has become a supergroup."""
+        if self.current(chat) != to:
+            log.warning("chat moved", chat=chat, detail=str(Moved(to)))
+            self._moves[str(chat)] = to
+            self._ledger.set_fact("chat moves", self._moves)
+
     async def ready(self, chat: Chat) -> None:
         await self._pace.ready(self.current(chat))
 
@@ -60,9 +67,7 @@ class Chats:
         try:
             result = await self.telegram.call(method, {"chat_id": target, **fields}, photo=photo)
         except Moved as error:
-            log.warning("chat moved", chat=chat, detail=str(error))
-            self._moves[str(chat)] = error.chat
-            self._ledger.set_fact("chat moves", self._moves)
+            self.follow(chat, error.chat)
             raise Passing(str(error), retry_after=0.01) from None
         except Passing as error:
             self._pace.pause(target, error.retry_after)

@@ -1,16 +1,19 @@
 """Keeps a chat calm: which waiting messages are outdated, which go next, and which go as one."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from watchdog.config.schema import TelegramTable
+from watchdog.frozen import replace
 from watchdog.model import Alert, Kind
 from watchdog.notify import phrases
 from watchdog.notify.markup import Bold, Text, as_plain
 from watchdog.notify.wording import headline, word
 from watchdog.store.outbox import Message
-from watchdog.text import clean, dollars, span
+from watchdog.text import clean, dollars, span, told_apart, when
 
 # Up to this many alerts of one kind are sent one by one.
 MOST_SINGLES = 5
@@ -18,6 +21,8 @@ MOST_SINGLES = 5
 LATE_SECONDS = 5 * 60
 # Of Telegram's 4,096, leaving room for the last lines and for who answered.
 _LIST_UNITS = 3300
+_WITH_A_CAUSE = ("unseen", "fault", "outage")
+_MOST_CAUSES = 3
 BUTTONS = {"on-it": "On it", "snooze:1": "Snooze 1 h", "snooze:8": "Snooze 8 h"}
 _ANSWERABLE = ("idle", "loop", "width", "hang", "fault", "unseen", "linger")
 
@@ -30,12 +35,18 @@ def episode_of(alert: Alert) -> tuple[str, str, float]:
 def outdated(waiting: Sequence[Message], now: float) -> list[Message]:
     """Those that an outage held up until a later message of their episode came to say more."""
     last = {episode_of(message.alert): message for message in waiting}
-    return [
-        message
-        for message in waiting
-        if (message.held_up or now - message.alert.time > LATE_SECONDS)
-        and last[episode_of(message.alert)] is not message
-    ]
+    return [m for m in waiting if _is_late(m, now) and last[episode_of(m.alert)] is not m]
+
+
+def overtaken(waiting: Sequence[Message], now: float) -> list[Message]:
+    """The ends of episodes that an outage held up until the same trouble had come again."""
+    last = {episode_of(message.alert)[:2]: message for message in waiting}
+    ends = (m for m in waiting if m.alert.kind is Kind.RESOLVED and _is_late(m, now))
+    return [message for message in ends if last[episode_of(message.alert)[:2]] is not message]
+
+
+def _is_late(message: Message, now: float) -> bool:
+    return message.held_up or now - message.alert.time > LATE_SECONDS
 
 
 def next_parcel(waiting: Sequence[Message]) -> list[Message]:
@@ -83,17 +94,40 @@ def _list(alerts: list[Alert]) -> Text:
     total = f", about {dollars(wasted)} {'in all' if over else 'so far'}" if wasted >= 0.01 else ""
     text: Text = [[f"{icon} ", Bold(f"{len(alerts)} {phrases.PLURALS.get(first.kind, 'alerts')}"), total]]
     text.append([f"${rate:,.2f}/h together; the costliest first" if rate and not over else ""])
-    room = _LIST_UNITS
+    names = told_apart((alert.workload.name, alert.workload.provider_id) for alert in alerts)
+    alerts = [
+        replace(a, workload=replace(a.workload, name=name)) for a, name in zip(alerts, names, strict=True)
+    ]
+    causes = _causes(alerts)
+    text += ([line] for line in causes)
+    room = _LIST_UNITS - sum(map(_units, causes))
     for listed, alert in enumerate(alerts):
         line = clean(
             "• " + " · ".join(filter(None, (headline(alert).partition(" ")[2], alert.workload.owner))), 300
         )
-        room -= len(line.encode("utf-16-le")) // 2 + 1
+        room -= _units(line)
         if room < 0:
             text.append([f"… and {len(alerts) - listed} more, which the log and `gpu-watchdog status` have."])
             break
         text.append([line])
     return [*(line for line in text if as_plain([line])), [f"[{first.kind}]"]]
+
+
+def _causes(alerts: list[Alert]) -> list[str]:
+    """Many machines mostly fail for one reason, in words that differ only in their names and numbers."""
+    alike = defaultdict(list)
+    for alert in alerts:
+        if alert.topic in _WITH_A_CAUSE and alert.kind is not Kind.RESOLVED:
+            alike[re.sub(r"\S*[0-9]\S*", "", alert.detail)].append(alert)
+    commonest = sorted(alike.values(), key=len, reverse=True)[:_MOST_CAUSES]
+    return [
+        clean(f"Cause, for {first.workload.name}{when(rest, f' and {len(rest)} more')}: {first.detail}", 400)
+        for first, *rest in commonest
+    ]
+
+
+def _units(line: str) -> int:
+    return len(line.encode("utf-16-le")) // 2 + 1
 
 
 def keyboard(alert: Alert) -> dict[str, Any]:

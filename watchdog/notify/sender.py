@@ -8,7 +8,7 @@ from anyio.abc import TaskGroup
 
 from watchdog import clock
 from watchdog.config.load import Config
-from watchdog.model import Kind
+from watchdog.model import Kind, Workload
 from watchdog.notify import parcels
 from watchdog.notify.chats import Chats, Place
 from watchdog.notify.markup import as_html, as_plain
@@ -27,7 +27,12 @@ _LULLS_AT_MOST = 5
 
 class Sender:
     def __init__(
-        self, outbox: Outbox, chats: Chats, config: Config, on_sent: Callable[[Place, Message], None]
+        self,
+        outbox: Outbox,
+        chats: Chats,
+        config: Config,
+        on_sent: Callable[[Place, Message], None],
+        is_silenced: Callable[[Workload], bool],
     ) -> None:
         assert config.settings.telegram and config.settings.telegram.chat_id
         self._outbox = outbox
@@ -37,6 +42,7 @@ class Sender:
         self._known = {self._default.chat, *config.rules.chats}
         self._lull = min(max(config.settings.sample_every / 2, _LULL[0]), _LULL[1])
         self._on_sent = on_sent
+        self._is_silenced = is_silenced
         self._serving: set[Chat] = set()
         self._set_aside: dict[int, float] = {}
         self._in_flight = 0
@@ -85,13 +91,26 @@ class Sender:
             if (left := self._outbox.last_arrival + self._lull - anyio.current_time()) <= 0:
                 break
             await anyio.sleep(left)
-        if old := parcels.outdated(self._waiting(chat), clock.now().epoch):
-            await self._outbox.settle(old, "superseded", clock.now().epoch)
+        await self._drop_backlog(chat)
         waiting = self._waiting(chat)
         if not waiting or self._stopping:
             return []
         place = self._place_of(parcels.next_parcel(waiting)[0])
         return parcels.next_parcel([message for message in waiting if self._place_of(message) == place])
+
+    async def _drop_backlog(self, chat: Chat) -> None:
+        now = clock.now().epoch
+        if old := parcels.outdated(self._waiting(chat), now):
+            await self._outbox.settle(old, "superseded", now)
+        # An end is still sent if the chat has heard of its start.
+        if old := [m for m in parcels.overtaken(self._waiting(chat), now) if not await self._thread(m, chat)]:
+            await self._outbox.settle(old, "superseded", now)
+
+    async def _thread(self, message: Message, chat: Chat) -> list[Message]:
+        """What this chat has been told of a message's episode."""
+        episode, target = parcels.episode_of(message.alert), self._chats.current(chat)
+        earlier = await self._outbox.delivered(message.alert.workload.lineage)
+        return [m for m in earlier if parcels.episode_of(m.alert) == episode and m.sent_to == target]
 
     async def _serve(self, chat: Chat) -> None:
         failures = 0
@@ -158,14 +177,12 @@ class Sender:
         fields = NO_PREVIEW | (
             {"text": as_html(text), "parse_mode": "HTML"} if html else {"text": as_plain(text)[:2000]}
         )
-        earlier = await self._outbox.delivered(lead.alert.workload.lineage) if len(parcel) == 1 else []
-        thread = [
-            m
-            for m in earlier
-            if parcels.episode_of(m.alert) == parcels.episode_of(lead.alert) and m.sent_to == chat
-        ]
-        sent = None
-        if lead.alert.kind is Kind.RESOLVED and len(thread) == 1 and _is_lone_advisory(thread[0]):
+        thread, sent = await self._thread(lead, place.chat), None
+        if (
+            lead.alert.kind is Kind.RESOLVED
+            and len(parcel) == len(thread) == 1
+            and _is_lone_advisory(thread[0])
+        ):
             try:
                 sent = await self._chats.call(
                     place.chat, "editMessageText", fields | {"message_id": thread[0].telegram_id}
@@ -173,7 +190,9 @@ class Sender:
             except NotEdited as error:
                 sent = {"message_id": thread[0].telegram_id} if error.unchanged else None
         if sent is None:
-            fields["disable_notification"] = not parcels.rings(parcel, self._table, now)
+            # What was snoozed while it waited is still sent, so that none is lost, but without sound.
+            audible = [message for message in parcel if not self._is_silenced(message.alert.workload)]
+            fields["disable_notification"] = not (audible and parcels.rings(audible, self._table, now))
             fields |= parcels.keyboard(lead.alert) if self._table.commands else {}
             sent = await self._chats.send(place, fields, reply_to=thread[0].telegram_id if thread else None)
         for message in parcel:

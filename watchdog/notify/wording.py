@@ -199,6 +199,7 @@ def _outage(alert: Alert) -> Text:
 _OUTCOMES = {
     "working": "is working again",
     "busy": "is working again",
+    "spinning": "no longer reads idle, though it draws little power and may be hung",
     "idle": "no longer looks hung; it is idle",
     "seen": "can be seen again",
     "booted": "has booted",

@@ -65,7 +65,7 @@ class Tier(NamedTuple):
     cause: str = ""
 
 
-def advance(episode: Episode | None, turn: Turn) -> Episode | None:
+def advance(episode: Episode | None, turn: Turn, *, spinning: bool) -> Episode | None:
     """The episode after one more usable sample."""
     idle, peak, gap = turn.verdict.activity == "idle", turn.verdict.peak, turn.since_usable
     if episode is None or (gap.stale and not episode.announced):
@@ -76,7 +76,7 @@ def advance(episode: Episode | None, turn: Turn) -> Episode | None:
         seconds, usd = episode.seconds + more, episode.usd + turn.cost(more)
         return replace(episode, samples=number, util_sum=util_sum, seconds=seconds, usd=usd, in_doubt=0.0)
     if episode.last_busy is not None and number - episode.last_busy <= STRAY_WINDOW:
-        end(episode, turn, "idle", "working")
+        end(episode, turn, "idle", "spinning" if spinning else "working")
         return None
     return replace(episode, samples=number, util_sum=util_sum, in_doubt=gap.observed, last_busy=number)
 
@@ -104,16 +104,12 @@ def tiers_ahead(
     """The alerts that this episode has still to send as things stand, quieter first."""
     if limits.ignore:
         return []
-    if episode.escalated and episode.owed:
-        return [Tier(Kind.REMINDER, episode.seconds)]
-    if episode.escalated:
-        wait = reminder_wait(limits.remind_after, episode.reminders)
-        return [Tier(Kind.REMINDER, episode.last_loud + wait)] if wait else []
-    once, name, tiers = limits.once_per_phase, phase or UNKNOWN, []
     delay = min(workload.idle_ok or 0, limits.idle_ok_cap)
-    if episode.owed:
-        tiers.append(Tier(Kind.ADVISORY, episode.seconds))
-    elif limits.advisory_after and not episode.advised and not (once and name in told.advised):
+    if episode.escalated:
+        return _reminder_ahead(episode, workload, limits, delay)
+    once, name, tiers = limits.once_per_phase, phase or UNKNOWN, []
+    unsaid = not episode.advised and not (once and name in told.advised)
+    if limits.advisory_after and (unsaid or episode.owed):
         tiers.append(Tier(Kind.ADVISORY, delay + limits.advisory_after))
     if not (once and name in told.escalated):
         if (
@@ -125,6 +121,17 @@ def tiers_ahead(
         elif limits.backstop_after:
             tiers.append(Tier(Kind.ESCALATION, delay + limits.backstop_after, "backstop"))
     return tiers
+
+
+def _reminder_ahead(episode: Episode, workload: Workload, limits: Limits, delay: float) -> list[Tier]:
+    """A person may answer an escalation by raising the thresholds, so those now in force must be met too."""
+    loud_after = limits.backstop_after
+    if limits.escalation_after and (workload.gpu_count or 0) >= 2:
+        loud_after = limits.escalation_after
+    wait = 0 if episode.owed else reminder_wait(limits.remind_after, episode.reminders)
+    if not loud_after or not (wait or episode.owed):
+        return []
+    return [Tier(Kind.REMINDER, max(episode.last_loud + wait, delay + loud_after))]
 
 
 def tiers_due(episode: Episode, told: Told, turn: Turn) -> list[Tier]:

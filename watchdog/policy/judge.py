@@ -149,10 +149,10 @@ def _follow_work(state: State, turn: Turn) -> State:
         from_start = workload.started is not None and turn.now.epoch - workload.started <= LONGEST_STEP
     else:
         from_start = state.from_start and turn.since_usable.observed > 0
-    episode, told, hang, width = episodes.advance(state.episode, turn), state.told, state.hang, state.width
-    peak_watts, spinning = state.peak_watts, []
+    told, hang, width, peak_watts = state.told, state.hang, state.width, state.peak_watts
+    spinning = hangs.spinning(gpus, verdict, workload.gpu_count) if verdict.activity == "busy" else []
+    episode = episodes.advance(state.episode, turn, spinning=bool(spinning))
     if verdict.activity == "busy":
-        spinning = hangs.spinning(gpus, verdict, workload.gpu_count)
         for gpu in gpus:
             peak_watts = max(peak_watts, gpu.power_w or 0)
     elif episode and not (state.loop and state.loop.active):

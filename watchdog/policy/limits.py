@@ -60,13 +60,12 @@ class Rule:
     labels: Mapping[str, str] = field(default_factory=dict)
 
     def matches(self, workload: Workload) -> bool:
-        # An unknown owner is the empty text, so that `owner = "*"` holds for everyone.
-        return all(
-            fnmatchcase(getattr(workload, key) or "", glob) for key, glob in self.fields.items()
-        ) and all(
-            key in workload.labels and fnmatchcase(workload.labels[key], glob)
-            for key, glob in self.labels.items()
-        )
+        # What is not known is the empty text, so that `owner = "*"` holds for everyone.
+        name, labels = "" if workload.collective else workload.name, workload.labels
+        values = {"lane": workload.lane, "name": name, "owner": workload.owner or ""}
+        if not all(fnmatchcase(values[key], glob) for key, glob in self.fields.items()):
+            return False
+        return all(key in labels and fnmatchcase(labels[key], glob) for key, glob in self.labels.items())
 
 
 def merge(layers: Sequence[Layer]) -> Limits:

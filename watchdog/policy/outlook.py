@@ -47,9 +47,10 @@ def _of_episode(
     if tiers := tiers_ahead(episode, told, workload, state.phase.name, limits):
         first = min(reversed(tiers), key=lambda tier: tier.at)
         return Coming(first.kind, first.kind is not Kind.ADVISORY, max(0, first.at - episode.seconds))
-    if episode.escalated:
+    if episode.escalated and not limits.remind_after:
         return "it has escalated, and remind_after is 0."
-    if limits.once_per_phase and (state.phase.name or UNKNOWN) in (*told.advised, *told.escalated):
+    spent = (state.phase.name or UNKNOWN) in (*told.advised, *told.escalated)
+    if limits.once_per_phase and spent and not episode.escalated:
         return "once_per_phase is on, and this phase has had its alerts."
     return f"no loud tier applies (backstop_after is 0: {limits.origins.get('backstop_after')})."
 

@@ -19,13 +19,21 @@ class _Claim(NamedTuple):
     estimate: bool
 
 
+def _address(workload: Workload) -> tuple[str, ...]:
+    """Stands for the cards of a whole machine that has never shown any."""
+    if len(workload.shares) != 1 or workload.shares[0].count is not None:
+        return ()
+    endpoint = workload.shares[0].endpoint
+    return (f"{endpoint.ssh.jump} {endpoint.host}:{endpoint.ssh.port or 22}",)
+
+
 class Owners:
     def __init__(self) -> None:
         self._claims: dict[str, tuple[_Claim, ...]] = {}
         self._held: dict[str, tuple[Workload, Sequence[str]]] = {}
 
     def claim(self, workload: Workload, cards: Sequence[str]) -> None:
-        held = self._held.get(workload.id)
+        cards, held = cards or _address(workload), self._held.get(workload.id)
         if held and held[0] is workload and held[1] == cards:
             return
         self.release(workload.id)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any, Literal, NamedTuple
 
 from watchdog.store.peek import Peek
-from watchdog.text import dollars, span, when
+from watchdog.text import dollars, span, told_apart, when
 
 By = Literal["workload", "owner", "lane"]
 FIGURES = (
@@ -39,12 +39,8 @@ def bill(peek: Peek, since: float, by: By) -> Bill:
     rows: list[dict[str, Any]] = []
     for key, runs in groups.items():
         last = runs[-1][0]
-        who = (
-            {"workload": last["name"], "lane": last["lane"], "owner": last["owner"]}
-            if by == "workload"
-            else {by: key}
-        )
-        rows.append(who | _sum(runs))
+        about = {"workload": last["name"]} | {name: last[name] for name in ("lane", "owner", "provider_id")}
+        rows.append((about if by == "workload" else {by: key}) | _sum(runs))
     rows.sort(key=lambda row: (-(row["wasted_usd"] or 0), -row["idle_gpu_hours"], -row["held_gpu_hours"]))
     return Bill(hour * 3600, _sum([run for runs in groups.values() for run in runs]), rows)
 
@@ -63,6 +59,12 @@ def _sum(runs: list[tuple[dict[str, Any], list[float]]]) -> dict[str, Any]:
             strict=True,
         )
     )
+
+
+def named(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Rows by workload for people to read, with no two names alike."""
+    names = told_apart((row["workload"], row["provider_id"]) for row in rows)
+    return [row | {"workload": name} for row, name in zip(rows, names, strict=True)]
 
 
 def hours(amount: float) -> str:
@@ -85,6 +87,7 @@ def in_brief(peek: Peek, seconds: float, now: float) -> list[str]:
     _, total, rows = bill(peek, now - seconds, "workload")
     if not rows:
         return [f"No GPU time was recorded in the last {span(seconds)}."]
+    rows = named(rows)
     held, idle, unseen = (total[name] for name in FIGURES[:3])
     # Hours and dollars cannot be ranked together, so each has its own worst.
     priced = [row for row in rows if row["wasted_usd"]][:_WORST]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from watchdog.text import count, when
+from watchdog.text import count, told_apart, when
 
 Row = dict[str, Any]
 
@@ -14,6 +14,12 @@ def worst_first(rows: list[Row]) -> list[Row]:
     return sorted(
         rows, key=lambda row: (STATES.index(row["state"]), -(row["usd_per_hour"] or 0), row["name"])
     )
+
+
+def named(rows: list[Row], limit: int = 60) -> list[Row]:
+    """The rows for people to read, with no two names alike."""
+    names = told_apart(((row["name"], row["provider_id"]) for row in rows), limit)
+    return [row | {"name": name} for row, name in zip(rows, names, strict=True)]
 
 
 def summary(workloads: list[Row], *, whole: bool) -> str:

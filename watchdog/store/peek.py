@@ -9,6 +9,9 @@ from typing import Any, Self
 
 from watchdog.store.schema import FILE_NAME, StoreError, missing, refuse_newer, unusable
 
+# Polling is tried again at least once a minute, so a conflict that lasts is seen again within this long.
+_CONFLICT_SECONDS = 180
+
 
 class Peek:
     """Everything read through one of these is of the same instant."""
@@ -58,3 +61,8 @@ class Peek:
         query = "SELECT count(*), max(json_extract(message, '$.error')) FROM outbox WHERE status = 'pending'"
         number, why = self.connection.execute(query).fetchone()
         return number, why
+
+    def conflict(self) -> str | None:
+        """Why buttons and commands cannot be heard, if another program has lately taken them."""
+        last = self.fact("conflict")
+        return last["error"] if last and abs(time.time() - last["epoch"]) < _CONFLICT_SECONDS else None

@@ -1,6 +1,7 @@
 """Reads back what the daemon has stored, through a `Peek`."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -17,6 +18,14 @@ from watchdog.store.outbox import MESSAGE, Message
 from watchdog.store.peek import Peek
 from watchdog.store.records import LIMITS, STATE, WORKLOAD
 
+# A snoozed machine that has been stopped, and a VM that lingers without GPUs, are not in the fleet.
+_UNLISTED = """
+    SELECT json_extract(workload, '$.lineage') AS its FROM runs
+    WHERE json_extract(workload, '$.name') = :name AND its IN (SELECT lineage FROM snoozes)
+    UNION SELECT subject FROM outbox
+    WHERE json_extract(message, '$.alert.workload.name') = :name AND json_extract(message, '$.alert.topic') = 'linger'
+"""
+
 
 @dataclass(frozen=True)
 class Dossier:
@@ -27,12 +36,18 @@ class Dossier:
 
 
 def find(peek: Peek, name: str) -> list[dict[str, Any]]:
-    """The public rows of the workloads that have this name, this id, or this Slurm job id."""
+    """The public rows of the workloads that have this name or id. A job array's id is that of all its tasks."""
     rows = peek.views()
-    found = [row for row in rows if name in (row["name"], row["id"])]
-    found = found or [
-        row for row in rows if f" job {name} on " in row["place"] or name.lower() == row["name"].lower()
-    ]
+    found = (
+        [row for row in rows if name in (row["name"], row["id"])]
+        or [
+            row
+            for row in rows
+            if name in _ids(row["provider_id"] or "") or name.lower() == row["name"].lower()
+        ]
+        # As lists show one that has namesakes.
+        or [row for row in rows if name == f"{row['name']} ({row['provider_id']})"]
+    )
     if not found:
         close = get_close_matches(name, {row["name"] for row in rows}, 3)
         mend = (
@@ -44,9 +59,21 @@ def find(peek: Peek, name: str) -> list[dict[str, Any]]:
     return found
 
 
+def _ids(provider_id: str) -> tuple[str, ...]:
+    part = re.fullmatch(r"([0-9]+)[_+.][0-9]+", provider_id)
+    return (provider_id, part[1]) if part else (provider_id,) if provider_id else ()
+
+
 def lineages(peek: Peek, name: str) -> list[str]:
+    """Of all that a snooze of this name can be for."""
+    try:
+        rows = find(peek, name)
+    except WatchdogError:
+        if unlisted := [lineage for (lineage,) in peek.connection.execute(_UNLISTED, {"name": name})]:
+            return unlisted
+        raise
     query = "SELECT lineage FROM workloads WHERE id = ?"
-    return [peek.connection.execute(query, (row["id"],)).fetchone()[0] for row in find(peek, name)]
+    return [peek.connection.execute(query, (row["id"],)).fetchone()[0] for row in rows]
 
 
 def hushes(peek: Peek, lineage: str, now: float) -> list[tuple[Hush, str]]:

@@ -10,7 +10,7 @@ import anyio
 import httpx
 
 from watchdog.errors import WatchdogError
-from watchdog.text import span
+from watchdog.text import span, when
 from watchdog.transport.client import new_client
 
 # For a whole request, so that a reply that trickles in cannot hold a lane.
@@ -44,6 +44,13 @@ class Response:
     status: int
     headers: Mapping[str, str]
     body: bytes
+
+    @property
+    def advice(self) -> str:
+        """For a failure that has no mend of its own."""
+        return when(
+            self.status >= 500, "The fault is on their side: see their status page. It is tried again."
+        )
 
     def json(self) -> dict[str, Any] | None:
         """The body, if it is a JSON object."""

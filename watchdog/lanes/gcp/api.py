@@ -219,7 +219,7 @@ class Compute:
             401: "Renew the credentials.",
             403: "Enable the Compute Engine API, and give the credentials roles/compute.viewer.",
             404: "Check project, which is the project's id and not its name.",
-        }.get(response.status, "")
+        }.get(response.status, response.advice)
         raise WatchdogError(f"Google answered {response.status} ({said}). {mend}")
 
 

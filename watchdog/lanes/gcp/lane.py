@@ -88,6 +88,7 @@ class GcpLane:
             lineage=f"gcp:{vm.id}",
             lane="gcp",
             name=vm.name,
+            provider_id=vm.id,
             place=f"GCP {zone}" + (", spot" if spot else ""),
             scope=zone,
             stage="running" if running else "booting" if vm.status in _BOOTING else "queued",

@@ -104,6 +104,7 @@ class HtcondorLane:
             lineage=lineage,
             lane="htcondor",
             name=_name(job),
+            provider_id=clean(number) or None,
             place=clean(
                 f"HTCondor {self._table.name}, {f'job {number}' if number else 'claimed with no job'} on {machine}",
                 120,

@@ -118,6 +118,7 @@ class KubernetesLane:
             lineage=self._lineage(about.namespace, about.name),
             lane="kubernetes",
             name=about.name,
+            provider_id=f"{about.namespace}/{about.name}",
             place=f"Kubernetes {self._table.title}, on {pod.spec.node_name}{parent}"
             + when(about.deletion_timestamp, ", terminating"),
             stage="booting" if booting else "running",

@@ -141,10 +141,14 @@ def _body(response: Response) -> dict[str, Any]:
     if response.status == 200 and body is not None:
         return body
     if body is None:
-        blocked = " Its firewall refused this host; the key may be fine." if response.status == 403 else ""
-        raise WatchdogError(f"RunPod answered {response.status}, and not in JSON.{blocked}")
+        mend = (
+            "Its firewall refused this host; the key may be fine."
+            if response.status == 403
+            else response.advice
+        )
+        raise WatchdogError(f"RunPod answered {response.status}, and not in JSON. {mend}")
     mend = {
         401: "The API key is wrong or has expired (new keys last 30 days by default). Make a read-only one.",
         403: "Give the API key read access to pods.",
-    }.get(response.status, "")
+    }.get(response.status, response.advice)
     raise WatchdogError(f"RunPod answered {response.status} ({str(body.get('detail', ''))[:150]}). {mend}")

@@ -11,6 +11,7 @@ from watchdog.lanes.rows import read
 from watchdog.lanes.runpod.api import Pod, Runpod, SshTarget
 from watchdog.lanes.runpod.details import Detail, Details, run_of
 from watchdog.model import EVERYTHING, Endpoint, Gpu, Sample, Share, Snapshot, SshOptions, Workload
+from watchdog.text import when
 from watchdog.transport.http import Reader
 
 _HALTED = ("EXITED", "TERMINATED")
@@ -74,6 +75,7 @@ class RunpodLane:
             lineage=f"runpod:{pod.id}",
             lane="runpod",
             name=pod.name or pod.id,
+            provider_id=pod.id,
             place=" ".join(filter(None, ("RunPod", self._table.name, pod.data_center_id))),
             stage="booting" if pod.status in _BOOTING else "running",
             gpu_count=pod.gpu.count,
@@ -104,7 +106,9 @@ class RunpodLane:
 
 def _obstacle(pod: Pod, detail: Detail) -> str | None:
     if pod.status != "RUNNING":
-        return f"the pod is {pod.status}"
+        return f"the pod is {pod.status}" + when(
+            pod.status == "ERROR", ", and may still bill. See its logs in the console."
+        )
     if detail.error:
         return f"its details cannot be read: {detail.error}"
     return "RunPod's rate limit has not yet allowed a look at it." if detail.read_at is None else None

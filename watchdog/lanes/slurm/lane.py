@@ -113,6 +113,7 @@ class SlurmLane:
             lineage=self._lineage(job.id),
             lane="slurm",
             name=clean(job.name) or job.label,
+            provider_id=clean(job.label),
             place=clean(f"Slurm {self._table.name}, job {job.label} on {job.nodes}", 120),
             stage="booting" if job.configuring else "running",
             owner=clean(job.user) or None,
