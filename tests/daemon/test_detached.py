@@ -62,6 +62,7 @@ def triage(daemons, target):
             True,
             ["exit code 137", "Partial results"],
         ),
+        ({"FAILED": "failed with exit code 3\nFri Dec 25 2026\n"}, None, "run-failed", True, ["exit code 3"]),
         ({"exit_code.txt": "0\n"}, None, "run-done", False, ["marker is missing"]),
         ({"vm.log": ""}, None, "run-vanished", True, ["is gone", "spot VM", "time limit", "a failure until"]),
         ({"job.json": ""}, "TERMINATED", "run-vanished", True, ["is halted", "left no log"]),
@@ -268,3 +269,45 @@ def test_a_preempted_vm_that_is_started_again_is_followed_again(world, daemons):
 def test_triage_of_a_mistyped_prefix_is_unknown(world, daemons):
     world.configure(gcp=[world.gcp_table()])
     assert triage(daemons, f"{RUNS}/typo")["outcome"] == "unknown"
+
+
+def test_a_vm_with_no_gpus_and_only_an_exit_code_lingers_and_can_be_snoozed(world, daemons):
+    launch(world, "a", "e2-standard-8")
+    world.gcp.upload(f"{RUNS}/a/exit_code.txt", "0\n")
+    start(world, daemons, {"linger_after": "1s"})
+    assert "price is not known" in daemons.told("run-lingering").text
+    assert (daemons.alerts(), triage(daemons, "a")["kinds"]) == ([("a", "run-lingering")], ["run-lingering"])
+    assert (
+        "is snoozed" in daemons.command("snooze", "a", "1h").stdout,
+        "has no GPUs" in daemons.command("explain", "a").stderr,
+    ) == (True, True)
+
+
+def test_a_busy_vm_past_its_marker_is_said_to_be_busy_and_explain_knows_what_is_next(world, daemons):
+    world.network.add("a", 99, 99)
+    launch(world, "a", "a2-highgpu-2g")
+    start(world, daemons, {"linger_after": "1s"})
+    daemons.until_state("a", "busy")
+    world.gcp.upload(f"{RUNS}/a/DONE")
+    assert "Its GPUs are working" in daemons.told("run-lingering").text
+    said = daemons.command("explain", "a").stdout
+    assert (
+        "run-lingering (loud) in 1 h 59 min" in said or "run-lingering (loud) in 2 h" in said,
+        "linger_after = 1 s" in said,
+    ) == (True, True)
+
+
+def test_triage_names_what_it_ignored_and_takes_no_parent_folder_for_a_run(world, daemons):
+    launch(world, "a", status="TERMINATED")
+    for name in ("DONE", "vm.log"):
+        world.gcp.upload(f"{RUNS}/a/{name}", age=7200)
+    world.configure(gcp=[world.gcp_table()])
+    assert triage(daemons, "a")["notes"][-1] == "Ignored, as from before its last start: DONE, vm.log."
+    assert triage(daemons, RUNS)["outcome"] == "unknown"
+
+
+def test_a_password_after_a_login_flag_is_hidden():
+    assert scrubbed(["+ docker login -u ml -p S3cr3tPw host", "mkdir -p out"]) == [
+        "+ docker login -u ml -p [hidden] host",
+        "mkdir -p out",
+    ]

@@ -1,18 +1,31 @@
 import pytest
 
 from watchdog.lanes.slurm import queue
+from watchdog.policy.contention import Stocks
 
 NODES = """\
 a|gpu*|mix|gpu:a100:4(S:0-1)|gpu:a100:3(IDX:0-2)|ib,80gb|
 a|long|mix|gpu:a100:4(S:0-1)|gpu:a100:3(IDX:0-2)|ib,80gb|
-b|gpu*|idle|gpu:2080ti:2,gpu:t4:2|gpu:2080ti:0(IDX:N/A),gpu:t4:0(IDX:N/A)|ib|
-c|gpu*|drain|gpu:8|gpu:(null):0(IDX:N/A)|(null)|
+b|gpu*|idle|gpu:2080ti:2,gpu:t4:2|gpu:2080ti:0(IDX:N/A),gpu:t4:1(IDX:2)|ib|
+c|gpu*|idle|gpu:8|gpu:0|(null)|
+d|gpu*|drain|gpu:8|gpu:(null):0(IDX:N/A)|(null)|
 cpu|gpu*|idle|(null)|gpu:0|(null)|
 """
 
 
-def test_each_gpu_node_is_counted_once():
-    assert queue.cluster([], NODES, "|").nodes == (("a", 4, 3, True), ("b", 4, 0, True), ("c", 8, 0, False))
+def test_each_kind_on_each_node_is_counted_once():
+    assert [node[:5] for node in queue.cluster([], NODES, "|").nodes] == [
+        ("a", 4, 3, True, "a100"),
+        ("b", 2, 0, True, "2080ti"),
+        ("b", 2, 1, True, "t4"),
+        ("c", 8, 0, True, ""),
+        ("d", 8, 0, False, ""),
+    ]
+
+
+def test_a_job_for_one_node_is_not_spread():
+    rows = "".join(f"Resources;ml;1;1;{most};1;N/A;gres/gpu:2;N/A;gpu;(null);job;\n" for most in (0, 1))
+    assert [waiting.per_node for waiting, _ in queue.parse_pending(rows, ";")] == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -31,6 +44,7 @@ def test_each_gpu_node_is_counted_once():
     ],
 )
 def test_where_a_waiting_job_may_go(request_, partitions, constraint, nodes):
-    row = f"Resources;ml;1798200000;1;1;{request_};N/A;N/A;{partitions};{constraint};job;\n"
-    [waiting] = queue.cluster(queue.parse_pending(row, ";"), NODES, "|").waiting
-    assert (waiting.gpus, "".join(waiting.nodes)) == (2, nodes)
+    row = f"Resources;ml;1798200000;1;0;1;{request_};N/A;N/A;{partitions};{constraint};job;\n"
+    cluster = queue.cluster(queue.parse_pending(row, ";"), NODES, "|")
+    [waiting] = cluster.waiting
+    assert (waiting.gpus, "".join(dict(Stocks(cluster).open_to(waiting)))) == (2, nodes)

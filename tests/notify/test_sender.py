@@ -254,3 +254,14 @@ async def test_a_group_gives_its_causes_tells_namesakes_apart_and_is_a_thread(wo
         "• sweep (6_0): 1×H100 out of sight for 0 s",
     ]
     assert loud.fields["reply_parameters"]["message_id"] == quiet.id
+
+
+async def test_a_group_of_failed_runs_keeps_their_links_and_bills_nothing(world, post):
+    failed = {"kind": Kind.RUN_FAILED, "topic": "run", "loud": True, "detail": "the run failed"}
+    async with post() as running:
+        lines, link = ("The disk is full.", "│ a line of the log"), ("vm.log", "https://example.org/log")
+        await running.add(*(f"vm-{n}" for n in range(200)), **failed, lines=lines, link=link)
+        await running.drained()
+    [message] = world.telegram.messages
+    assert message.text.splitlines()[1] == "• vm-0: the run failed · The disk is full. · vm.log"
+    assert 20 < message.fields["text"].count("https://example.org/log") < 100

@@ -13,7 +13,9 @@ from tests.support.waiting import until
 from watchdog.config.schema import KubernetesTable
 from watchdog.demo.machine import write_program
 from watchdog.demo.world import COMMAND
+from watchdog.errors import WatchdogError
 from watchdog.lanes.kubernetes.lane import KubernetesLane
+from watchdog.policy.contention import Stocks
 from watchdog.transport import kubeconfig
 
 pytestmark = pytest.mark.xdist_group("kubernetes")
@@ -213,30 +215,30 @@ async def test_where_a_waiting_pod_may_go(k8s, tmp_path):
 
     by_name = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["gpu1"]}]}
     mig = {"name": "main", "image": "none", "resources": {"limits": {"nvidia.com/mig-1g.10gb": 1}}}
-    plain = "cordoned gpu1 h100 t4"
+    plain = "gpu1 h100 t4"
     cases = {
         "plain": ({}, plain),
         "selector": ({"nodeSelector": {"card": "t4"}}, "t4"),
         "either": (needing(label("card", "In", "h100", "h200"), by_name), "gpu1 h100"),
-        "not-in": (needing(label("card", "NotIn", "t4")), "cordoned gpu1 h100"),
+        "not-in": (needing(label("card", "NotIn", "t4")), "gpu1 h100"),
         "exists": (needing(label("card", "Exists")), "h100 t4"),
-        "lacks": (needing(label("card", "DoesNotExist")), "cordoned gpu1"),
+        "lacks": (needing(label("card", "DoesNotExist")), "gpu1"),
         "large": (needing(label("memory", "Gt", "40")), "h100"),
         "small": (needing(label("memory", "Lt", "40")), "t4"),
-        "ours": ({"tolerations": [{"key": "team", "value": "search"}]}, "cordoned gpu1 h100 reserved t4"),
+        "ours": ({"tolerations": [{"key": "team", "value": "search"}]}, "gpu1 h100 reserved t4"),
         "theirs": ({"tolerations": [{"key": "team", "value": "ads"}]}, plain),
-        "anywhere": ({"tolerations": [{"operator": "Exists"}]}, "cordoned gpu1 h100 reserved t4"),
+        "anywhere": ({"tolerations": [{"operator": "Exists"}]}, "gpu1 h100 reserved t4"),
         "slice": ({"containers": [mig]}, "sliced"),
     }
     for name, (spec, _) in cases.items():
         k8s.add_pod("ml", name, "", 1, **spec)
-    waiting = (await listing(k8s, tmp_path)).cluster.waiting
-    assert {each.name: " ".join(each.nodes) for each in waiting} == {
+    cluster = (await listing(k8s, tmp_path)).cluster
+    assert {each.name: " ".join(dict(Stocks(cluster).open_to(each))) for each in cluster.waiting} == {
         n: nodes for n, (_, nodes) in cases.items()
     }
 
 
-async def test_claimed_gpus_are_part_of_capacity(k8s, tmp_path):
+async def test_claimed_gpus_are_part_of_capacity(k8s, tmp_path, monkeypatch):
     k8s.add_node("dra", 0)
     for generation, number in ((1, 8), (2, 4)):
         pool = {"name": "dra", "generation": generation, "resourceSliceCount": 1}
@@ -245,7 +247,12 @@ async def test_claimed_gpus_are_part_of_capacity(k8s, tmp_path):
         k8s.create(f"{DRA}/resourceslices", {"metadata": {"name": f"dra-{generation}"}, "spec": spec})
     pods = [
         k8s.add_pod("dra", name, node, 0, resourceClaims=[{"name": "gpu", "resourceClaimName": claim}])
-        for name, node, claim in (("a", "dra", "shared"), ("b", "dra", "shared"), ("queued", "", "unmet"))
+        for name, node, claim in (
+            ("a", "dra", "shared"),
+            ("b", "dra", "shared"),
+            ("queued", "", "unmet"),
+            ("too", "", "unmet"),
+        )
     ]
     for name, count in (("shared", 1), ("unmet", 4)):
         request = {"name": "r", "exactly": {"deviceClassName": "gpu.nvidia.com", "count": count}}
@@ -260,9 +267,31 @@ async def test_claimed_gpus_are_part_of_capacity(k8s, tmp_path):
         {"allocation": {"devices": {"results": results}}, "reservedFor": users},
     )
     snapshot = await listing(k8s, tmp_path)
-    assert ("dra", 4, 1, True) in snapshot.cluster.nodes
+    assert Stocks(snapshot.cluster).free == {("dra", "claimed"): 3, ("gpu1", "nvidia.com/gpu"): 4}
+    assert sum(place.gpus for workload in snapshot.workloads for place in workload.placement) == 1
     assert [(each.name, each.gpus) for each in snapshot.cluster.waiting] == [("queued", 4)]
     assert [workload.barrier.kind for workload in snapshot.workloads] == ["shared"] * 2
+
+    async def unavailable(reader):
+        raise WatchdogError("Kubernetes answered 503.")
+
+    monkeypatch.setattr("watchdog.lanes.kubernetes.dra.offered", unavailable)
+    snapshot = await listing(k8s, tmp_path)
+    assert (len(snapshot.workloads), Stocks(snapshot.cluster).free["dra", "claimed"]) == (2, 0)
+    assert "resourceslices cannot be listed" in snapshot.remarks[0]
+
+
+def test_slices_and_nodes_on_their_way_out_are_not_enough(world, daemons, k8s):
+    k8s.add_pod("ml", "train", "gpu1", 3)
+    k8s.add_node("sliced", 7, resource="nvidia.com/mig-1g.10gb")
+    k8s.add_node("leaving", 8, taints=[{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}])
+    world.configure(kubernetes=[{"kubeconfig": k8s.kubeconfig(world.folder)}])
+    done = daemons.command("capacity", "--need", "2")
+    assert (done.returncode, "Need 2, have 1" in done.stdout, "7 of the free" in done.stdout) == (
+        1,
+        True,
+        True,
+    )
 
 
 async def test_a_role_with_only_pods_and_nodes_is_enough_without_claims(k8s, tmp_path):
@@ -299,10 +328,14 @@ def test_a_container_that_keeps_crashing_is_a_crash_loop_and_its_helper_is_not(w
                 k8s.set_status(f"/api/v1/namespaces/ml/pods/{pod}", {"containerStatuses": [status]})
             daemons.until(lambda n=restarts: len(daemons.events("restarted")) == n)
         world.configure(
-            **QUICK, kubernetes=[cluster], policy={"advisory_after": "500ms", "escalation_after": 0}
+            **QUICK,
+            kubernetes=[cluster],
+            policy={"advisory_after": "500ms", "escalation_after": 0, "contention_after": "1s"},
         )
         daemons.process.send_signal(signal.SIGHUP)
         texts = sorted(message.text for message in daemons.until_messages(2))
+        k8s.add_pod("ci", "nightly", "", 4)
+        assert "crashing (ml) holds 1, in a crash loop" in daemons.told("gpu-contention").text
     assert ("steady: 1" in texts[0], "crashing: crash loop" in texts[1], "2 restarts" in texts[1]) == (
         True,
     ) * 3

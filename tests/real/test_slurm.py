@@ -167,7 +167,7 @@ def test_contention_and_capacity(world, daemons, sshd, slurm):
         slurm.submit(name, f"--gres=gpu:{gpus}")
         slurm.until_running(number)
     slurm.submit("nightly", "--gres=gpu:a100:2", "--constraint=fast&ib")
-    slurm.submit("too-big", "--gpus=4")
+    slurm.submit("too-big", "--gpus=4", "-N1")
     slurm.submit("held", "-H", "--gres=gpu:1")
     policy = {"contention_after": "2s", "advisory_after": "5s"}
     world.configure(**QUICK, policy=policy, ssh={"config_file": sshd.config_file}, slurm=[{"name": "rig"}])

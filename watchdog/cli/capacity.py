@@ -54,15 +54,15 @@ def command(
         raise click.UsageError("--wait goes with --need, and --by-hour with neither.")
     logs.configure("console", logging.ERROR)
     config = load(config_file, required=True)
-    if by_hour:
-        with Peek(config.settings.state_dir) as peek:
-            _show_hours(capacity.by_hour(peek, time.time() - since, cluster), as_json)
-        return
     tables = [t for t in config.settings.lanes if isinstance(t, ClusterTable) and cluster in (None, t.title)]
     if not tables:
         raise click.UsageError(
             f"The config has no [[kubernetes]], [[slurm]] or [[htcondor]]{f' called {cluster}' if cluster else ''}."
         )
+    if by_hour:
+        with Peek(config.settings.state_dir) as peek:
+            _show_hours(capacity.by_hour(peek, time.time() - since, cluster), as_json)
+        return
     reports = anyio.run(_survey, only(config, tables), need, wait or 0)
     enough = _has(reports, need) if need else not any(report["error"] for report in reports)
     if as_json:
@@ -77,7 +77,7 @@ def command(
 
 
 def _has(reports: list[dict[str, Any]], need: int) -> bool:
-    return any(not report["error"] and report["free"] >= need for report in reports)
+    return any(not report["error"] and report["free_whole"] >= need for report in reports)
 
 
 async def _survey(config: Config, need: int | None, wait: float) -> list[dict[str, Any]]:
@@ -124,17 +124,11 @@ def _show(reports: list[dict[str, Any]], need: int | None, enough: bool) -> None
         if report["error"]:
             click.secho(clean(f"Cannot list {report['name']}: {report['error']}", 1000), fg="red")
         else:
-            closed = when(
-                report["left_out"], f" {report['left_out']} on cordoned or drained nodes are left out."
-            )
-            click.echo(
-                clean(
-                    f"{report['name']}: at most {report['most_on_one_node']} free on one node.{closed}", 400
-                )
-            )
+            for line in (_room(report), *report["notes"]):
+                click.echo(clean(f"{report['name']}: {line}", 1000))
     if need:
         click.echo(
-            f"Need {need}, have {max(r['free'] or 0 for r in reports)}: {'enough' if enough else 'not enough'}."
+            f"Need {need}, have {max(r['free_whole'] or 0 for r in reports)}: {'enough' if enough else 'not enough'}."
         )
     if (
         need
@@ -148,6 +142,15 @@ def _show(reports: list[dict[str, Any]], need: int | None, enough: bool) -> None
         ]
         click.echo()
         print_table(("HELD BY", "OWNER", "GPUS", "STATE", "FOR"), table, right=("GPUS", "FOR"))
+
+
+def _room(report: dict[str, Any]) -> str:
+    slices = report["free"] - report["free_whole"]
+    return (
+        f"at most {report['most_on_one_node']} free on one node."
+        + when(slices, f" {slices} of the free ones are slices, and no whole GPUs.")
+        + when(report["left_out"], f" {report['left_out']} on cordoned or drained nodes are left out.")
+    )
 
 
 def _show_hours(rows: list[dict[str, Any]], as_json: bool) -> None:

@@ -12,6 +12,7 @@ from watchdog.frozen import replace
 from watchdog.model import Alert, Cluster, Defect, Kind, Snapshot, Waiting, Workload
 from watchdog.policy import contention
 from watchdog.policy.standing import Condition
+from watchdog.policy.state import State
 from watchdog.store.ledger import Ledger
 from watchdog.text import count, span
 
@@ -25,6 +26,11 @@ _TWO_LISTINGS = 1e-3
 def _bullets(items: list[str]) -> list[str]:
     more = [f"… and {len(items) - _MOST_NAMED} more"] if len(items) > _MOST_NAMED else []
     return [f"• {item}" for item in items[:_MOST_NAMED]] + more
+
+
+def _may_be_waste(state: State) -> bool:
+    """It was wasting its GPUs when it was last seen, in this run or in the one before."""
+    return state.idle_gpus is None and bool(state.episode or (state.loop and state.loop.active))
 
 
 class Clusters:
@@ -90,7 +96,8 @@ class Clusters:
         return dict(contention.leaks(workloads, table.leak_namespaces, now, table.leak_after))
 
     def _leak(self, namespace: str, old: list[Workload], now: float) -> Condition:
-        gpus, price = sum(w.gpu_count or 0 for w in old), sum(w.usd_per_hour or 0 for w in old)
+        gpus = sum(place.gpus for workload in old for place in workload.placement)
+        price = sum(workload.usd_per_hour or 0 for workload in old)
         pods = [
             f"{w.name}: {count(w.gpu_count or 0, 'GPU')}, {self._fleet.tracked[w.id].state.status}"
             for w in old
@@ -117,18 +124,19 @@ class Clusters:
             return {"contention": self._queue(victims, holders, now)}
         # A failed sample does not show that the way is clear.
         unseen = [
-            each.workload
-            for each in tracked
-            if each.state.episode and each.state.idle_gpus is None and not reasons[each.workload.id]
+            each.workload for each in tracked if not reasons[each.workload.id] and _may_be_waste(each.state)
         ]
         return (
             {"contention": None} if contention.blocked(cluster, wasters + unseen, now, self._after)[0] else {}
         )
 
     def _waste(self, each: Tracked, leaked: set[str]) -> str | None:
-        episode = None if each.limits.ignore or each.state.idle_gpus is None else each.state.episode
-        if episode and (episode.announced or episode.seconds >= self._after):
-            return f"idle for {span(episode.seconds)}"
+        state = each.state
+        if not each.limits.ignore and state.idle_gpus is not None:
+            looping = state.loop.total if state.loop and state.loop.active and state.episode else None
+            for what, episode in (("in a crash loop", looping), ("idle", state.episode)):
+                if episode and (episode.announced or episode.seconds >= self._after):
+                    return f"{what} for {span(episode.seconds)}"
         return "leaked" if each.workload.id in leaked else None
 
     def _queue(self, victims: list[Waiting], holders: list[str], now: float) -> Condition:

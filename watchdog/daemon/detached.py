@@ -170,6 +170,8 @@ class DetachedRuns:
             alert = Alert(kind, kind is not Kind.RUN_DONE, now, subject, topic="run", since=now)
             self._tell(replace(alert, detail=finding.reason, lines=tuple(lines), link=link))
             run = replace(run, settled=now, ended=finding.ended)
+        elif finding.outcome == "running":
+            run = replace(run, ended=finding.ended)
         if run.settled or run.unread_told != self._runs[prefix].unread_told:
             self._runs[prefix] = run
             self._save()  # In the same commit as its alert.

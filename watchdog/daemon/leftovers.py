@@ -14,8 +14,10 @@ from watchdog.model import Alert, Kind, Machine, Snapshot, Workload
 from watchdog.notify import phrases
 from watchdog.policy import quota
 from watchdog.policy.detached import FINISHED_PHASES
+from watchdog.policy.limits import priced
 from watchdog.policy.standing import Condition
 from watchdog.store.ledger import Ledger
+from watchdog.text import when
 
 _MOST_NAMED = 8
 _QUOTA = "quota "
@@ -62,15 +64,18 @@ class Leftovers:
         if not after or not (ended or (tracked and tracked.state.episode)):
             return {}
         what = "its run ended" if ended else f"its phase became {phase}"
+        if tracked and tracked.state.status in ("busy", "partial"):
+            advice = "Its GPUs are working, so someone may be using it."
+        else:
+            advice = "It should have removed itself: see whether it is being kept on purpose."
+        unpriced = priced(workload, self._rules.limits_for(workload)).usd_per_hour is None
         condition = Condition(
             Kind.RUN_LINGERING,
             topic="linger",
             subject=workload,
             after=after,
             headline=f"still running {{time}} after {what}",
-            lines=(
-                "It should have removed itself: see whether it is being kept on purpose. Nothing was stopped.",
-            ),
+            lines=(when(unpriced, "Its price is not known. ") + f"{advice} Nothing was stopped.",),
             over="no longer lingers",
             loud=True,
             age=max(0, clock.now().epoch - ended) if ended else None,

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from pydantic import TypeAdapter
-
 from watchdog import clock
 from watchdog.config.load import Config
 from watchdog.daemon.fleet import Fleet
@@ -11,8 +9,8 @@ from watchdog.model import Alert
 from watchdog.policy import standing
 from watchdog.policy.standing import Condition, Standing
 from watchdog.store.ledger import Ledger, fact
+from watchdog.store.records import STANDINGS, STANDINGS_FACT
 
-_STANDINGS = TypeAdapter(dict[str, Standing])
 Found = dict[str, Condition | None]
 """What a listing shows, by key. `None` could not be seen; one that is absent has ended."""
 
@@ -21,7 +19,7 @@ class Standings:
     def __init__(
         self, source: str, config: Config, ledger: Ledger, fleet: Fleet, on_alert: Callable[[Alert], None]
     ) -> None:
-        self._name = f"conditions of {source}"
+        self._name = STANDINGS_FACT.format(source)
         self._config = config
         self._ledger = ledger
         self._fleet = fleet
@@ -31,7 +29,7 @@ class Standings:
 
     async def load(self) -> None:
         if not self._loaded:
-            self.held = _STANDINGS.validate_python(await fact(self._ledger.database, self._name, {}))
+            self.held = STANDINGS.validate_python(await fact(self._ledger.database, self._name, {}))
             self._loaded = True
 
     def is_told(self, key: str) -> bool:
@@ -43,6 +41,6 @@ class Standings:
             before, conditions, self._config.rules, self._fleet.hushes, clock.now(), every
         )
         if self.held != before:
-            self._ledger.set_fact(self._name, _STANDINGS.dump_python(self.held, mode="json"))
+            self._ledger.set_fact(self._name, STANDINGS.dump_python(self.held, mode="json"))
         for alert in alerts:
             self._on_alert(alert)

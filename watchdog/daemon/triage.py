@@ -87,7 +87,7 @@ async def _look(run: RunFile, projects: Sequence[Project], *, listed: bool) -> _
     doubts = list(snapshot.unseen.values()) if presence == "unknown" else []
     if presence == "gone" and not run.name and (files.is_empty or not project.table.run_prefix_key):
         # Nothing shows that a VM was ever there to go.
-        empty = ", and it is empty" if files.is_empty else ""
+        empty = ", and it holds no files of a run" if files.is_empty else ""
         presence, doubts = "unknown", [f"No VM names this prefix{empty}. Check it."]
     return _Look(run, project, machine, presence, files, doubts)
 

@@ -4,7 +4,7 @@ from watchdog.model.alert import Alert, Kind
 from watchdog.model.endpoint import Endpoint, Route, SshOptions, Tunnel
 from watchdog.model.listing import EVERYTHING, Cluster, Defect, Machine, Node, Snapshot, Waiting
 from watchdog.model.sample import Evidence, Gpu, Moment, Sample
-from watchdog.model.workload import Barrier, Share, Workload
+from watchdog.model.workload import Barrier, Placed, Share, Workload
 
 __all__ = [
     "EVERYTHING",
@@ -19,6 +19,7 @@ __all__ = [
     "Machine",
     "Moment",
     "Node",
+    "Placed",
     "Route",
     "Sample",
     "Share",

@@ -29,12 +29,17 @@ class Machine:
 
 
 class Node(NamedTuple):
+    """One that has several kinds of GPU is listed once for each."""
+
     name: str
     gpus: int
     used: int
     """By anyone, watched or not."""
     usable: bool
     """It is not cordoned, drained or down."""
+    kind: str = ""
+    sliced: bool = False
+    """These are parts of cards."""
 
 
 class Waiting(NamedTuple):
@@ -48,6 +53,8 @@ class Waiting(NamedTuple):
     """It takes them in lots of this many on one node."""
     nodes: tuple[str, ...] | None = None
     """Those that it may run on, if not all."""
+    kinds: frozenset[str] = frozenset()
+    """Of GPU, if not any will do."""
 
 
 class Defect(NamedTuple):

@@ -1,7 +1,7 @@
 """What holds GPUs."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from watchdog.model.endpoint import Endpoint
 
@@ -34,6 +34,14 @@ class Barrier:
     """A dead login node or bastion; an MFA socket that has closed; a failed listing; logins that land in
     another job; cards that several jobs share; a cluster that was given no source of samples."""
     name: str = ""
+
+
+class Placed(NamedTuple):
+    """GPUs of one kind on one node of a cluster."""
+
+    node: str
+    gpus: int
+    kind: str = ""
 
 
 @dataclass(frozen=True)
@@ -79,8 +87,8 @@ class Workload:
     prometheus: str | None = None
     """It is sampled through the Prometheus of this key: by `pod`, or else by its shares."""
     pod: str | None = None
-    placement: tuple[tuple[str, int], ...] = ()
-    """On a cluster, each of its nodes and the GPUs that it holds there."""
+    placement: tuple[Placed, ...] = ()
+    """On a cluster, what it holds there."""
     idle_ok: float | None = None
     """The seconds of idleness that its owner has declared."""
     remainder: bool = False

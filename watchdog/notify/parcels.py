@@ -10,7 +10,7 @@ from watchdog.config.schema import TelegramTable
 from watchdog.frozen import replace
 from watchdog.model import Alert, Kind
 from watchdog.notify import phrases
-from watchdog.notify.markup import Bold, Text, as_plain
+from watchdog.notify.markup import Bold, Link, Text, as_plain, dotted
 from watchdog.notify.wording import headline, word
 from watchdog.store.outbox import Message
 from watchdog.text import clean, dollars, span, told_apart, when
@@ -21,6 +21,8 @@ MOST_SINGLES = 5
 LATE_SECONDS = 5 * 60
 # Of Telegram's 4,096, leaving room for the last lines and for who answered.
 _LIST_UNITS = 3300
+# A message can have 100 links, and this keeps it well below that.
+_LINK_UNITS = 60
 _WITH_A_CAUSE = ("unseen", "fault", "outage")
 _MOST_CAUSES = 3
 BUTTONS = {"on-it": "On it", "snooze:1": "Snooze 1 h", "snooze:8": "Snooze 8 h"}
@@ -71,6 +73,8 @@ def costliest_first(parcel: Sequence[Message]) -> list[Message]:
 
 
 def hourly(alert: Alert) -> float:
+    if alert.topic == "run":
+        return 0  # It has ended. If its VM bills on, that is another alert.
     workload = alert.workload
     share = (
         alert.cards / workload.gpu_count
@@ -102,14 +106,15 @@ def _list(alerts: list[Alert]) -> Text:
     text += ([line] for line in causes)
     room = _LIST_UNITS - sum(map(_units, causes))
     for listed, alert in enumerate(alerts):
-        line = clean(
-            "• " + " · ".join(filter(None, (headline(alert).partition(" ")[2], alert.workload.owner))), 300
-        )
-        room -= _units(line)
+        parts = [headline(alert).partition(" ")[2], alert.workload.owner]
+        if alert.topic == "run":  # No later message will say these.
+            parts += (line for line in alert.lines if not line.startswith("│"))
+        line = clean("• " + " · ".join(filter(None, parts)), 400)
+        room -= _units(line) + (_LINK_UNITS if alert.link else 0)
         if room < 0:
             text.append([f"… and {len(alerts) - listed} more, which the log and `gpu-watchdog status` have."])
             break
-        text.append([line])
+        text.append(dotted(line, Link(*alert.link) if alert.link else None))
     return [*(line for line in text if as_plain([line])), [f"[{first.kind}]"]]
 
 

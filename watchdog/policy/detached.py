@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from watchdog.model import Kind, Machine
+from watchdog.text import when
 
 # A VM can drop out of one listing and be back in the next.
 CONFIRMING_LISTINGS = 3
@@ -25,6 +26,9 @@ class Files:
     has_log: bool = False
     has_results: bool = False
     is_empty: bool = False
+    """None of a run's files is there."""
+    stale: tuple[str, ...] = ()
+    """The markers and the log, if they are older than the run."""
     problem: str | None = None
     """Why the bucket could not be read. Then nothing above is known."""
 
@@ -47,7 +51,10 @@ def find(files: Files, presence: Presence, absences: int, machine: Machine | Non
     if presence == "unknown":
         return Finding("unknown", "there is no marker, and its VM could not be looked up")
     if presence not in ("gone", "halted"):
-        return Finding("running", f"there is no marker yet, and its VM is {presence}")
+        # A VM whose marker could not be uploaded keeps itself, so this one can linger too.
+        ended = files.exited if files.exit_code == 0 else None
+        code = when(ended, "its exit code is 0, but ")
+        return Finding("running", f"{code}there is no marker yet, and its VM is {presence}", ended)
     if files.exit_code == 0:
         return Finding("done", "the run ended with exit code 0, but its marker is missing", files.exited)
     if absences < CONFIRMING_LISTINGS:

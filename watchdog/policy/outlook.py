@@ -8,7 +8,10 @@ from watchdog.policy.limits import Limits
 from watchdog.policy.phase import UNKNOWN
 from watchdog.policy.sight import unseen_after
 from watchdog.policy.spell import Spell, reminder_wait
+from watchdog.policy.standing import Standing
 from watchdog.policy.state import State
+
+_IDLE_TIERS = (Kind.ADVISORY, Kind.ESCALATION, Kind.REMINDER)
 
 
 class Coming(NamedTuple):
@@ -18,8 +21,21 @@ class Coming(NamedTuple):
     """Of further observed time."""
 
 
-def outlook(state: State, workload: Workload, limits: Limits) -> Coming | str:
+def outlook(
+    state: State, workload: Workload, limits: Limits, lingering: Standing | None = None
+) -> Coming | str:
     """The next alert, or the reason that there will be none."""
+    own = _of_samples(state, workload, limits)
+    if lingering is None or limits.ignore:
+        return own
+    after = lingering.condition.after
+    linger = _of_spell(lingering.spell, Kind.RUN_LINGERING, after, after, limits)
+    if isinstance(own, str) or own.kind in _IDLE_TIERS:  # Lingering replaces those.
+        return linger
+    return own if isinstance(linger, str) or own.seconds < linger.seconds else linger
+
+
+def _of_samples(state: State, workload: Workload, limits: Limits) -> Coming | str:
     if limits.ignore:
         return f"{limits.origins.get('ignore')} has ignore = true."
     if workload.gpu_count == 0:

@@ -6,9 +6,20 @@ from datetime import UTC, datetime
 from typing import Any
 
 from watchdog.model import Snapshot
-from watchdog.policy.contention import free_gpus
+from watchdog.policy.contention import Stocks
 from watchdog.store.peek import Peek
 
+_FIGURES = ("total", "allocated", "idle", "free", "free_whole", "most_on_one_node", "waiting", "left_out")
+_OF_AN_HOUR = (
+    "cluster",
+    "hour",
+    "mean_gpus",
+    "peak_gpus",
+    "owners",
+    "mean_waiting",
+    "peak_waiting",
+    "waiting_owners",
+)
 _HELD = """
     SELECT hour, json_extract(workload, '$.labels.cluster'), json_extract(workload, '$.owner'), sum(held) / 3600
     FROM totals JOIN runs ON key = run
@@ -21,25 +32,21 @@ _Days = dict[int, Counter[str]]
 
 def now(lane: str, name: str, snapshot: Snapshot, states: Mapping[str, str]) -> dict[str, Any]:
     """Cordoned and drained nodes are left out, with all that is on them."""
-    head = {"lane": lane, "name": name, "error": next(iter(snapshot.unseen.values()), None)}
+    error = next(iter(snapshot.unseen.values()), None)
+    head = {"lane": lane, "name": name, "error": error, "notes": list(snapshot.remarks)}
     if snapshot.cluster is None:
-        unknown = dict.fromkeys(
-            ("total", "allocated", "idle", "free", "most_on_one_node", "waiting", "left_out")
-        )
-        return (
-            head
-            | unknown
-            | {"error": head["error"] or "its nodes could not be listed.", "owners": [], "holders": []}
-        )
-    cluster, free = snapshot.cluster, free_gpus(snapshot.cluster)
+        error = error or "its nodes could not be listed."
+        return head | dict.fromkeys(_FIGURES) | {"error": error, "owners": [], "holders": []}
+    cluster, stocks = snapshot.cluster, Stocks(snapshot.cluster)
+    whole: Counter[str] = Counter()
+    for node in cluster.nodes:
+        if node.usable and not node.sliced:
+            whole[node.name] += stocks.free[node.name, node.kind]
     owners: dict[str | None, Counter[str]] = defaultdict(Counter)
     holders: list[dict[str, Any]] = []
     sampled = not snapshot.workloads
     for workload in snapshot.workloads:
-        gpus, state = (
-            sum(held for node, held in workload.placement if node in free),
-            states.get(workload.id, "unknown"),
-        )
+        gpus, state = stocks.held_by(workload).total(), states.get(workload.id, "unknown")
         sampled = sampled or state not in ("unknown", "starting")
         if gpus:
             owners[workload.owner].update(allocated=gpus, idle=gpus * (state in ("idle", "hung")))
@@ -58,8 +65,9 @@ def now(lane: str, name: str, snapshot: Snapshot, states: Mapping[str, str]) -> 
         "total": sum(node.gpus for node in cluster.nodes if node.usable),
         "allocated": sum(node.used for node in cluster.nodes if node.usable),
         "idle": sum(each["idle"] for each in owners.values()) if sampled else None,
-        "free": sum(free.values()),
-        "most_on_one_node": max(free.values(), default=0),
+        "free": sum(stocks.free.values()),
+        "free_whole": whole.total(),
+        "most_on_one_node": max(whole.values(), default=0),
         "waiting": sum(waiting.gpus for waiting in cluster.waiting),
         "left_out": sum(node.gpus for node in cluster.nodes if not node.usable),
         "owners": [
@@ -79,25 +87,23 @@ def by_hour(peek: Peek, since: float, only: str | None) -> list[dict[str, Any]]:
     """The GPUs held and waited for in each hour of the local day, on the average day and on the worst."""
     held: dict[tuple[str, int], _Days] = defaultdict(lambda: defaultdict(Counter))
     waiting: dict[tuple[str, int], _Days] = defaultdict(lambda: defaultdict(Counter))
-    days = set()
+    recorded = set()
     for query, hours in ((_HELD, held), (_WAITING, waiting)):
         for hour, cluster, owner, gpus in peek.connection.execute(query, (since // 3600,)):
-            local = datetime.fromtimestamp(hour * 3600, UTC).astimezone()
-            days.add(local.date())
+            recorded.add(hour)
             if only in (None, cluster):
-                hours[cluster, local.hour][hour][owner or "-"] += gpus
-    return [
-        {"cluster": key[0], "hour": key[1]}
-        | dict(zip(("mean_gpus", "peak_gpus", "owners"), _summary(held[key], len(days)), strict=True))
-        | dict(
-            zip(
-                ("mean_waiting", "peak_waiting", "waiting_owners"),
-                _summary(waiting[key], len(days)),
-                strict=True,
-            )
-        )
-        for key in sorted({*held, *waiting})
-    ]
+                hours[cluster, _of_the_day(hour)][hour][owner or "-"] += gpus
+    # The first and the last day are seldom whole, so each hour has its own number of days.
+    days = Counter(map(_of_the_day, range(min(recorded, default=1), max(recorded, default=0) + 1)))
+    rows = []
+    for cluster, hour in sorted({*held, *waiting}):
+        figures = (*_summary(held[cluster, hour], days[hour]), *_summary(waiting[cluster, hour], days[hour]))
+        rows.append(dict(zip(_OF_AN_HOUR, (cluster, hour, *figures), strict=True)))
+    return rows
+
+
+def _of_the_day(hour: int) -> int:
+    return datetime.fromtimestamp(hour * 3600, UTC).astimezone().hour
 
 
 def _summary(each_day: _Days, days: int) -> tuple[float, float, dict[str, float]]:

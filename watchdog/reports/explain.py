@@ -82,20 +82,22 @@ def _now(dossier: Dossier, now: float, at: At) -> Iterator[str]:
         yield f"idle for {span(episode.seconds)} of observed time since {at(episode.since)}{cost}"
     if state.loop and state.loop.active:
         yield f"crash loop: {state.loop.runs} runs in {span(state.loop.total.seconds)} without work"
+    if lingering := dossier.lingering:
+        yield lingering.condition.headline.replace("{time}", span(lingering.spell.seconds))
     if seen := evidence.observations(state.evidence, workload.gpu_count):
         yield " · ".join(seen)
 
 
 def _next(dossier: Dossier, last: float, now: float, at: At) -> str:
-    coming = outlook(dossier.state, dossier.workload, dossier.limits)
+    coming = outlook(dossier.state, dossier.workload, dossier.limits, dossier.lingering)
     if isinstance(coming, str):
         return f"no alert, because {coming}"
-    when = (
+    due = (
         f"in {span(coming.seconds)}, at {at(max(now, last + coming.seconds))}"
         if coming.seconds
         else "at the next sample"
     )
-    return f"{coming.kind} ({'loud' if coming.loud else 'silent'}) {when}, if nothing changes"
+    return f"{coming.kind} ({'loud' if coming.loud else 'silent'}) {due}, if nothing changes"
 
 
 def _phase(dossier: Dossier) -> str:
@@ -141,7 +143,8 @@ def _sparklines(samples: Sequence[tuple[Sample, Moment]], idle_percent: float) -
 def _rules(dossier: Dossier, brief: bool) -> Iterator[str]:
     limits, declared = dossier.limits, dossier.workload.idle_ok
     yield f"{limits.rule} matches" if limits.rule else "no [[rule]] matches"
-    for key in (*_SHOWN, *(key for key in ("ignore", "usd_per_hour", "chat_id") if key in limits.origins)):
+    set_here = [key for key in ("ignore", "usd_per_hour", "chat_id") if key in limits.origins]
+    for key in (*_SHOWN, *(["linger_after"] if dossier.lingering else []), *set_here):
         origin = limits.origins.get(key, "default")
         if not brief or origin not in ("default", "twice escalation_after"):
             yield f"{key} = {_value(limits, key)} ({origin})"

@@ -32,6 +32,7 @@ _SECRETS = re.compile(
     r"(?i)(authorization[\"']?\s*[=:]\s*).+"
     r"|((?:token|secret|pass(?!ed)|pwd|key(?!error|board)|credentials?|signature)[\w-]{0,40}[\"']?\s*[=: ]\s*)"
     r"(?:\"[^\"]*\"|'[^']*'|\S+)"
+    r"|(\b(?:login|sshpass|mysql)\b.{0,200}? -p ?)\S+"
     r"|(://)[^/@\s]+(?=@)"
     r"|(\s(?:-u|--user)[ =])\S+:\S+"
     r"|\b(?:hf_|ghp_|gho_|github_pat_|glpat-|sk-|xox[a-z]-|AKIA|AIza|eyJ)[\w.-]{8,}"
@@ -79,4 +80,10 @@ def sentences(finding: Finding, files: Files, prefix: str, log: Sequence[str], t
         hint(log, table) or "",
     ]
     lines += [f"Partial results: {results}" if files.has_results else "There are no partial results."]
-    return list(filter(None, [*lines, when(not files.has_log, "It left no log.")]))
+    if files.stale:
+        lines.append(f"Ignored, as from before its last start: {', '.join(files.stale)}.")
+    return list(
+        filter(
+            None, [*lines, when(not files.has_log and table.log_file not in files.stale, "It left no log.")]
+        )
+    )

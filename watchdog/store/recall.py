@@ -9,14 +9,15 @@ from typing import Any
 
 from watchdog.errors import WatchdogError
 from watchdog.frozen import replace
-from watchdog.model import Moment, Sample, Workload
+from watchdog.model import Kind, Moment, Sample, Workload
 from watchdog.policy.limits import Limits
+from watchdog.policy.standing import Standing
 from watchdog.policy.state import State
 from watchdog.policy.turn import Hush
 from watchdog.store import sample_codec
 from watchdog.store.outbox import MESSAGE, Message
 from watchdog.store.peek import Peek
-from watchdog.store.records import LIMITS, STATE, WORKLOAD
+from watchdog.store.records import LIMITS, STANDINGS, STANDINGS_FACT, STATE, WORKLOAD
 
 # A snoozed machine that has been stopped, and a VM that lingers without GPUs, are not in the fleet.
 _UNLISTED = """
@@ -33,6 +34,7 @@ class Dossier:
     """At the price and with the count of GPUs that the daemon judged it by."""
     state: State
     limits: Limits
+    lingering: Standing | None
 
 
 def find(peek: Peek, name: str) -> list[dict[str, Any]]:
@@ -48,6 +50,10 @@ def find(peek: Peek, name: str) -> list[dict[str, Any]]:
         # As lists show one that has namesakes.
         or [row for row in rows if name == f"{row['name']} ({row['provider_id']})"]
     )
+    if not found and any(each.condition.subject.name == name for each in _lingering(peek)):
+        raise WatchdogError(
+            f"{name} has no GPUs, but is still running after its run. `gpu-watchdog triage` says more."
+        )
     if not found:
         close = get_close_matches(name, {row["name"] for row in rows}, 3)
         mend = (
@@ -93,7 +99,14 @@ def dossier(peek: Peek, workload_id: str) -> Dossier:
         replace(WORKLOAD.validate_json(workload), **judged),
         STATE.validate_json(state),
         LIMITS.validate_json(limits),
+        next((each for each in _lingering(peek) if each.condition.subject.id == workload_id), None),
     )
+
+
+def _lingering(peek: Peek) -> list[Standing]:
+    rows = peek.connection.execute("SELECT value FROM facts WHERE name LIKE ?", (STANDINGS_FACT.format("%"),))
+    standings = (each for (text,) in rows for each in STANDINGS.validate_json(text).values())
+    return [each for each in standings if each.condition.kind is Kind.RUN_LINGERING]
 
 
 def messages(peek: Peek, lineage: str, most: int) -> list[Message]:

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from watchdog.model import Workload
 from watchdog.policy.limits import Limits
+from watchdog.policy.standing import Standing
 from watchdog.policy.state import Past, State
 from watchdog.store.ledger import Ledger
 
@@ -14,6 +15,8 @@ WORKLOAD = TypeAdapter(Workload)
 STATE = TypeAdapter(State)
 LIMITS = TypeAdapter(Limits)
 PAST = TypeAdapter(Past)
+STANDINGS = TypeAdapter(dict[str, Standing])
+STANDINGS_FACT = "conditions of {}"
 
 
 class Records:

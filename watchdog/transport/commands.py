@@ -9,7 +9,7 @@ from typing import Literal
 Listing = Literal["json", "jobs", "detail", "nodes", "pending", "gres"]
 _COLUMNS = ("A", "i", "T", "u", "S", "e", "N", "P", "a", "Z", "j", "k")
 _PENDING = (
-    "Reason UserName EligibleTime NumNodes NumTasks tres-per-node tres-per-job tres-per-task "
+    "Reason UserName EligibleTime NumNodes MaxNodes NumTasks tres-per-node tres-per-job tres-per-task "
     "Partition Feature Name"
 )
 _GRES = "NodeList Partition StateCompact Gres GresUsed Features"

@@ -189,7 +189,7 @@ slurm() (
     detail) run out scontrol --all --details show job ;;
     nodes) run out sinfo --noheader --all --Node --format=%N,%o ;;
     pending) run out squeue --noheader --all --array --states=PD \
-        "--Format=Reason:$3,UserName:$3,EligibleTime:$3,NumNodes:$3,NumTasks:$3,tres-per-node:$3,tres-per-job:$3,tres-per-task:$3,Partition:$3,Feature:$3,Name:$3" ;;
+        "--Format=Reason:$3,UserName:$3,EligibleTime:$3,NumNodes:$3,MaxNodes:$3,NumTasks:$3,tres-per-node:$3,tres-per-job:$3,tres-per-task:$3,Partition:$3,Feature:$3,Name:$3" ;;
     gres) run out sinfo --noheader --all --Node "--Format=NodeList:$3,Partition:$3,StateCompact:$3,Gres:$3,GresUsed:$3,Features:$3" ;;
     esac
 )

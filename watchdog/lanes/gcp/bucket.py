@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -21,6 +22,9 @@ from watchdog.transport.http import Reader
 # Enough for a Python traceback and what led to it.
 TAIL_BYTES = 16 * 1024
 _LARGEST_RUN_FILE = 1024 * 1024
+# It is uploaded just before each launch.
+_JOB_FILE = "job.json"
+_CODE_IN_MARKER = re.compile(r"(?i)(?:^|exit\D{0,12}?)(-?[0-9]{1,3})\W*$")
 _PREFIX = re.compile(r"gs://([a-z0-9][\w.-]{1,221})(?:/+(\S{0,900}?))?/*")
 
 
@@ -75,24 +79,23 @@ class Bucket:
         table = self._table
         try:
             created, folders = await self._list(prefix)
-            # job.json is uploaded just before each launch.
-            start = max(started or 0, created.get("job.json", 0))
+            start = max(started or 0, created.get(_JOB_FILE, 0))
             fresh = {name: at for name, at in created.items() if at >= start}
-            code = (
-                (await self._tail(prefix, table.exit_code_file, 64)).strip()
-                if table.exit_code_file in fresh
-                else ""
-            )
+            code = await self._exit_code(prefix, fresh)
         except WatchdogError as error:
             return Files(problem=f"its bucket cannot be read: {error}")
+        telling = (table.done_marker, table.failed_marker, table.log_file)
+        has_results = table.results_folder.strip("/") in folders
         return Files(
             done=fresh.get(table.done_marker),
             failed=fresh.get(table.failed_marker),
-            exit_code=int(code) if re.fullmatch(r"-?[0-9]{1,10}", code) else None,
+            exit_code=code,
             exited=fresh.get(table.exit_code_file),
-            is_empty=not created and not folders,
+            is_empty=not has_results
+            and created.keys().isdisjoint((*telling, table.exit_code_file, _JOB_FILE)),
+            stale=tuple(name for name in telling if name in created and name not in fresh),
             has_log=table.log_file in fresh,
-            has_results=table.results_folder.strip("/") in folders,
+            has_results=has_results,
         )
 
     async def log_tail(self, prefix: str) -> list[str]:
@@ -106,6 +109,17 @@ class Bucket:
             return [line for line in lines if line.strip()]
         return []
 
+    async def _exit_code(self, prefix: str, names: Collection[str]) -> int | None:
+        table = self._table
+        if table.exit_code_file in names:
+            code = (await self._tail(prefix, table.exit_code_file, 64)).strip()
+            return int(code) if re.fullmatch(r"-?[0-9]{1,10}", code) else None
+        if table.failed_marker in names:
+            with contextlib.suppress(WatchdogError):  # The marker is verdict enough.
+                first_line = (await self._tail(prefix, table.failed_marker, 256)).partition("\n")[0]
+                return int(found[1]) if (found := _CODE_IN_MARKER.search(first_line)) else None
+        return None
+
     async def _list(self, prefix: str) -> tuple[dict[str, float], set[str]]:
         bucket, _, folder = f"{prefix[5:]}/".partition("/")
         created: dict[str, float] = {}
@@ -116,9 +130,8 @@ class Bucket:
             response = await self._reader.get(f"/storage/v1/b/{bucket}/o", params)
             if response.status != 200:
                 mend = "Check its name." if response.status == 404 else "It needs roles/storage.objectViewer."
-                raise WatchdogError(
-                    f"Google answered {response.status} for gs://{bucket}. {mend * (response.status < 429)}"
-                )
+                mend = mend if response.status < 429 else response.advice
+                raise WatchdogError(f"Google answered {response.status} for gs://{bucket}. {mend}")
             page = read(_Page, response.json(), "The list of objects")
             created |= {item.name.removeprefix(folder): item.time_created.timestamp() for item in page.items}
             folders |= {name.removeprefix(folder).strip("/") for name in page.prefixes}

@@ -11,7 +11,7 @@ from watchdog.errors import WatchdogError
 from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.htcondor import ads, startds
 from watchdog.lanes.htcondor.ads import Ad
-from watchdog.model import Barrier, Cluster, Endpoint, Share, Snapshot, SshOptions, Waiting, Workload
+from watchdog.model import Barrier, Cluster, Endpoint, Placed, Share, Snapshot, SshOptions, Waiting, Workload
 from watchdog.text import clean
 from watchdog.transport.channel import Unreachable
 from watchdog.transport.pool import Pool
@@ -122,7 +122,7 @@ class HtcondorLane:
             phase_log=self._table.phase_log,
             idle_ok=idle_ok(job.text("JobBatchName")),
             prometheus=None if obstacle else self._prometheus,
-            placement=((machine, len(devices)),),
+            placement=(Placed(machine, len(devices)),),
         )
 
 

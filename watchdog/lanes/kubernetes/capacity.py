@@ -1,57 +1,64 @@
 """What the nodes have and give out, who waits for it, and where each of those may go."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from watchdog.lanes.kubernetes.dra import Claims, Device
+from watchdog.lanes.kubernetes import dra
 from watchdog.lanes.kubernetes.objects import Object, Requirement, Taint, Term
-from watchdog.model import Cluster, Node, Waiting
+from watchdog.model import Cluster, Node, Placed, Waiting
+
+# The taints of a node that is unwell, or on its way out.
+_DRAINING = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupt")
+
+
+def placement(pod: Object, claims: dra.Claims) -> tuple[Placed, ...]:
+    held = pod.requested() + Counter({dra.KIND: claims.booked_to(pod)})
+    return tuple(Placed(pod.spec.node_name, gpus, kind) for kind, gpus in held.items())
 
 
 def cluster(
-    pods: Sequence[Object], nodes: Mapping[str, Object], claims: Claims, offered: Mapping[str, int]
+    pods: Sequence[Object], nodes: Mapping[str, Object], claims: dra.Claims, offered: Mapping[str, int]
 ) -> Cluster:
-    used: Counter[str] = Counter()
-    claimed: dict[str, set[Device]] = defaultdict(set)
-    for pod in pods:
-        used[pod.spec.node_name] += pod.requested()
-        claimed[pod.spec.node_name] |= claims.held_by(pod)
-    # A node that offers its cards both ways has them once.
-    sizes = {name: max(sum(n.status.allocatable.values()), offered.get(name, 0)) for name, n in nodes.items()}
-    with_gpus = [node for name, node in nodes.items() if sizes[name]]
+    used: dict[str, Counter[str]] = defaultdict(Counter)
+    for place in (place for pod in pods for place in placement(pod, claims)):
+        used[place.node][place.kind] += place.gpus
+    stocks = [
+        Node(name, gpus, used[name][kind], _is_usable(node), kind, sliced="mig-" in kind or ".shared" in kind)
+        for name, node in nodes.items()
+        # What is claimed is there, even if its slice could not be read.
+        for kind, gpus in (
+            node.status.allocatable | {dra.KIND: offered.get(name) or used[name][dra.KIND]}
+        ).items()
+        if gpus
+    ]
+    with_gpus = [nodes[name] for name in dict.fromkeys(stock.name for stock in stocks)]
+    return Cluster(tuple(stocks), tuple(_queue(pods, with_gpus, claims)))
+
+
+def _queue(pods: Sequence[Object], nodes: Sequence[Object], claims: dra.Claims) -> Iterator[Waiting]:
     places: dict[str, tuple[str, ...]] = {}
-    waiting = []
     for pod in filter(_is_queued, pods):
         about, spec = pod.metadata, pod.spec
-        if gpus := pod.requested() + claims.wanted_by(pod):
+        if wanted := pod.requested() + Counter({dra.KIND: claims.take_wish(pod)}):
             # A queue is mostly copies of a few pods.
-            shape = repr((pod.resources(), spec.node_selector, spec.affinity, spec.tolerations))
+            shape = repr((spec.node_selector, spec.affinity, spec.tolerations))
             if shape not in places:
-                places[shape] = tuple(node.metadata.name for node in with_gpus if may_run(pod, node))
+                places[shape] = tuple(node.metadata.name for node in nodes if _may_run(pod, node))
             since = about.creation_timestamp.timestamp() if about.creation_timestamp else None
-            waiting.append(Waiting(about.name, about.namespace, gpus, since, gpus, places[shape]))
-    return Cluster(
-        tuple(
-            Node(name, sizes[name], used[name] + len(claimed[name]), _is_usable(node))
-            for name, node in nodes.items()
-            if sizes[name]
-        ),
-        tuple(waiting),
-    )
+            gpus = wanted.total()
+            yield Waiting(about.name, about.namespace, gpus, since, gpus, places[shape], frozenset(wanted))
 
 
-def may_run(pod: Object, node: Object) -> bool:
-    """By the kind of GPU, selectors, required affinity and taints. CPUs and memory are not looked at."""
+def _may_run(pod: Object, node: Object) -> bool:
+    """By selectors, required affinity and taints. CPUs and memory are not looked at."""
     spec = pod.spec
     terms = (
         spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution.node_selector_terms
     )
-    barring = (taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule")
     return (
-        all(node.status.allocatable.get(name) for name in pod.resources())
-        and spec.node_selector.items() <= node.metadata.labels.items()
+        spec.node_selector.items() <= node.metadata.labels.items()
         and (not terms or any(_matches(term, node) for term in terms))
-        and all(any(_tolerates(each, taint) for each in spec.tolerations) for taint in barring)
+        and all(any(_tolerates(each, taint) for each in spec.tolerations) for taint in _barring(node))
     )
 
 
@@ -62,7 +69,12 @@ def _is_queued(pod: Object) -> bool:
 
 
 def _is_usable(node: Object) -> bool:
-    return not node.spec.unschedulable and node.condition("Ready").status == "True"
+    draining = any(taint.key.startswith(_DRAINING) for taint in _barring(node))
+    return not node.spec.unschedulable and not draining and node.condition("Ready").status == "True"
+
+
+def _barring(node: Object) -> list[Taint]:
+    return [taint for taint in node.spec.taints if taint.effect != "PreferNoSchedule"]
 
 
 def _matches(term: Term, node: Object) -> bool:

@@ -13,6 +13,8 @@ from watchdog.lanes.rows import Row, read
 from watchdog.transport.http import Reader
 
 _DRIVER = "gpu.nvidia.com"
+KIND = "claimed"
+"""Stands beside the names of the GPU resources."""
 _CLASSES = (_DRIVER, "mig.nvidia.com")
 Device = tuple[str, str]
 """Its pool and its name."""
@@ -30,6 +32,7 @@ class _Request(Row):
     count: int = 1
     exactly: "_Request | None" = None
     """Where the two above are, after v1beta1."""
+    first_available: "list[_Request]" = Field(default_factory=list)
 
 
 class _Devices(Row):
@@ -93,23 +96,32 @@ class Claims:
                 for consumer in claim.status.reserved_for:
                     self._held[consumer.uid] |= own
             else:
-                requests = (each.exactly or each for each in claim.spec.devices.requests)
+                requests = (
+                    each.exactly or next(iter(each.first_available), each)
+                    for each in claim.spec.devices.requests
+                )
                 gpus = sum(each.count for each in requests if each.device_class_name in _CLASSES)
                 self._unmet[claim.metadata.namespace, claim.metadata.name] = gpus
-        self._users = Counter(device for devices in self._held.values() for device in devices)
+        self._users: dict[Device, list[str]] = defaultdict(list)
+        for uid, devices in self._held.items():
+            for device in devices:
+                self._users[device].append(uid)
 
     def held_by(self, pod: Object) -> set[Device]:
         return self._held.get(pod.metadata.uid, set())
 
     def is_sharing(self, pod: Object) -> bool:
-        return any(self._users[device] > 1 for device in self.held_by(pod))
+        return any(len(self._users[device]) > 1 for device in self.held_by(pod))
 
-    def wanted_by(self, pod: Object) -> int:
+    def booked_to(self, pod: Object) -> int:
+        """A device that is shared is counted once, for its first user."""
+        return sum(self._users[device][0] == pod.metadata.uid for device in self.held_by(pod))
+
+    def take_wish(self, pod: Object) -> int:
+        """The GPUs that its claims still lack. A claim that is shared is counted for the first pod that asks."""
         # A claim that was made from a template is named only in the status.
-        names = {
-            each.resource_claim_name for each in pod.spec.resource_claims + pod.status.resource_claim_statuses
-        }
-        return sum(self._unmet.get((pod.metadata.namespace, name), 0) for name in names)
+        named = pod.spec.resource_claims + pod.status.resource_claim_statuses
+        return sum(self._unmet.pop((pod.metadata.namespace, each.resource_claim_name), 0) for each in named)
 
 
 async def claims(reader: Reader) -> Claims:

@@ -28,6 +28,8 @@ class KubernetesLane:
         self._connect = connect
         self._prometheus = prometheus
         self._reader: Reader | None = None
+        self._offered: Mapping[str, int] = {}
+        self._slices_error: str | None = None
         self._slices_refused_until = 0.0
 
     async def discover(self) -> Snapshot:
@@ -64,23 +66,25 @@ class KubernetesLane:
         }
         claims = await dra.claims(reader) if any(pod.spec.resource_claims for pod in pods) else dra.Claims()
         workloads = tuple(
-            self._workload(pod, nodes.get(pod.spec.node_name), count, claims.is_sharing(pod))
+            self._workload(pod, nodes.get(pod.spec.node_name), claims)
             for pod in pods
-            if pod.spec.node_name and (count := pod.requested() + len(claims.held_by(pod)))
+            if pod.spec.node_name and (pod.requested() or claims.held_by(pod))
         )
-        offered = await self._offered(reader)
-        uncounted = offered is None and any(map(claims.held_by, pods))
-        remark = "claimed GPUs are missing from its capacity. Give its role `list` on resourceslices."
-        cluster = capacity.cluster(pods, nodes, claims, offered or {})
-        return Snapshot(workloads, unseen, cluster=cluster, remarks=(remark,) * uncounted)
+        await self._read_slices(reader)
+        doubt = self._slices_error if self._offered or any(map(claims.held_by, pods)) else None
+        remarks = (f"GPUs that are free to be claimed may be miscounted. {doubt}",) if doubt else ()
+        cluster = capacity.cluster(pods, nodes, claims, self._offered)
+        return Snapshot(workloads, unseen, cluster=cluster, remarks=remarks)
 
-    async def _offered(self, reader: Reader) -> Mapping[str, int] | None:
+    async def _read_slices(self, reader: Reader) -> None:
+        """They matter only to capacity, so a failure here leaves the pods watched."""
         if anyio.current_time() >= self._slices_refused_until:
             try:
-                return await dra.offered(reader)
-            except Forbidden:
-                self._slices_refused_until = anyio.current_time() + _AFTER_REFUSAL
-        return None
+                self._offered, self._slices_error = await dra.offered(reader), None
+            except WatchdogError as error:
+                self._slices_error = f"resourceslices cannot be listed: {error}"
+                if isinstance(error, Forbidden):
+                    self._slices_refused_until = anyio.current_time() + _AFTER_REFUSAL
 
     async def survey(self) -> Snapshot:
         return await self.discover()
@@ -88,27 +92,21 @@ class KubernetesLane:
     def _lineage(self, namespace: object, name: object) -> str:
         return f"kubernetes:{self._table.title}:{namespace}/{name}"
 
-    def _workload(self, pod: Object, node: Object | None, count: int, shares_a_claim: bool) -> Workload:
-        about, labels = pod.metadata, node.metadata.labels if node else {}
-        sliced = any(name.endswith(".shared") for name in pod.resources()) or labels.get(
-            "nvidia.com/gpu.product", ""
-        ).endswith("-SHARED")
-        booting, start, rate = (
-            pod.status.phase == "Pending",
-            pod.status.start_time or about.creation_timestamp,
-            self._table.usd_per_gpu_hour,
-        )
-        obstacle, barrier = "the pod is Pending" if booting else None, None
+    def _obstacle(self, pod: Object, model: str, claims: dra.Claims) -> tuple[str | None, Barrier | None]:
         if not self._prometheus:
-            obstacle, barrier = (
-                "pods are sampled through Prometheus, and prometheus_url is not set.",
-                Barrier("unsampled"),
-            )
-        elif sliced or shares_a_claim:
-            obstacle, barrier = (
-                "it shares cards with other pods, so their activity is not its own.",
-                Barrier("shared"),
-            )
+            return "pods are sampled through Prometheus, and prometheus_url is not set.", Barrier("unsampled")
+        sliced = model.endswith("-SHARED") or any(kind.endswith(".shared") for kind in pod.requested())
+        if sliced or claims.is_sharing(pod):
+            return "it shares cards with other pods, so their activity is not its own.", Barrier("shared")
+        if pod.status.phase == "Pending":
+            return "the pod is Pending" + when(pod.hold_up(), f" ({pod.hold_up()})"), None
+        return None, None
+
+    def _workload(self, pod: Object, node: Object | None, claims: dra.Claims) -> Workload:
+        about, rate = pod.metadata, self._table.usd_per_gpu_hour
+        model = node.metadata.labels.get("nvidia.com/gpu.product", "") if node else ""
+        start, placement = pod.status.start_time or about.creation_timestamp, capacity.placement(pod, claims)
+        obstacle, barrier = self._obstacle(pod, model, claims)
         parent = next(
             (f", {each.kind} {each.name}" for each in about.owner_references if each.controller), ""
         )
@@ -121,17 +119,17 @@ class KubernetesLane:
             provider_id=f"{about.namespace}/{about.name}",
             place=f"Kubernetes {self._table.title}, on {pod.spec.node_name}{parent}"
             + when(about.deletion_timestamp, ", terminating"),
-            stage="booting" if booting else "running",
+            stage="booting" if pod.status.phase == "Pending" else "running",
             owner=about.namespace,
             labels=about.labels | {"namespace": about.namespace, "cluster": self._table.title},
-            gpu_count=count,
-            gpu_type=labels.get("nvidia.com/gpu.product"),
-            usd_per_hour=None if rate is None else rate * count,
+            gpu_count=pod.requested().total() + len(claims.held_by(pod)),
+            gpu_type=model or None,
+            usd_per_hour=None if rate is None else rate * sum(each.gpus for each in placement),
             started=start.timestamp() if start else None,
             obstacle=obstacle,
             barrier=barrier,
             idle_ok=idle_ok(labels=about.annotations | about.labels),
             prometheus=None if obstacle else self._prometheus,
             pod=f"{about.namespace}/{about.name}",
-            placement=((pod.spec.node_name, count),),
+            placement=placement,
         )

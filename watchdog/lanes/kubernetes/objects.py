@@ -1,6 +1,7 @@
 """The parts of pods and nodes that matter here. A pod's environment is not among them."""
 
 import re
+from collections import Counter
 from typing import Annotated
 
 from pydantic import AwareDatetime, BeforeValidator, Field
@@ -93,8 +94,17 @@ class _ClaimName(Row):
     resource_claim_name: str = ""
 
 
+class _Wait(Row):
+    reason: Text = ""
+
+
+class _ContainerState(Row):
+    waiting: _Wait = Field(default_factory=_Wait)
+
+
 class _ContainerStatus(Row):
     name: str
+    state: _ContainerState = Field(default_factory=_ContainerState)
     restart_count: int = 0
 
 
@@ -120,6 +130,7 @@ class Status(Row):
     phase: str = ""
     start_time: AwareDatetime | None = None
     conditions: list[Condition] = Field(default_factory=list)
+    init_container_statuses: list[_ContainerStatus] = Field(default_factory=list)
     container_statuses: list[_ContainerStatus] = Field(default_factory=list)
     resource_claim_statuses: list[_ClaimName] = Field(default_factory=list)
     allocatable: Gpus = Field(default_factory=dict)
@@ -137,21 +148,21 @@ class Object(Row):
             (each for each in self.status.conditions if each.type == kind), Condition(type=kind, status="")
         )
 
-    def resources(self) -> list[str]:
-        """The kinds of GPU that it asks for."""
-        containers = self.spec.init_containers + self.spec.containers
-        return sorted({name for each in containers for name, number in each.gpus.items() if number})
-
     def restarts(self) -> int:
         """Of the containers that have GPUs. A helper that restarts beside them changes nothing."""
         own = {each.name for each in self.spec.containers if any(each.gpus.values()) or each.resources.claims}
         return sum(each.restart_count for each in self.status.container_statuses if each.name in own)
 
-    def requested(self) -> int:
-        """Sidecars run beside everything after them. Other init containers run one at a time."""
-        sidecars = peak = 0
+    def hold_up(self) -> str:
+        """Why a container has not started, such as ImagePullBackOff."""
+        statuses = self.status.init_container_statuses + self.status.container_statuses
+        return next((each.state.waiting.reason for each in statuses if each.state.waiting.reason), "")
+
+    def requested(self) -> Counter[str]:
+        """Of each kind. Sidecars run beside everything after them. Other init containers run one at a time."""
+        sidecars, peak = Counter[str](), Counter[str]()
         for container in self.spec.init_containers:
-            own = sum(container.gpus.values())
-            peak = max(peak, sidecars + own)
-            sidecars += own * (container.restart_policy == "Always")
-        return max(peak, sidecars + sum(sum(each.gpus.values()) for each in self.spec.containers))
+            peak |= sidecars + Counter(container.gpus)
+            if container.restart_policy == "Always":
+                sidecars.update(container.gpus)
+        return peak | sum((Counter(each.gpus) for each in self.spec.containers), sidecars)

@@ -18,6 +18,7 @@ from watchdog.model import (
     Barrier,
     Cluster,
     Endpoint,
+    Placed,
     Route,
     Share,
     Snapshot,
@@ -130,7 +131,11 @@ class SlurmLane:
             ),
             obstacle=obstacle,
             prometheus=None if obstacle else self._prometheus,
-            placement=tuple((node, len(each.indexes)) for node, each in zip(nodes, held, strict=False)),
+            placement=tuple(
+                Placed(node, gpus, kind)
+                for node, each in zip(nodes, held, strict=False)
+                for kind, gpus in each.kinds
+            ),
             barrier=Barrier("shared") if any(each.shared for each in held) else None,
             launcher=self.login if by_step else None,
             sample_every=self._table.srun_every if by_step else None,

@@ -29,6 +29,8 @@ class Held:
     obstacle: str | None = None
     """Why they cannot be judged."""
     shared: bool = False
+    kinds: tuple[tuple[str, int], ...] = ()
+    """How many of each type."""
 
 
 def expand_hosts(hostlist: str) -> list[str]:
@@ -50,6 +52,7 @@ def expand_hosts(hostlist: str) -> list[str]:
 def parse_gres(detail: str) -> Held:
     """Reads one node's entry, such as `gpu:h100:2(IDX:0-1),tmp(CNT:5)`."""
     indexes: list[int] = []
+    kinds = []
     gpu_type = obstacle = None
     shared = False
     for item in _split(detail, "(", ")"):
@@ -71,8 +74,9 @@ def parse_gres(detail: str) -> Held:
             if not own or (count and int(count) != len(own)):
                 obstacle = f"Slurm does not say which GPUs it holds ({item[:60]})."
             indexes += own
+            kinds.append((kind.lower(), len(own)))
             gpu_type = gpu_type or (kind if kind not in ("", "(null)") else None)
-    return Held(tuple(indexes), gpu_type, obstacle, shared)
+    return Held(tuple(indexes), gpu_type, obstacle, shared, tuple(kinds))
 
 
 def _split(text: str, opening: str, closing: str) -> list[str]:

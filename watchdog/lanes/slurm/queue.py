@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,12 +10,13 @@ from watchdog.model import Cluster, Node, Waiting
 from watchdog.text import clean
 
 # The columns of the `pending` request in remote.sh.
-_COLUMNS = 11
+_COLUMNS = 12
 # A job that is held, or waits for a dependency or a limit, is not short of GPUs.
 _SHORT = ("Resources", "Priority")
 _GPUS = re.compile(
     r"(?:^|[,/:])gpu(?::(?![0-9]+(?:$|[,(]))([^:,()=]+)|:\(null\))?(?:[:=]([0-9]{1,6}))?(?=$|[,(])"
 )
+_MIG_PROFILE = re.compile(r"[0-9]g\.[0-9]+gb")
 _OPEN = ("idle", "mix", "alloc", "comp", "plnd")
 
 
@@ -23,7 +25,6 @@ class _Offer(NamedTuple):
 
     node: Node
     partition: str
-    types: frozenset[str]
     features: frozenset[str]
 
 
@@ -31,15 +32,10 @@ class Wish(NamedTuple):
     """What a job asks of a node."""
 
     partitions: str
-    types: frozenset[str]
     constraint: str
 
     def is_met_by(self, offer: _Offer) -> bool:
-        return (
-            offer.partition in self.partitions.split(",")
-            and self.types <= offer.types
-            and _has(offer.features, self.constraint)
-        )
+        return offer.partition in self.partitions.split(",") and _has(offer.features, self.constraint)
 
 
 def _has(features: frozenset[str], constraint: str) -> bool:
@@ -49,12 +45,11 @@ def _has(features: frozenset[str], constraint: str) -> bool:
     return any(features.issuperset(re.split("[&,]", choice)) for choice in constraint.split("|"))
 
 
-def _gpus(text: str) -> int:
-    return sum(int(number or 1) for _, number in _GPUS.findall(text.strip()))
-
-
-def _types(*texts: str) -> frozenset[str]:
-    return frozenset(kind.lower() for text in texts for kind, _ in _GPUS.findall(text.strip()) if kind)
+def _by_type(text: str) -> Counter[str]:
+    gpus: Counter[str] = Counter()
+    for kind, number in _GPUS.findall(text.strip()):
+        gpus[kind.lower()] += int(number or 1)
+    return gpus
 
 
 def _whole(text: str) -> int | None:
@@ -64,20 +59,28 @@ def _whole(text: str) -> int | None:
 
 def _offers(text: str, separator: str) -> Iterator[_Offer]:
     for cells in ([cell.strip() for cell in line.split(separator)] for line in text.splitlines()):
-        if len(cells) >= 6 and (gpus := _gpus(cells[3])):
-            name, partition, state, gres, used, features = cells[:6]
+        if len(cells) >= 6:
+            name, partition, state, gres, taken, features = cells[:6]
+            has, used = +_by_type(gres), _by_type(taken)
             # A star is a node that does not answer.
-            node = Node(name, gpus, _gpus(used), state.rstrip("~#%+-") in _OPEN)
-            yield _Offer(node, partition.rstrip("*"), _types(gres), frozenset(features.split(",")))
+            usable = state.rstrip("~#%+-") in _OPEN
+            for kind, gpus in has.items():
+                in_use = used[kind] if len(has) > 1 else used.total()
+                node = Node(name, gpus, in_use, usable, kind, sliced=bool(_MIG_PROFILE.search(kind)))
+                yield _Offer(node, partition.rstrip("*"), frozenset(features.split(",")))
 
 
 def parse_pending(text: str, separator: str) -> list[tuple[Waiting, Wish]]:
     cells, found = text.split(separator), []
     for first in range(0, len(cells) - _COLUMNS, _COLUMNS):
-        row = cells[first : first + _COLUMNS]
-        reason, user, since, nodes, tasks, per_node, per_job, per_task, partitions, constraint, name = row
+        reason, user, since, nodes, most, tasks, *asked, partitions, constraint, name = cells[
+            first : first + _COLUMNS
+        ]
+        per_node, per_job, per_task = map(_by_type, asked)
         gpus = (
-            _gpus(per_job) or _gpus(per_node) * (_whole(nodes) or 1) or _gpus(per_task) * (_whole(tasks) or 1)
+            per_job.total()
+            or per_node.total() * (_whole(nodes) or 1)
+            or per_task.total() * (_whole(tasks) or 1)
         )
         if gpus and reason.strip().rpartition("\n")[2] in _SHORT:
             waiting = Waiting(
@@ -85,9 +88,10 @@ def parse_pending(text: str, separator: str) -> list[tuple[Waiting, Wish]]:
                 clean(user),
                 gpus,
                 float(since) if re.fullmatch("[0-9]{1,12}", since) else None,
-                _gpus(per_node) or 1,
+                per_node=gpus if _whole(most) == 1 else per_node.total() or 1,
+                kinds=frozenset({*per_node, *per_job, *per_task} - {""}),
             )
-            found.append((waiting, Wish(partitions, _types(per_node, per_job, per_task), constraint)))
+            found.append((waiting, Wish(partitions, constraint)))
     return found
 
 
@@ -99,6 +103,6 @@ def cluster(pending: list[tuple[Waiting, Wish]], node_text: str, separator: str)
         return tuple(dict.fromkeys(offer.node.name for offer in offers if wish.is_met_by(offer)))
 
     return Cluster(
-        tuple({offer.node.name: offer.node for offer in offers}.values()),
+        tuple(dict.fromkeys(offer.node for offer in offers)),
         tuple(waiting._replace(nodes=places(wish)) for waiting, wish in pending),
     )
