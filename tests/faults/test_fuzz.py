@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from tests.support.timeline import Life, gpus
 from watchdog.config.values import parse_duration
 from watchdog.errors import WatchdogError
-from watchdog.lanes.slurm import json_listing, text_listing
+from watchdog.lanes.slurm import json_listing, queue, text_listing
 from watchdog.lanes.slurm.job import Job
 from watchdog.lanes.slurm.notation import MOST_HOSTS, expand_hosts, parse_gres
 from watchdog.model import Endpoint, Share
 from watchdog.notify.markup import as_html
 from watchdog.notify.wording import word
+from watchdog.policy.contention import blocked
 from watchdog.probe import reading, steps
 from watchdog.probe.attribution import sample_of
 from watchdog.probe.nvidia_smi import FIELDS
@@ -158,3 +159,14 @@ def test_csv(rows, tail):
             math.isfinite(now.epoch)
             for _, _, now in sample_csv.read(f"time,workload,gpu,util,mem_mib\n{rows}".encode() + tail)
         )
+
+
+GRES = soup("gpu", "gres/", "gpu:2", ":", "a100", ":(null)", ",", "(IDX:0)", "&", "|", "idle", most=4)
+
+
+@fuzz
+@given(st.lists(GRES, min_size=11, max_size=11), table(GRES, 7, ";"))
+def test_the_slurm_queue(cells, nodes):
+    cluster = queue.cluster(queue.parse_pending(";".join(["Resources", *cells, ""]), ";"), nodes, ";")
+    assert all(each.gpus > 0 for each in (*cluster.waiting, *cluster.nodes))
+    assert blocked(cluster, [], 1e12, 0) == ([], [])
