@@ -70,6 +70,7 @@ def test_a_hang_with_no_work_seen_is_quiet_until_it_has_wasted_enough():
     "minutes",
     [
         pytest.param(powered((100, 12, 150), minutes=2), id="a small model has memory traffic"),
+        pytest.param(powered((99, 0, 141), minutes=2), id="its kernels end"),
         pytest.param(powered((100, 0, 110)) + powered((100, 0, 170)), id="its power moves"),
         pytest.param(powered((100, 0, 148), minutes=2, limit=150), id="a power-capped card"),
         pytest.param(powered((100, 0, None), minutes=2), id="no power figure"),

@@ -58,13 +58,18 @@ def advice(alert: Alert) -> str:
     moving = max(seen.sent or 0, seen.received or 0) >= _NETWORK
     if moving and (seen.sent or 0) >= (seen.received or 0):
         return f"{never}Uploads need no GPUs: move this step to a CPU machine."
-    if moving or (seen.disk or 0) >= _DISK:
+    disk, loaded = (seen.disk or 0) >= _DISK, _holds_memory(seen, alert.workload.gpu_count)
+    if disk and loaded and not moving:
+        return f"{never}It seems to wait on the disk: look for a slow checkpoint or data loader."
+    if moving or disk:
         return f"{never}Moving data needs no GPUs: have it in place before they are rented."
     if (seen.cores_busy or 0) >= _CORES:
+        if loaded:
+            return f"{never}It seems to wait on the CPU: look for a CPU-only step, a slow data loader or a tiny model."
         step = "Work on one core" if (seen.cores_busy or 0) < 1.5 else "This CPU work"
         return f"{never}{step} needs no GPUs: move it to a CPU machine, or check that it finds CUDA."
     if seen.cores_busy is not None and seen.gpu_mib is not None:
-        if _holds_memory(seen, alert.workload.gpu_count):
+        if loaded:
             return f"{never}Model loaded, no requests: it may be a forgotten server or notebook, or a dead worker."
         return f"{never}Nothing is running: " + (
             "ask whoever is logged in." if seen.people else "release the GPUs, or start the work."

@@ -113,6 +113,7 @@ def _width(alert: Alert) -> Text:
 
 
 def _hang(alert: Alert) -> Text:
+    stuck = "kernel" if alert.workload.gpu_count == 1 else "collective"
     return [
         _opening(
             alert,
@@ -122,7 +123,7 @@ def _hang(alert: Alert) -> Text:
         [phrases.outlook(alert.workload, alert.time)],
         [alert.detail],
         *_context(alert),
-        [f"A stuck collective looks like this. Check whether its log still moves. {_NOTHING_STOPPED}"],
+        [f"A stuck {stuck} looks like this. Check whether its log still moves. {_NOTHING_STOPPED}"],
     ]
 
 

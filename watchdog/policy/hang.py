@@ -9,9 +9,10 @@ from watchdog.policy.episode import STRAY_WINDOW
 from watchdog.policy.spell import Spell
 from watchdog.policy.turn import Turn
 from watchdog.policy.verdict import Verdict
-from watchdog.text import when
 
-SPINNING_UTIL = 95
+# A kernel that never ends leaves no gap. At 99% some kernel has ended, and that can be all that tells a hang
+# from a model that fits in the card's cache.
+SPINNING_UTIL = 99.5
 # Hung A100s and H100s have been seen at 14% to 23% of their limit, and working ones at over 70%.
 SPINNING_POWER = 0.30
 SPINNING_MEMORY_TRAFFIC = 1
@@ -51,7 +52,8 @@ def spinning(gpus: tuple[Gpu, ...], verdict: Verdict, held: int | None) -> list[
 def describe(cards: list[Gpu], held: int) -> str:
     watts = sum(gpu.power_w or 0 for gpu in cards) / len(cards)
     power = f"{watts:.0f} W of {cards[0].power_limit_w:.0f} W"
-    return f"{len(cards)} of {held} at 100% but only {power}, with no memory traffic"
+    which = f"{len(cards)} of {held} at" if held > 1 else "GPU at"
+    return f"{which} 100% but only {power}, with no memory traffic"
 
 
 def follow(hang: Hang | None, turn: Turn, cards: list[Gpu], peak_watts: float) -> Hang | None:
@@ -73,8 +75,10 @@ def follow(hang: Hang | None, turn: Turn, cards: list[Gpu], peak_watts: float) -
     if spell.seconds >= limits.hang_after:
         dropped = peak_watts >= 2 * watts
         loud = dropped or 0 < limits.loud_gpu_hours <= spell.gpu_seconds / 3600
-        detail = describe(cards, len(turn.sample.gpus)) + when(
-            dropped, f"; it drew {peak_watts:.0f} W before"
+        detail = describe(cards, len(turn.sample.gpus)) + (
+            f"; it drew {peak_watts:.0f} W before"
+            if dropped
+            else "; a tiny model in a CUDA graph can read so too"
         )
         spell = spells.speak(spell, turn, Kind.HANG, "hang", loud_due=loud, detail=detail)
     return Hang(spell, low, high, min(hang.calm + 1, STRAY_WINDOW))
