@@ -311,3 +311,15 @@ def test_a_password_after_a_login_flag_is_hidden():
         "+ docker login -u ml -p [hidden] host",
         "mkdir -p out",
     ]
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("hf login --token hf_abcdefghij && mkdir -p out", "hf login --token [hidden] && mkdir -p out"),
+        (f"wandb login {'0a' * 20}; mkdir -p out", "wandb login [hidden]; mkdir -p out"),
+        ("mysql --password=hunter2 -h db -p hunter3", "mysql --password=[hidden] -h db -p [hidden]"),
+    ],
+)
+def test_one_secret_does_not_shelter_another(line, shown):
+    assert scrubbed([line]) == [shown]

@@ -32,12 +32,13 @@ _SECRETS = re.compile(
     r"(?i)(authorization[\"']?\s*[=:]\s*).+"
     r"|((?:token|secret|pass(?!ed)|pwd|key(?!error|board)|credentials?|signature)[\w-]{0,40}[\"']?\s*[=: ]\s*)"
     r"(?:\"[^\"]*\"|'[^']*'|\S+)"
-    r"|(\b(?:login|sshpass|mysql)\b.{0,200}? -p ?)\S+"
     r"|(://)[^/@\s]+(?=@)"
     r"|(\s(?:-u|--user)[ =])\S+:\S+"
     r"|\b(?:hf_|ghp_|gho_|github_pat_|glpat-|sk-|xox[a-z]-|AKIA|AIza|eyJ)[\w.-]{8,}"
     r"|(?<![\w/.])(?=[A-Za-z+]{0,200}[0-9])[A-Za-z0-9+][A-Za-z0-9+/]{31,}=*"
 )
+# This one keeps a long stretch, so it is applied after the others have been through that.
+_PASSWORD_FLAG = re.compile(r"(?i)(\b(?:login|sshpass|mysql)\b[^;&|]{0,200}? -p ?)\S+")
 _LINES_SENT = 10
 
 
@@ -53,15 +54,12 @@ def hint(log: Sequence[str], table: GcpTable) -> str | None:
 
 def scrubbed(log: Sequence[str]) -> list[str]:
     """Without whatever looks like a secret. No such list is complete, which is why sending a log is opt-in."""
-    return [
-        clean(
-            _SECRETS.sub(
-                lambda found: f"{found[found.lastindex] if found.lastindex else ''}[hidden]", line[:1000]
-            ),
-            150,
-        )
-        for line in log[-_LINES_SENT:]
-    ]
+    lines = (_SECRETS.sub(_hidden, line[:1000]) for line in log[-_LINES_SENT:])
+    return [clean(_PASSWORD_FLAG.sub(_hidden, line), 150) for line in lines]
+
+
+def _hidden(found: re.Match[str]) -> str:
+    return f"{found[found.lastindex] if found.lastindex else ''}[hidden]"
 
 
 def log_link(prefix: str, table: GcpTable) -> str:
