@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from watchdog.notify.wording import word
+from watchdog.reports.bill import in_brief
 from watchdog.reports.explain import explain
+from watchdog.reports.fleet_summary import named
 from watchdog.store import recall
 from watchdog.store.ledger import Ledger
 from watchdog.store.outbox import Outbox
@@ -32,3 +34,6 @@ async def test_it_opens_whole(tmp_path, dump):
     with Peek(tmp_path) as peek:
         assert {len(sample.gpus) for _, sample, _ in recall.all_samples(peek, 0)} == {2}
         assert dict(explain(peek, workload.id, state.last_seen.epoch))["Now"][0].startswith("idle")
+        assert "train-7" in in_brief(peek, 86400, state.last_seen.epoch)[-1]
+        assert [row["name"] for row in named(peek.views())] == ["train-7"]
+        assert [row["id"] for row in recall.find(peek, workload.provider_id)] == [workload.id]
