@@ -176,3 +176,10 @@ def test_reminders_wait_for_thresholds_that_were_raised_after_the_escalation(
     life = Life(gpus(count)).play(idle(130, "upload")).change(idle_ok=declared)
     life.limits = Life(life.workload, **limits).limits
     assert life.play(idle(300)).told[2:] == [(minute, "gpu-idle-reminder") for minute in reminders]
+
+
+@pytest.mark.parametrize(("backstop", "reminders"), [(0, []), (5 * HOUR, [(300, "gpu-idle-reminder")])])
+def test_reminders_follow_the_backstop_of_several_gpus_outside_a_cpu_only_phase(backstop, reminders):
+    life = Life(gpus(8)).play(idle(130, "train"))
+    life.limits = Life(life.workload, backstop_after=backstop).limits
+    assert life.play(idle(300)).told[2:] == reminders

@@ -105,33 +105,30 @@ def tiers_ahead(
     if limits.ignore:
         return []
     delay = min(workload.idle_ok or 0, limits.idle_ok_cap)
+    escalation = _escalation(workload, phase, limits, delay)
     if episode.escalated:
-        return _reminder_ahead(episode, workload, limits, delay)
+        return _reminder_ahead(episode, escalation, limits)
     once, name, tiers = limits.once_per_phase, phase or UNKNOWN, []
     unsaid = not episode.advised and not (once and name in told.advised)
     if limits.advisory_after and (unsaid or episode.owed):
         tiers.append(Tier(Kind.ADVISORY, delay + limits.advisory_after))
-    if not (once and name in told.escalated):
-        if (
-            limits.escalation_after
-            and (workload.gpu_count or 0) >= 2
-            and is_cpu_only(phase, limits.gpu_phases)
-        ):
-            tiers.append(Tier(Kind.ESCALATION, delay + limits.escalation_after, "cpu-phase"))
-        elif limits.backstop_after:
-            tiers.append(Tier(Kind.ESCALATION, delay + limits.backstop_after, "backstop"))
+    if escalation and not (once and name in told.escalated):
+        tiers.append(escalation)
     return tiers
 
 
-def _reminder_ahead(episode: Episode, workload: Workload, limits: Limits, delay: float) -> list[Tier]:
+def _escalation(workload: Workload, phase: str | None, limits: Limits, delay: float) -> Tier | None:
+    if limits.escalation_after and (workload.gpu_count or 0) >= 2 and is_cpu_only(phase, limits.gpu_phases):
+        return Tier(Kind.ESCALATION, delay + limits.escalation_after, "cpu-phase")
+    return Tier(Kind.ESCALATION, delay + limits.backstop_after, "backstop") if limits.backstop_after else None
+
+
+def _reminder_ahead(episode: Episode, escalation: Tier | None, limits: Limits) -> list[Tier]:
     """A person may answer an escalation by raising the thresholds, so those now in force must be met too."""
-    loud_after = limits.backstop_after
-    if limits.escalation_after and (workload.gpu_count or 0) >= 2:
-        loud_after = limits.escalation_after
     wait = 0 if episode.owed else reminder_wait(limits.remind_after, episode.reminders)
-    if not loud_after or not (wait or episode.owed):
+    if not escalation or not (wait or episode.owed):
         return []
-    return [Tier(Kind.REMINDER, max(episode.last_loud + wait, delay + loud_after))]
+    return [Tier(Kind.REMINDER, max(episode.last_loud + wait, escalation.at))]
 
 
 def tiers_due(episode: Episode, told: Told, turn: Turn) -> list[Tier]:
