@@ -91,6 +91,16 @@ def test_what_one_sample_can_show(cards, status):
     assert glance(life.workload, powered(*cards)[0](2), life.limits, life.now).status == status
 
 
+def test_one_card_at_a_full_hundred_is_enough():
+    assert run(gpus(2), powered(SPINNING, (97, 0, 120), minutes=31)) == [(30, HANG)]
+
+
+def test_with_the_hang_alert_off_nothing_is_called_hung():
+    life = Life(gpus(1), hang_after=0).play(idle(40), powered(SPINNING, minutes=60))
+    assert ([kind for _, kind in life.told], "hung" in life.texts[1]) == ([ADVISORY, "resolved"], False)
+    assert glance(life.workload, powered(SPINNING)[0](1), life.limits, life.now).status == "busy"
+
+
 def crashing(life, runs, minutes):
     for _ in range(runs):
         life.play(minutes).restart()

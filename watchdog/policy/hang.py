@@ -10,10 +10,11 @@ from watchdog.policy.spell import Spell
 from watchdog.policy.turn import Turn
 from watchdog.policy.verdict import Verdict
 
-# A kernel that never ends leaves no gap. At 99% some kernel has ended, and that can be all that tells a hang
-# from a model that fits in the card's cache.
-SPINNING_UTIL = 99.5
-# Hung A100s and H100s have been seen at 14% to 23% of their limit, and working ones at over 70%.
+SPINNING_UTIL = 95
+# A kernel that never ends leaves no gap, so some card of a hang reads this. At 99% a kernel has ended, and that
+# can be all that tells a hang from a model that fits in the card's cache.
+STUCK_UTIL = 99.5
+# Hung A100s, H100s and H200s have been seen at 14% to 23% of their limit. Small models draw as little.
 SPINNING_POWER = 0.30
 SPINNING_MEMORY_TRAFFIC = 1
 # Power readings are good to 5 W either way.
@@ -43,7 +44,7 @@ def _is_spinning(gpu: Gpu) -> bool:
 
 def spinning(gpus: tuple[Gpu, ...], verdict: Verdict, held: int | None) -> list[Gpu]:
     """The cards that spin, if all the others are idle."""
-    if verdict.peak < SPINNING_UTIL or "unknown" in verdict.each or len(verdict.each) < (held or 1):
+    if verdict.peak < STUCK_UTIL or "unknown" in verdict.each or len(verdict.each) < (held or 1):
         return []
     busy = [gpu for gpu, activity in zip(gpus, verdict.each, strict=True) if activity == "busy"]
     return busy if all(map(_is_spinning, busy)) else []
