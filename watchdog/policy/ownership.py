@@ -15,7 +15,7 @@ class _Claim(NamedTuple):
     id: str
     lane: str
     usd_per_hour: float | None
-    """For one card."""
+    """For one card, or for a machine that is matched by its address."""
     estimate: bool
 
 
@@ -25,6 +25,11 @@ def _address(workload: Workload) -> tuple[str, ...]:
         return ()
     endpoint = workload.shares[0].endpoint
     return (f"{endpoint.ssh.jump} {endpoint.host}:{endpoint.ssh.port or 22}",)
+
+
+def _parts(workload: Workload, cards: Sequence[str]) -> int:
+    """How many things it claims: its cards, or one machine."""
+    return 1 if cards and cards == _address(workload) else workload.gpu_count or len(cards)
 
 
 class Owners:
@@ -39,7 +44,7 @@ class Owners:
         self.release(workload.id)
         self._held[workload.id] = workload, cards
         is_job = any(share.job for share in workload.shares)
-        count = workload.gpu_count or len(cards)
+        count = _parts(workload, cards)
         price = workload.usd_per_hour / count if workload.usd_per_hour and count else None
         rank = 0 if is_job else 1 if workload.started is not None else 2
         claim = _Claim(rank, workload.id, workload.lane, price, workload.price_is_estimate)
@@ -64,13 +69,16 @@ class Owners:
         if not contested:
             return workload, frozenset()
         taken = frozenset(card for card, claims in contested if claims[0].lane != workload.lane)
-        count = workload.gpu_count or len(cards)
-        workload = replace(workload, remainder=bool(taken))
+        count = _parts(workload, cards)
         own = max(count - len(taken), 0)
+        whole_machine = own and cards == _address(workload)
+        workload = replace(
+            workload, remainder=bool(taken), gpu_count=workload.gpu_count if whole_machine else own
+        )
         if workload.usd_per_hour is not None:
-            return replace(workload, gpu_count=own, usd_per_hour=workload.usd_per_hour * own / count), taken
+            return replace(workload, usd_per_hour=workload.usd_per_hour * own / count), taken
         # What has no price of its own costs its part of the machine that it runs on.
         priced = next((claim for _, claims in contested for claim in claims if claim.usd_per_hour), None)
         price = priced.usd_per_hour * own if priced and priced.usd_per_hour else None
         estimate = bool(priced and priced.estimate)
-        return replace(workload, gpu_count=own, usd_per_hour=price, price_is_estimate=estimate), taken
+        return replace(workload, usd_per_hour=price, price_is_estimate=estimate), taken
