@@ -262,6 +262,29 @@ async def test_a_group_of_failed_runs_keeps_their_links_and_bills_nothing(world,
         lines, link = ("The disk is full.", "│ a line of the log"), ("vm.log", "https://example.org/log")
         await running.add(*(f"vm-{n}" for n in range(200)), **failed, lines=lines, link=link)
         await running.drained()
-    [message] = world.telegram.messages
-    assert message.text.splitlines()[1] == "• vm-0: the run failed · The disk is full. · vm.log"
-    assert 20 < message.fields["text"].count("https://example.org/log") < 100
+    messages = world.telegram.messages
+    assert messages[0].text.splitlines()[1] == "• vm-0: the run failed · The disk is full. · vm.log"
+    links = [message.fields["text"].count("https://example.org/log") for message in messages]
+    assert (sum(links), 20 < max(links) < 100) == (200, True)
+
+
+async def test_a_loud_episode_that_an_outage_hid_is_still_told(world, post):
+    world.telegram.outage = HANG_UP
+    async with post() as running:
+        await running.add("a", since=1, kind=Kind.ESCALATION, loud=True)
+        await running.add("a", since=1, kind=Kind.RESOLVED, cause="working", wasted_usd=900)
+        await running.add("a", since=2)
+        await eventually(lambda: all(message.held_up for message in running.outbox.pending.values()))
+        world.telegram.outage = None
+        await running.drained()
+    end, latest = world.telegram.messages
+    assert (end.kind, "$900" in end.text, latest.kind) == ("resolved", True, "gpu-idle-advisory")
+
+
+async def test_every_run_that_ended_is_named(world, post):
+    runs = [f"run-{number:02}" for number in range(20)]
+    async with post() as running:
+        await running.add(*runs, kind=Kind.RUN_FAILED, loud=True, topic="run", lines=("x" * 300,))
+        await running.drained()
+    said = "".join(message.text for message in world.telegram.messages)
+    assert ([said.count(run) for run in runs], len(world.telegram.messages)) == ([1] * 20, 2)

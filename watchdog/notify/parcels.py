@@ -41,9 +41,9 @@ def outdated(waiting: Sequence[Message], now: float) -> list[Message]:
 
 
 def overtaken(waiting: Sequence[Message], now: float) -> list[Message]:
-    """The ends of episodes that an outage held up until the same trouble had come again."""
+    """The ends of quiet episodes that an outage held up until the same trouble had come again."""
     last = {episode_of(message.alert)[:2]: message for message in waiting}
-    ends = (m for m in waiting if m.alert.kind is Kind.RESOLVED and _is_late(m, now))
+    ends = (m for m in waiting if m.alert.kind is Kind.RESOLVED and _is_late(m, now) and not m.for_loud)
     return [message for message in ends if last[episode_of(message.alert)[:2]] is not message]
 
 
@@ -57,7 +57,13 @@ def next_parcel(waiting: Sequence[Message]) -> list[Message]:
     urgent = {episode_of(message.alert) for message in waiting if message.alert.loud}
     lead = min(firsts, key=lambda m: (episode_of(m.alert) not in urgent, not m.alert.loud, m.id))
     alike = [m for m in firsts if (m.alert.kind, m.alert.loud) == (lead.alert.kind, lead.alert.loud)]
-    return costliest_first(alike) if len(alike) > MOST_SINGLES else [lead]
+    if len(alike) <= MOST_SINGLES:
+        return [lead]
+    alike = costliest_first(alike)
+    if lead.alert.topic == "run":
+        # Nothing else names a run that has ended, so those that do not fit wait for the next message.
+        return alike[: len(_entries(_told_apart([message.alert for message in alike]), _LIST_UNITS))]
+    return alike
 
 
 def costliest_first(parcel: Sequence[Message]) -> list[Message]:
@@ -98,24 +104,35 @@ def _list(alerts: list[Alert]) -> Text:
     total = f", about {dollars(wasted)} {'in all' if over else 'so far'}" if wasted >= 0.01 else ""
     text: Text = [[f"{icon} ", Bold(f"{len(alerts)} {phrases.PLURALS.get(first.kind, 'alerts')}"), total]]
     text.append([f"${rate:,.2f}/h together; the costliest first" if rate and not over else ""])
+    alerts = _told_apart(alerts)
+    causes = _causes(alerts)
+    entries = _entries(alerts, _LIST_UNITS - sum(map(_units, causes)))
+    text += [*([line] for line in causes), *entries]
+    if rest := len(alerts) - len(entries):
+        text.append([f"… and {rest} more, which the log and `gpu-watchdog status` have."])
+    return [*(line for line in text if as_plain([line])), [f"[{first.kind}]"]]
+
+
+def _told_apart(alerts: list[Alert]) -> list[Alert]:
     names = told_apart((alert.workload.name, alert.workload.provider_id) for alert in alerts)
-    alerts = [
+    return [
         replace(a, workload=replace(a.workload, name=name)) for a, name in zip(alerts, names, strict=True)
     ]
-    causes = _causes(alerts)
-    text += ([line] for line in causes)
-    room = _LIST_UNITS - sum(map(_units, causes))
-    for listed, alert in enumerate(alerts):
+
+
+def _entries(alerts: list[Alert], room: int) -> Text:
+    """A line for each, as far as they fit."""
+    entries: Text = []
+    for alert in alerts:
         parts = [headline(alert).partition(" ")[2], alert.workload.owner]
         if alert.topic == "run":  # No later message will say these.
             parts += (line for line in alert.lines if not line.startswith("│"))
         line = clean("• " + " · ".join(filter(None, parts)), 400)
         room -= _units(line) + (_LINK_UNITS if alert.link else 0)
         if room < 0:
-            text.append([f"… and {len(alerts) - listed} more, which the log and `gpu-watchdog status` have."])
             break
-        text.append(dotted(line, Link(*alert.link) if alert.link else None))
-    return [*(line for line in text if as_plain([line])), [f"[{first.kind}]"]]
+        entries.append(dotted(line, Link(*alert.link) if alert.link else None))
+    return entries
 
 
 def _causes(alerts: list[Alert]) -> list[str]:

@@ -101,6 +101,11 @@ class Sender:
     async def _drop_backlog(self, chat: Chat) -> None:
         now = clock.now().epoch
         if old := parcels.outdated(self._waiting(chat), now):
+            loud = {parcels.episode_of(message.alert) for message in old if message.alert.loud}
+            for message in self._waiting(chat):
+                if parcels.episode_of(message.alert) in loud:
+                    message.for_loud = True
+                    self._outbox.save(message)
             await self._outbox.settle(old, "superseded", now)
         # An end is still sent if the chat has heard of its start.
         if old := [m for m in parcels.overtaken(self._waiting(chat), now) if not await self._thread(m, chat)]:

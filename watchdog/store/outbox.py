@@ -37,6 +37,8 @@ class Message:
     """The forum topic that a rule chose."""
     held_up: bool = False
     """It has waited through a failure of its chat."""
+    for_loud: bool = False
+    """A loud message was left unsent because this one says more."""
     sent_to: Chat | None = None
     sent_with: int = 0
     """How many others were in the same Telegram message."""
