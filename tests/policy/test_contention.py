@@ -41,3 +41,12 @@ def test_kinds_of_gpu_on_one_node(kinds, gpus, idle, in_the_way):
     assert [
         waster.name for waster in blocked(Cluster(nodes, (waiting,)), wasters, 1000, 900)[1]
     ] == in_the_way
+
+
+def test_a_holding_of_no_named_kind_is_what_is_in_use():
+    nodes = (Node("n", 2, 0, True, "l4"), Node("n", 2, 2, True, "a100"), Node("n", 2, 2, True, "t4"))
+    waiting, waster = (
+        Waiting("w", "", 2, 0, 2, kinds=frozenset({"t4"})),
+        Workload("j", "j", "", "j", placement=(Placed("n", 4),)),
+    )
+    assert blocked(Cluster(nodes, (waiting,)), [waster], 1000, 900) == ([waiting], [waster])

@@ -16,6 +16,7 @@ from watchdog.demo.world import COMMAND
 from watchdog.errors import WatchdogError
 from watchdog.lanes.kubernetes.lane import KubernetesLane
 from watchdog.policy.contention import Stocks
+from watchdog.reports import capacity
 from watchdog.transport import kubeconfig
 
 pytestmark = pytest.mark.xdist_group("kubernetes")
@@ -279,6 +280,42 @@ async def test_claimed_gpus_are_part_of_capacity(k8s, tmp_path, monkeypatch):
     snapshot = await listing(k8s, tmp_path)
     assert (len(snapshot.workloads), Stocks(snapshot.cluster).free["dra", "claimed"]) == (2, 0)
     assert "resourceslices cannot be listed" in snapshot.remarks[0]
+
+
+def offer(k8s, node, number, kind="gpu"):
+    pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
+    devices = [{"name": f"gpu-{n}", "attributes": {"type": {"string": kind}}} for n in range(number)]
+    spec = {"driver": "gpu.nvidia.com", "nodeName": node, "pool": pool, "devices": devices}
+    k8s.create(f"{DRA}/resourceslices", {"metadata": {"name": node}, "spec": spec})
+
+
+async def test_cards_offered_both_ways_count_once_and_claimable_slices_are_not_whole(k8s, tmp_path):
+    offer(k8s, "gpu1", 4)
+    k8s.add_pod("ml", "plain", "gpu1", 2)
+    k8s.add_node("cut", 0)
+    offer(k8s, "cut", 7, "mig")
+    pod = k8s.add_pod("both", "live", "gpu1", 0, resourceClaims=[{"name": "gpu", "resourceClaimName": "one"}])
+    request = {"name": "r", "exactly": {"deviceClassName": "gpu.nvidia.com"}}
+    claims = f"{DRA}/namespaces/both/resourceclaims"
+    k8s.create(claims, {"metadata": {"name": "one"}, "spec": {"devices": {"requests": [request]}}})
+    results = [{"request": "r", "driver": "gpu.nvidia.com", "pool": "gpu1", "device": "gpu-0"}]
+    users = [{"resource": "pods", "name": "x", "uid": uid} for uid in ("ended", pod["metadata"]["uid"])]
+    k8s.set_status(f"{claims}/one", {"allocation": {"devices": {"results": results}}, "reservedFor": users})
+    report = capacity.now("kubernetes", "k", await listing(k8s, tmp_path), {})
+    assert [report[key] for key in ("total", "allocated", "free", "free_whole")] == [11, 3, 8, 1]
+    assert {each["name"]: each["gpus"] for each in report["holders"]} == {"plain": 2, "live": 1}
+
+
+async def test_slices_that_cannot_be_listed_are_not_a_cluster_without_gpus(k8s, tmp_path, monkeypatch):
+    async def unavailable(reader):
+        raise WatchdogError("Kubernetes answered 503.")
+
+    monkeypatch.setattr("watchdog.lanes.kubernetes.dra.offered", unavailable)
+    assert "503" in (await listing(k8s, tmp_path)).remarks[0]
+    for node in ("gpu1", "cordoned"):
+        k8s.set_status(f"/api/v1/nodes/{node}", {"allocatable": {"nvidia.com/gpu": "0"}})
+    report = capacity.now("kubernetes", "k", await listing(k8s, tmp_path), {})
+    assert (report["total"], bool(report["error"]), "503" in report["notes"][0]) == (None, True, True)
 
 
 def test_slices_and_nodes_on_their_way_out_are_not_enough(world, daemons, k8s):

@@ -123,9 +123,8 @@ def _show(reports: list[dict[str, Any]], need: int | None, enough: bool) -> None
     for report in reports:
         if report["error"]:
             click.secho(clean(f"Cannot list {report['name']}: {report['error']}", 1000), fg="red")
-        else:
-            for line in (_room(report), *report["notes"]):
-                click.echo(clean(f"{report['name']}: {line}", 1000))
+        for line in report["notes"] if report["error"] else (_room(report), *report["notes"]):
+            click.echo(clean(f"{report['name']}: {line}", 1000))
     if need:
         click.echo(
             f"Need {need}, have {max(r['free_whole'] or 0 for r in reports)}: {'enough' if enough else 'not enough'}."

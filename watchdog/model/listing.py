@@ -40,6 +40,8 @@ class Node(NamedTuple):
     kind: str = ""
     sliced: bool = False
     """These are parts of cards."""
+    alias: str | None = None
+    """Another kind, under which the same cards can be asked for."""
 
 
 class Waiting(NamedTuple):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from watchdog.model import Cluster, Waiting, Workload
+from watchdog.model import Cluster, Node, Waiting, Workload
 
 Stock = tuple[str, str]
 """A node, and one kind of GPU on it."""
@@ -15,25 +15,29 @@ class Stocks:
 
     def __init__(self, cluster: Cluster) -> None:
         self.free = {(n.name, n.kind): max(n.gpus - n.used, 0) for n in cluster.nodes if n.usable}
-        self._kinds: dict[str, list[str]] = defaultdict(list)
-        for node, kind in self.free:
-            self._kinds[node].append(kind)
+        self._on: dict[str, list[Node]] = defaultdict(list)
+        for node in cluster.nodes:
+            if node.usable:
+                self._on[node.name].append(node)
 
     def held_by(self, workload: Workload) -> Counter[Stock]:
         held: Counter[Stock] = Counter()
-        for node, gpus, kind in workload.placement:
-            # A scheduler need not name the kind where there is no choice.
-            kinds = self._kinds.get(node, [])
-            if kind in kinds or len(kinds) == 1:
-                held[node, kind if kind in kinds else kinds[0]] += gpus
+        for name, gpus, kind in workload.placement:
+            stocks = self._on.get(name, [])
+            if named := [each for each in stocks if kind in (each.kind, each.alias) or len(stocks) == 1]:
+                held[name, named[0].kind] += gpus
+            elif not kind:  # A scheduler need not name it. Then it is whatever is in use there.
+                for each in stocks:
+                    held[name, each.kind] += (part := min(gpus, each.used))
+                    gpus -= part
         return held
 
     def open_to(self, waiting: Waiting) -> list[Stock]:
         return [
-            (node, kind)
-            for node in (self._kinds if waiting.nodes is None else waiting.nodes)
-            for kind in self._kinds.get(node, ())
-            if not waiting.kinds or kind in waiting.kinds
+            (name, each.kind)
+            for name in (self._on if waiting.nodes is None else waiting.nodes)
+            for each in self._on.get(name, ())
+            if not waiting.kinds or each.kind in waiting.kinds or each.alias in waiting.kinds
         ]
 
 

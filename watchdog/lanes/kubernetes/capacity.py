@@ -7,6 +7,7 @@ from watchdog.lanes.kubernetes import dra
 from watchdog.lanes.kubernetes.objects import Object, Requirement, Taint, Term
 from watchdog.model import Cluster, Node, Placed, Waiting
 
+_WHOLE = "nvidia.com/gpu"
 # The taints of a node that is unwell, or on its way out.
 _DRAINING = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupt")
 
@@ -17,22 +18,33 @@ def placement(pod: Object, claims: dra.Claims) -> tuple[Placed, ...]:
 
 
 def cluster(
-    pods: Sequence[Object], nodes: Mapping[str, Object], claims: dra.Claims, offered: Mapping[str, int]
+    pods: Sequence[Object], nodes: Mapping[str, Object], claims: dra.Claims, offered: Mapping[str, dra.Offer]
 ) -> Cluster:
     used: dict[str, Counter[str]] = defaultdict(Counter)
     for place in (place for pod in pods for place in placement(pod, claims)):
         used[place.node][place.kind] += place.gpus
     stocks = [
-        Node(name, gpus, used[name][kind], _is_usable(node), kind, sliced="mig-" in kind or ".shared" in kind)
+        stock
         for name, node in nodes.items()
-        # What is claimed is there, even if its slice could not be read.
-        for kind, gpus in (
-            node.status.allocatable | {dra.KIND: offered.get(name) or used[name][dra.KIND]}
-        ).items()
-        if gpus
+        for stock in _stocks(node, used[name], offered.get(name))
+        if stock.gpus
     ]
     with_gpus = [nodes[name] for name in dict.fromkeys(stock.name for stock in stocks)]
     return Cluster(tuple(stocks), tuple(_queue(pods, with_gpus, claims)))
+
+
+def _stocks(node: Object, used: Counter[str], offer: dra.Offer | None) -> Iterator[Node]:
+    name, usable = node.metadata.name, _is_usable(node)
+    # What is claimed is there, even if its slice could not be read.
+    claimable, sliced = offer or (used[dra.KIND], False)
+    for kind, gpus in node.status.allocatable.items():
+        if kind == _WHOLE and gpus and claimable and not sliced:
+            # The device plug-in and the DRA driver both offer the same cards.
+            yield Node(name, max(gpus, claimable), used[kind] + used[dra.KIND], usable, kind, alias=dra.KIND)
+            claimable = 0
+        else:
+            yield Node(name, gpus, used[kind], usable, kind, sliced="mig-" in kind or ".shared" in kind)
+    yield Node(name, claimable, used[dra.KIND], usable, dra.KIND, sliced)
 
 
 def _queue(pods: Sequence[Object], nodes: Sequence[Object], claims: dra.Claims) -> Iterator[Waiting]:

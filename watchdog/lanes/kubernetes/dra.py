@@ -1,9 +1,9 @@
 """GPUs that are handed out by dynamic resource allocation: claims on them, and the slices that offer them."""
 
 import contextlib
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Set
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
@@ -18,6 +18,14 @@ KIND = "claimed"
 _CLASSES = (_DRIVER, "mig.nvidia.com")
 Device = tuple[str, str]
 """Its pool and its name."""
+
+
+class Offer(NamedTuple):
+    """A node's devices."""
+
+    gpus: int
+    sliced: bool
+    """Some are MIG slices, so none is known to be whole."""
 
 
 class _Result(Row):
@@ -86,7 +94,8 @@ class _Slice(Row):
 
 
 class Claims:
-    def __init__(self, rows: Iterable[Any] = ()) -> None:
+    def __init__(self, rows: Iterable[Any] = (), placed: Set[str] = frozenset()) -> None:
+        """`placed` has the uids of the live pods that have a node. A claim can still name one that has ended."""
         self._held: dict[str, set[Device]] = defaultdict(set)
         self._unmet: dict[tuple[str, str], int] = {}
         for claim in (read(_Claim, row, "A resource claim") for row in rows):
@@ -103,8 +112,8 @@ class Claims:
                 gpus = sum(each.count for each in requests if each.device_class_name in _CLASSES)
                 self._unmet[claim.metadata.namespace, claim.metadata.name] = gpus
         self._users: dict[Device, list[str]] = defaultdict(list)
-        for uid, devices in self._held.items():
-            for device in devices:
+        for uid in sorted(self._held, key=lambda uid: uid not in placed):
+            for device in self._held[uid]:
                 self._users[device].append(uid)
 
     def held_by(self, pod: Object) -> set[Device]:
@@ -124,25 +133,27 @@ class Claims:
         return sum(self._unmet.pop((pod.metadata.namespace, each.resource_claim_name), 0) for each in named)
 
 
-async def claims(reader: Reader) -> Claims:
-    return Claims(await _list(reader, "resourceclaims"))
+async def claims(reader: Reader, pods: Iterable[Object]) -> Claims:
+    placed = {pod.metadata.uid for pod in pods if pod.spec.node_name}
+    return Claims(await _list(reader, "resourceclaims"), placed)
 
 
-async def offered(reader: Reader) -> Counter[str]:
-    """The GPUs of each node."""
+async def offered(reader: Reader) -> dict[str, Offer]:
     slices = [read(_Slice, row, "A resource slice").spec for row in await _list(reader, "resourceslices")]
     slices = sorted(
         (each for each in slices if each.driver == _DRIVER), key=lambda each: each.pool.generation
     )
     # While a driver replaces a pool's slices, the old ones are still listed.
     newest = {each.pool.name: each.pool.generation for each in slices}
-    return Counter(
-        each.node_name
-        for each in slices
-        if each.pool.generation == newest[each.pool.name]
-        for device in each.devices
-        if device.counts
-    )
+    on_node: dict[str, list[_Offered]] = defaultdict(list)
+    for each in slices:
+        if each.pool.generation == newest[each.pool.name]:
+            on_node[each.node_name] += (device for device in each.devices if device.counts)
+    return {
+        node: Offer(len(devices), any(each.attributes.get("type") == {"string": "mig"} for each in devices))
+        for node, devices in on_node.items()
+        if devices
+    }
 
 
 async def _list(reader: Reader, kind: str) -> list[Any]:

@@ -28,7 +28,7 @@ class KubernetesLane:
         self._connect = connect
         self._prometheus = prometheus
         self._reader: Reader | None = None
-        self._offered: Mapping[str, int] = {}
+        self._offered: Mapping[str, dra.Offer] = {}
         self._slices_error: str | None = None
         self._slices_refused_until = 0.0
 
@@ -64,17 +64,26 @@ class KubernetesLane:
             node.metadata.name: node
             for node in (read(Object, row, "A node") for row in await list_all(reader, "/api/v1/nodes"))
         }
-        claims = await dra.claims(reader) if any(pod.spec.resource_claims for pod in pods) else dra.Claims()
+        claims = (
+            await dra.claims(reader, pods) if any(pod.spec.resource_claims for pod in pods) else dra.Claims()
+        )
         workloads = tuple(
             self._workload(pod, nodes.get(pod.spec.node_name), claims)
             for pod in pods
             if pod.spec.node_name and (pod.requested() or claims.held_by(pod))
         )
         await self._read_slices(reader)
-        doubt = self._slices_error if self._offered or any(map(claims.held_by, pods)) else None
-        remarks = (f"GPUs that are free to be claimed may be miscounted. {doubt}",) if doubt else ()
         cluster = capacity.cluster(pods, nodes, claims, self._offered)
-        return Snapshot(workloads, unseen, cluster=cluster, remarks=remarks)
+        refused = anyio.current_time() < self._slices_refused_until
+        # A role may leave slices out where the device plug-in hands out all the GPUs.
+        needless = refused and cluster.nodes and not self._offered and not any(map(claims.held_by, pods))
+        if not self._slices_error or needless:
+            return Snapshot(workloads, unseen, cluster=cluster)
+        remark = f"GPUs that are free to be claimed may be miscounted. {self._slices_error}"
+        # An error is not a cluster without GPUs.
+        return Snapshot(
+            workloads, unseen, cluster=cluster if cluster.nodes or refused else None, remarks=(remark,)
+        )
 
     async def _read_slices(self, reader: Reader) -> None:
         """They matter only to capacity, so a failure here leaves the pods watched."""
