@@ -1,3 +1,6 @@
+from types import SimpleNamespace
+
+import anyio
 import pytest
 
 from tests.support.sampling import sweep
@@ -125,6 +128,20 @@ async def test_api_samples_take_a_quarter_of_the_quota_at_most(world, account):
     first, second = await account.discover(), await account.discover()
     assert (detail_calls(world), second.samples) == (30, {})
     assert {sample.interval for sample in first.samples.values()} == {120 + 30 * 8}
+
+
+async def test_a_pod_that_ssh_reaches_takes_one_call_an_hour(world, lane, pool, monkeypatch):
+    now = 0
+    timed = SimpleNamespace(current_time=lambda: now, create_task_group=anyio.create_task_group)
+    monkeypatch.setattr("watchdog.lanes.runpod.details.anyio", timed)
+    monkeypatch.setattr(pool, "is_connected", lambda endpoint: True)
+    account = await lane(runpod=[world.runpod_table()])
+    for number in range(100):
+        world.runpod.add_pod(f"pod-{number}", 2200 + number)
+    while now < 2 * 3600:
+        await account.discover()
+        now += 120
+    assert (len(world.runpod.requests) - detail_calls(world), detail_calls(world)) == (60, 200)
 
 
 async def test_a_refused_detail_call_is_the_pods_reason(world, account):

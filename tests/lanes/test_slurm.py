@@ -198,6 +198,18 @@ async def test_node_addresses_are_asked_for_until_slurm_gives_them(login, cluste
     assert [route.address for route in routes] == ["n1", "127.0.0.7"]
 
 
+async def test_one_listing_per_discovery_however_many_jobs(login, cluster):
+    login.run_jobs(*(slurm_job(n, "a", f"n{n}", "gpu:1(IDX:0)") for n in range(1, 51)))
+    note = 'echo "${0##*/} $1" >>"$MACHINE/asked"'
+    write_program(login.folder / "bin/squeue", f'#!/bin/sh\n{note}\nexec cat "$MACHINE/squeue.json"\n')
+    for name in ("sinfo", "scontrol"):
+        write_program(login.folder / "bin" / name, f"#!/bin/sh\n{note}\n")
+    await cluster.discover()
+    (login.folder / "asked").unlink()
+    assert [len((await cluster.discover()).workloads) for _ in range(3)] == [50] * 3
+    assert (login.folder / "asked").read_text().splitlines() == ["squeue --json"] * 3
+
+
 async def test_a_users_filter_that_matches_nothing_is_remarked_on(login, cluster):
     login.run_jobs(slurm_job(1, "a", "n1", "gpu:1(IDX:0)", user_name="other"))
     assert (await cluster.discover()).remarks == ("users = ml-team matches no running GPU job.",)
