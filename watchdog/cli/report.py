@@ -10,7 +10,8 @@ import click
 from watchdog.cli import options
 from watchdog.cli.table import print_table
 from watchdog.config.state_dir import state_dir
-from watchdog.reports.bill import FIGURES, By, bill, hours, named, waste
+from watchdog.reports.bill import FIGURES, By, bill, hours, waste
+from watchdog.reports.fleet_summary import named
 from watchdog.store.peek import Peek
 from watchdog.text import span
 
@@ -44,7 +45,7 @@ def command(since: float, by: By, as_json: bool, as_csv: bool, config_file: Path
         columns = (*names, *FIGURES, "provider_id") if by == "workload" else (*names, *FIGURES)
         writer.writerows([columns, *([_inert(row[key]) for key in columns] for row in rows)])
     elif rows:
-        rows = named(rows) if by == "workload" else rows
+        rows = named(rows, key="workload") if by == "workload" else rows
         table = [[*(row[name] or "-" for name in names), *_figures(row)] for row in rows[:_MOST_ROWS]]
         if len(rows) > _MOST_ROWS:
             table.append([f"{len(rows) - _MOST_ROWS} more", *[""] * (len(names) + 3)])

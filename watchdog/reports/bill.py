@@ -4,8 +4,9 @@ import json
 from collections import defaultdict
 from typing import Any, Literal, NamedTuple
 
+from watchdog.reports.fleet_summary import named
 from watchdog.store.peek import Peek
-from watchdog.text import dollars, span, told_apart, when
+from watchdog.text import dollars, span, when
 
 By = Literal["workload", "owner", "lane"]
 FIGURES = (
@@ -61,12 +62,6 @@ def _sum(runs: list[tuple[dict[str, Any], list[float]]]) -> dict[str, Any]:
     )
 
 
-def named(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Rows by workload for people to read, with no two names alike."""
-    names = told_apart((row["workload"], row["provider_id"]) for row in rows)
-    return [row | {"workload": name} for row, name in zip(rows, names, strict=True)]
-
-
 def hours(amount: float) -> str:
     if amount < 0.05:
         return "<0.1" if amount else "0"
@@ -87,7 +82,7 @@ def in_brief(peek: Peek, seconds: float, now: float) -> list[str]:
     _, total, rows = bill(peek, now - seconds, "workload")
     if not rows:
         return [f"No GPU time was recorded in the last {span(seconds)}."]
-    rows = named(rows)
+    rows = named(rows, key="workload")
     held, idle, unseen = (total[name] for name in FIGURES[:3])
     # Hours and dollars cannot be ranked together, so each has its own worst.
     priced = [row for row in rows if row["wasted_usd"]][:_WORST]

@@ -16,10 +16,10 @@ def worst_first(rows: list[Row]) -> list[Row]:
     )
 
 
-def named(rows: list[Row], limit: int = 60) -> list[Row]:
+def named(rows: list[Row], limit: int = 60, key: str = "name") -> list[Row]:
     """The rows for people to read, with no two names alike."""
-    names = told_apart(((row["name"], row["provider_id"]) for row in rows), limit)
-    return [row | {"name": name} for row, name in zip(rows, names, strict=True)]
+    names = told_apart(((row[key], row["provider_id"]) for row in rows), limit)
+    return [row | {key: name} for row, name in zip(rows, names, strict=True)]
 
 
 def summary(workloads: list[Row], *, whole: bool) -> str:
