@@ -73,15 +73,11 @@ def sentences(finding: Finding, files: Files, prefix: str, log: Sequence[str], t
         return [f"Results: {results}" if files.has_results else f"No results are in {results} yet."]
     if finding.outcome not in ("failed", "vanished"):
         return []
-    lines = [
+    lines = (
         when(finding.outcome == "vanished", "Count it as a failure until its log shows otherwise."),
-        hint(log, table) or "",
-    ]
-    lines += [f"Partial results: {results}" if files.has_results else "There are no partial results."]
-    if files.stale:
-        lines.append(f"Ignored, as from before its last start: {', '.join(files.stale)}.")
-    return list(
-        filter(
-            None, [*lines, when(not files.has_log and table.log_file not in files.stale, "It left no log.")]
-        )
+        hint(log, table),
+        f"Partial results: {results}" if files.has_results else "There are no partial results.",
+        when(files.stale, f"Ignored, as from before its last start: {', '.join(files.stale)}."),
+        when(not files.has_log and table.log_file not in files.stale, "It left no log."),
     )
+    return [line for line in lines if line]
