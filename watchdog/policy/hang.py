@@ -6,6 +6,7 @@ from watchdog.frozen import replace
 from watchdog.model import Gpu, Kind
 from watchdog.policy import spell as spells
 from watchdog.policy.episode import STRAY_WINDOW
+from watchdog.policy.limits import Limits
 from watchdog.policy.spell import Spell
 from watchdog.policy.turn import Turn
 from watchdog.policy.verdict import Verdict
@@ -42,9 +43,11 @@ def _is_spinning(gpu: Gpu) -> bool:
     )
 
 
-def spinning(gpus: tuple[Gpu, ...], verdict: Verdict, held: int | None) -> list[Gpu]:
-    """The cards that spin, if all the others are idle."""
-    if verdict.peak < STUCK_UTIL or "unknown" in verdict.each or len(verdict.each) < (held or 1):
+def spinning(gpus: tuple[Gpu, ...], verdict: Verdict, held: int | None, limits: Limits) -> list[Gpu]:
+    """The cards that spin, if all the others are idle and hangs are looked for."""
+    if not limits.hang_after or verdict.peak < STUCK_UTIL:
+        return []
+    if "unknown" in verdict.each or len(verdict.each) < (held or 1):
         return []
     busy = [gpu for gpu, activity in zip(gpus, verdict.each, strict=True) if activity == "busy"]
     return busy if all(map(_is_spinning, busy)) else []
@@ -60,7 +63,7 @@ def describe(cards: list[Gpu], held: int) -> str:
 def follow(hang: Hang | None, turn: Turn, cards: list[Gpu], peak_watts: float) -> Hang | None:
     """Takes a usable sample. `peak_watts` is the most that a card of this workload has drawn."""
     limits = turn.limits
-    if not cards or not limits.hang_after:
+    if not cards:
         if hang and limits.hang_after and hang.calm >= STRAY_WINDOW:
             return replace(hang, calm=0)
         spells.end(

@@ -75,7 +75,7 @@ def glance(
     verdict = read(replace(sample, gpus=gpus), as_seen(workload, state).gpu_count, limits.idle_percent)
     if state.status != "busy" or not gpus:
         return state
-    if limits.hang_after and (cards := hangs.spinning(gpus, verdict, workload.gpu_count)):
+    if cards := hangs.spinning(gpus, verdict, workload.gpu_count, limits):
         return replace(state, status="hung", reason=f"it may be hung: {hangs.describe(cards, len(gpus))}")
     return _as_partial(state, gpus, verdict.each) if "idle" in verdict.each else state
 
@@ -150,7 +150,7 @@ def _follow_work(state: State, turn: Turn) -> State:
     else:
         from_start = state.from_start and turn.since_usable.observed > 0
     told, hang, width, peak_watts = state.told, state.hang, state.width, state.peak_watts
-    spinning = hangs.spinning(gpus, verdict, workload.gpu_count) if turn.limits.hang_after else []
+    spinning = hangs.spinning(gpus, verdict, workload.gpu_count, turn.limits)
     episode = episodes.advance(state.episode, turn, spinning=bool(spinning))
     if verdict.activity == "busy":
         for gpu in gpus:
