@@ -13,7 +13,7 @@ _DRAINING = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "karpenter
 
 
 def placement(pod: Object, claims: dra.Claims) -> tuple[Placed, ...]:
-    held = pod.requested() + Counter({dra.KIND: claims.booked_to(pod)})
+    held = pod.requested + Counter({dra.KIND: claims.booked_to(pod)})
     return tuple(Placed(pod.spec.node_name, gpus, kind) for kind, gpus in held.items())
 
 
@@ -51,7 +51,7 @@ def _queue(pods: Sequence[Object], nodes: Sequence[Object], claims: dra.Claims) 
     places: dict[str, tuple[str, ...]] = {}
     for pod in filter(_is_queued, pods):
         about, spec = pod.metadata, pod.spec
-        if wanted := pod.requested() + Counter({dra.KIND: claims.take_wish(pod)}):
+        if wanted := pod.requested + Counter({dra.KIND: claims.take_wish(pod)}):
             # A queue is mostly copies of a few pods.
             shape = repr((spec.node_selector, spec.affinity, spec.tolerations))
             if shape not in places:

@@ -58,7 +58,7 @@ class KubernetesLane:
                 )
                 unseen[known or EVERYTHING] = str(error)
                 continue
-            if pod.requested() or pod.spec.resource_claims:
+            if pod.requested or pod.spec.resource_claims:
                 pods.append(pod)
         nodes = {
             node.metadata.name: node
@@ -70,7 +70,7 @@ class KubernetesLane:
         workloads = tuple(
             self._workload(pod, nodes.get(pod.spec.node_name), claims)
             for pod in pods
-            if pod.spec.node_name and (pod.requested() or claims.held_by(pod))
+            if pod.spec.node_name and (pod.requested or claims.held_by(pod))
         )
         await self._read_slices(reader)
         cluster = capacity.cluster(pods, nodes, claims, self._offered)
@@ -104,7 +104,7 @@ class KubernetesLane:
     def _obstacle(self, pod: Object, model: str, claims: dra.Claims) -> tuple[str | None, Barrier | None]:
         if not self._prometheus:
             return "pods are sampled through Prometheus, and prometheus_url is not set.", Barrier("unsampled")
-        sliced = model.endswith("-SHARED") or any(kind.endswith(".shared") for kind in pod.requested())
+        sliced = model.endswith("-SHARED") or any(kind.endswith(".shared") for kind in pod.requested)
         if sliced or claims.is_sharing(pod):
             return "it shares cards with other pods, so their activity is not its own.", Barrier("shared")
         if pod.status.phase == "Pending":
@@ -131,7 +131,7 @@ class KubernetesLane:
             stage="booting" if pod.status.phase == "Pending" else "running",
             owner=about.namespace,
             labels=about.labels | {"namespace": about.namespace, "cluster": self._table.title},
-            gpu_count=pod.requested().total() + len(claims.held_by(pod)),
+            gpu_count=pod.requested.total() + len(claims.held_by(pod)),
             gpu_type=model or None,
             usd_per_hour=None if rate is None else rate * sum(each.gpus for each in placement),
             started=start.timestamp() if start else None,

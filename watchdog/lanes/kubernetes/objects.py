@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cached_property
 from typing import Annotated
 
 from pydantic import AwareDatetime, BeforeValidator, Field
@@ -158,6 +159,7 @@ class Object(Row):
         statuses = self.status.init_container_statuses + self.status.container_statuses
         return next((each.state.waiting.reason for each in statuses if each.state.waiting.reason), "")
 
+    @cached_property
     def requested(self) -> Counter[str]:
         """Of each kind. Sidecars run beside everything after them. Other init containers run one at a time."""
         sidecars, peak = Counter[str](), Counter[str]()
