@@ -239,13 +239,18 @@ async def test_where_a_waiting_pod_may_go(k8s, tmp_path):
     }
 
 
+def offer(k8s, node, number, kind=None, generation=1):
+    pool = {"name": node, "generation": generation, "resourceSliceCount": 1}
+    typed = {"attributes": {"type": {"string": kind}}} if kind else {}
+    devices = [{"name": f"gpu-{n}", **typed} for n in range(number)]
+    spec = {"driver": "gpu.nvidia.com", "nodeName": node, "pool": pool, "devices": devices}
+    k8s.create(f"{DRA}/resourceslices", {"metadata": {"name": f"{node}-{generation}"}, "spec": spec})
+
+
 async def test_claimed_gpus_are_part_of_capacity(k8s, tmp_path, monkeypatch):
     k8s.add_node("dra", 0)
-    for generation, number in ((1, 8), (2, 4)):
-        pool = {"name": "dra", "generation": generation, "resourceSliceCount": 1}
-        devices = [{"name": f"gpu-{n}"} for n in range(number)]
-        spec = {"driver": "gpu.nvidia.com", "nodeName": "dra", "pool": pool, "devices": devices}
-        k8s.create(f"{DRA}/resourceslices", {"metadata": {"name": f"dra-{generation}"}, "spec": spec})
+    offer(k8s, "dra", 8)
+    offer(k8s, "dra", 4, generation=2)
     pods = [
         k8s.add_pod("dra", name, node, 0, resourceClaims=[{"name": "gpu", "resourceClaimName": claim}])
         for name, node, claim in (
@@ -282,15 +287,8 @@ async def test_claimed_gpus_are_part_of_capacity(k8s, tmp_path, monkeypatch):
     assert "resourceslices cannot be listed" in snapshot.remarks[0]
 
 
-def offer(k8s, node, number, kind="gpu"):
-    pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
-    devices = [{"name": f"gpu-{n}", "attributes": {"type": {"string": kind}}} for n in range(number)]
-    spec = {"driver": "gpu.nvidia.com", "nodeName": node, "pool": pool, "devices": devices}
-    k8s.create(f"{DRA}/resourceslices", {"metadata": {"name": node}, "spec": spec})
-
-
 async def test_cards_offered_both_ways_count_once_and_claimable_slices_are_not_whole(k8s, tmp_path):
-    offer(k8s, "gpu1", 4)
+    offer(k8s, "gpu1", 4, "gpu")
     k8s.add_pod("ml", "plain", "gpu1", 2)
     k8s.add_node("cut", 0)
     offer(k8s, "cut", 7, "mig")

@@ -57,7 +57,7 @@ def test_the_table_shows_unpriced_hours_as_hours(report):
 
 
 def test_no_csv_cell_is_a_formula(report):
-    assert list(csv.reader(report("--csv").splitlines()))[2][:-1] == [
+    assert list(csv.reader(report("--csv").splitlines()))[2] == [
         "'=cmd();'+1",
         "gcp",
         "ml",
@@ -65,5 +65,6 @@ def test_no_csv_cell_is_a_formula(report):
         "4",
         "0",
         "4",
+        "",
         "",
     ]
