@@ -8,8 +8,8 @@ from hypothesis import settings
 from tests.support.daemon import Daemons
 from tests.support.guard import sitecustomize
 from tests.support.pins import MemoryPins
-from watchdog.demo.ssh import Network
-from watchdog.demo.world import World
+from tests.support.standins.ssh import Network
+from tests.support.standins.world import World
 from watchdog.transport.pool import Pool
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

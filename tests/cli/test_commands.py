@@ -4,8 +4,8 @@ import re
 import pytest
 
 from tests.support.daemon import QUICK
+from tests.support.standins.runpod import problem
 from watchdog.demo import story
-from watchdog.demo.runpod import problem
 
 PUBLIC = {"id", "lane", "name", "owner", "state", "reason", "gpu_count", "gpu_util", "phase", "usd_per_hour", "wasted_usd",
           "gpu_idle_since_epoch", "gpu_idle_advised_phases", "gpu_idle_escalated_phases"}  # fmt: skip

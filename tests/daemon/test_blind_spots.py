@@ -4,9 +4,9 @@ import signal
 import asyncssh
 
 from tests.support.daemon import QUICK
+from tests.support.standins.runpod import Runpod, problem
 from watchdog.demo.gcp import error
 from watchdog.demo.machine import slurm_job
-from watchdog.demo.runpod import Runpod, problem
 
 SOON = {"blind_after": "1s", "unobservable_after": "1s"}
 

@@ -2,9 +2,10 @@ import json
 import threading
 
 from tests.support.daemon import QUICK
+from tests.support.standins.runpod import problem
+from tests.support.standins.server import HANG_UP
 from watchdog.demo.gcp import error, timestamp
-from watchdog.demo.runpod import problem
-from watchdog.demo.server import HANG_UP, Reply
+from watchdog.demo.server import Reply
 
 ADVISORY, ESCALATION = "gpu-idle-advisory", "gpu-idle-escalation"
 ADVISE = {"advisory_after": "300ms", "escalation_after": 0}

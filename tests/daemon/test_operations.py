@@ -10,8 +10,9 @@ import pytest
 
 from tests.support.daemon import QUICK
 from tests.support.servers import free_ports, listening, program
+from tests.support.standins.server import StandIn
 from tests.support.waiting import until
-from watchdog.demo.server import Reply, StandIn
+from watchdog.demo.server import Reply
 from watchdog.demo.world import COMMAND
 
 ADVISE = {"advisory_after": "300ms"}

@@ -6,8 +6,9 @@ from collections import Counter
 from contextlib import closing
 
 from tests.support.daemon import QUICK
-from watchdog.demo.server import HANG_UP, Reply
-from watchdog.demo.telegram import failure
+from tests.support.standins.server import HANG_UP
+from tests.support.standins.telegram import failure
+from watchdog.demo.server import Reply
 
 KILLS, SEED = int(os.environ.get("KILLS", 8)), int(os.environ.get("SEED", 1))
 TIERS = ("gpu-idle-advisory", "gpu-idle-escalation")

@@ -21,7 +21,7 @@ from pathlib import Path
 from tests.support.daemon import Daemons
 from tests.support.pins import MemoryPins
 from tests.support.sampling import endpoint
-from watchdog.demo.world import World
+from tests.support.standins.world import World
 from watchdog.probe.nvidia_smi import FIELDS
 from watchdog.transport.pool import Pool
 

@@ -1,8 +1,9 @@
 import pytest
 
 from tests.support.sampling import sweep
+from tests.support.standins.server import HANG_UP
 from watchdog.demo.gcp import error
-from watchdog.demo.server import HANG_UP, Reply
+from watchdog.demo.server import Reply
 from watchdog.lanes.gcp import machines
 
 

@@ -4,7 +4,8 @@ import anyio
 import pytest
 
 from tests.support.sampling import sweep
-from watchdog.demo.runpod import problem, timestamp
+from tests.support.standins.runpod import problem
+from watchdog.demo.runpod import timestamp
 from watchdog.demo.server import Reply
 
 

@@ -5,11 +5,12 @@ from datetime import datetime
 import anyio
 import pytest
 
+from tests.support.standins.server import HANG_UP
+from tests.support.standins.telegram import failure
 from tests.support.timeline import gpus
 from tests.support.waiting import eventually
 from watchdog.config.schema import TelegramTable
-from watchdog.demo.server import HANG_UP, Reply
-from watchdog.demo.telegram import failure
+from watchdog.demo.server import Reply
 from watchdog.demo.world import CHAT
 from watchdog.model import Alert, Kind
 from watchdog.notify import parcels

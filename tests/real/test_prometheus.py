@@ -1,9 +1,10 @@
 import json
 
 from tests.support.prometheus import Exporter, Prometheus
+from tests.support.standins.server import StandIn
 from tests.support.timeline import Life, card, gpus
 from watchdog.demo.machine import slurm_job
-from watchdog.demo.server import Reply, StandIn
+from watchdog.demo.server import Reply
 from watchdog.model import Workload
 from watchdog.probe import prometheus as source
 from watchdog.transport.http import BearerToken, Reader

@@ -1,7 +1,8 @@
 import json
 
 from tests.support.daemon import QUICK
-from watchdog.demo.machine import Machine, write_program
+from tests.support.standins.machine import Machine
+from watchdog.demo.machine import write_program
 
 NO_JSON = """#!/bin/sh
 [ "$1" = --json ] && echo "squeue: unrecognized option '--json'" >&2 && exit 1

@@ -5,8 +5,9 @@ import subprocess
 import httpx
 
 from tests.support.servers import free_ports, listening, program
+from tests.support.standins.server import StandIn
 from tests.support.waiting import until
-from watchdog.demo.server import Reply, StandIn
+from watchdog.demo.server import Reply
 
 METRICS = {
     "util": "DEV_GPU_UTIL",

@@ -8,8 +8,8 @@ import subprocess
 from pathlib import Path
 
 from tests.support.servers import free_ports, listening, program
+from tests.support.standins.machine import Machine
 from tests.support.waiting import until
-from watchdog.demo.machine import Machine
 
 INSTALL = "apt-get install openssh-server openssh-client"
 

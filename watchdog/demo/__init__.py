@@ -1,1 +1,1 @@
-"""A simulated fleet on loopback, for `gpu-watchdog demo` and for the tests."""
+"""A simulated fleet on loopback, for `gpu-watchdog demo`."""

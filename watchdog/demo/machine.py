@@ -7,8 +7,6 @@ from typing import Any
 
 # Like the real one, it prints the fields asked for, in that order, and fails on one it does not know.
 NVIDIA_SMI = r"""#!/bin/sh
-echo "$1" >>"$MACHINE/calls"
-[ -f "$MACHINE/instead" ] && . "$MACHINE/instead"
 table=${1%%=*}
 exec awk -F ', ' -v asked="${1#*=}" '
 NR == 1 {
@@ -30,7 +28,7 @@ def write_program(path: Path, text: str) -> None:
 
 
 def write_whole(path: Path, text: str, mode: int = 0o644) -> None:
-    """A probe that runs meanwhile sees the old text or the new."""
+    """Replaces a file atomically, so that a probe that runs meanwhile sees the old text or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.new")
     draft.write_text(text)
@@ -39,10 +37,14 @@ def write_whole(path: Path, text: str, mode: int = 0o644) -> None:
 
 
 class Machine:
+    """A simulated GPU machine, kept in a folder that is the home of its SSH logins."""
+
+    nvidia_smi = NVIDIA_SMI
+
     def __init__(self, folder: Path, *utilisation: float, model: str = "NVIDIA H100 80GB HBM3") -> None:
         self.folder = folder
         self.model = model
-        write_program(folder / "bin" / "nvidia-smi", NVIDIA_SMI)
+        write_program(folder / "bin" / "nvidia-smi", self.nvidia_smi)
         self.set(*utilisation)
 
     @property
@@ -56,15 +58,9 @@ class Machine:
             "SLURM_CONF": "/dev/null",
         }
 
-    @property
-    def calls(self) -> list[str]:
-        """The first argument of each call of nvidia-smi so far."""
-        log = self.folder / "calls"
-        return log.read_text().split() if log.exists() else []
-
-    def set(self, *utilisation: float, cells: dict[str, object] | None = None) -> None:
-        """One figure for each GPU. `cells` changes other fields on all of them; `None` removes one."""
-        rows = [self._row(index, util) | (cells or {}) for index, util in enumerate(utilisation or [0])]
+    def set(self, *utilisation: float) -> None:
+        """Sets what nvidia-smi reports: one utilisation for each GPU."""
+        rows = [self._row(index, util) for index, util in enumerate(utilisation or [0])]
         fields = [name for name, value in rows[0].items() if value is not None]
         lines = [fields, *([str(row[name]) for name in fields] for row in rows[: len(utilisation)])]
         write_whole(self.folder / "gpu", "".join(", ".join(line) + "\n" for line in lines))
@@ -72,10 +68,6 @@ class Machine:
             f"{row['uuid']}, {row['memory.used']}, /usr/bin/python3\n" for row in rows if row["memory.used"]
         )
         write_whole(self.folder / "compute-apps", "gpu_uuid, used_memory, process_name\n" + "".join(apps))
-
-    def instead(self, script: str | None) -> None:
-        """Shell code for nvidia-smi to run before it prints its table."""
-        write_whole(self.folder / "instead", script or "")
 
     def run_jobs(self, *jobs: dict[str, Any]) -> None:
         """Makes this a login node whose `squeue --json` shows these jobs."""
@@ -102,7 +94,7 @@ class Machine:
 
 
 def slurm_job(job_id: int, name: str, nodes: str, *gres: str, **more: Any) -> dict[str, Any]:
-    """A running job, as Slurm 24.05 describes it."""
+    """Returns a running job, as Slurm 24.05 describes it."""
     started = int(time.time()) - 3600
 
     def number(value: int) -> dict[str, Any]:

@@ -3,8 +3,6 @@
 import json
 import sys
 import threading
-from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,6 +13,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 @dataclass(frozen=True)
 class Request:
+    """An HTTP request that a stand-in received."""
+
     method: str
     path: str
     query: dict[str, str]
@@ -24,27 +24,18 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
+    """An HTTP response for a stand-in to send."""
+
     status: int
     body: Any
     """Bytes are sent as they are, anything else as JSON."""
     headers: dict[str, str] = field(default_factory=dict)
 
 
-HANG_UP = Reply(0, b"")
-Mishap = Reply | Callable[[Request], Reply]
-
-
 class StandIn:
-    """Serves on a free loopback port while it is entered."""
+    """Base class of a simulated HTTP API, which serves on a free loopback port inside a `with` block."""
 
     def __init__(self) -> None:
-        self.requests: deque[Request] = deque(maxlen=10_000)
-        self.violations: list[str] = []
-        """What a read-only, well-behaved client would never have asked."""
-        self.mishaps: deque[Mishap] = deque()
-        """Each answers one request, in place of the stand-in."""
-        self.outage: Mishap | None = None
-        """Answers every request while it is set."""
         self.lock = threading.RLock()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.stand_in = self
@@ -62,19 +53,20 @@ class StandIn:
         raise NotImplementedError
 
     def refuse(self, request: Request) -> Reply:
-        self.violations.append(f"{request.method} {request.path}")
         return Reply(405, {"error": "a read-only client does not ask this"})
 
-    def respond(self, request: Request) -> Reply:
+    def respond(self, request: Request) -> Reply | None:
+        """Returns the reply to a request, or `None` to close the connection without one."""
         with self.lock:
-            self.requests.append(request)
-            mishap = self.mishaps.popleft() if self.mishaps else self.outage
-            if mishap is None:
-                return self.answer(request)
-        return mishap(request) if callable(mishap) else mishap
+            return self.answer(request)
+
+    def crashed(self, error: BaseException | None) -> None:
+        print(f"the stand-in crashed: {error!r}", file=sys.stderr)
 
 
 class _Server(ThreadingHTTPServer):
+    """The listening socket of one stand-in."""
+
     stand_in: StandIn
     request_queue_size = 128
 
@@ -85,10 +77,12 @@ class _Server(ThreadingHTTPServer):
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(error := sys.exception(), ConnectionError):
-            self.stand_in.violations.append(f"the stand-in crashed: {error!r}")
+            self.stand_in.crashed(error)
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Passes each request, whatever its method, to the stand-in."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: _Server
@@ -102,8 +96,8 @@ class _Handler(BaseHTTPRequestHandler):
         url, length = urlsplit(self.path), int(self.headers.get("Content-Length", 0))
         body = self.rfile.read(length)
         request = Request(self.command, url.path, dict(parse_qsl(url.query)), self.headers, body)
-        reply = self.server.stand_in.respond(request) if len(body) == length else HANG_UP
-        if reply is HANG_UP:
+        reply = self.server.stand_in.respond(request) if len(body) == length else None
+        if reply is None:
             self.close_connection = True
             return
         body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()

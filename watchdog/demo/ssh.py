@@ -16,21 +16,21 @@ from watchdog.demo.machine import Machine, write_whole
 
 @dataclass
 class Server:
+    """The SSH server of one simulated machine."""
+
     machine: Machine
     host_key: asyncssh.SSHKey
     port: int = 0
-    logins: int = 0
-    sessions: int = 0
-    environment: dict[str, str] = field(default_factory=dict)
     connections: list[asyncssh.SSHServerConnection] = field(default_factory=list)
     listener: Any = None
 
-    @property
-    def public_key(self) -> str:
-        return self.host_key.export_public_key().decode().strip()
+    async def run_session(self, session: asyncssh.SSHServerProcess[bytes]) -> None:
+        await run_shell(session, self.machine.folder, self.machine.environment)
 
 
-class _Policy(asyncssh.SSHServer):
+class ConnectionHandler(asyncssh.SSHServer):
+    """Tracks one client's connection, and forwards it only to other simulated machines."""
+
     def __init__(self, network: "Network", server: Server) -> None:
         self._network, self._server = network, server
 
@@ -41,16 +41,17 @@ class _Policy(asyncssh.SSHServer):
     def connection_lost(self, exc: Exception | None) -> None:
         self._server.connections.remove(self._connection)
 
-    def auth_completed(self) -> None:
-        self._server.logins += 1
-
     def connection_requested(self, dest_host: str, dest_port: int, orig_host: str, orig_port: int) -> bool:
         ports = {server.port for server in self._network.servers.values()}
         return dest_host == "127.0.0.1" and dest_port in ports
 
 
 class Network:
-    """Each machine has an alias in `config_file`, so that only 127.0.0.1 is needed."""
+    """Simulated machines and their SSH servers. Each has an alias in `config_file` for a port of 127.0.0.1."""
+
+    handler = ConnectionHandler
+    machine_class = Machine
+    server_class = Server
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -68,25 +69,22 @@ class Network:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for alias in self.servers:
-            self.unplug(alias)
+        for server in self.servers.values():
+            self._stop(server)
         self._stack.close()
 
     def add(self, alias: str, *utilisation: float, model: str = "NVIDIA H100 80GB HBM3") -> Server:
-        machine = Machine(self.folder / alias, *utilisation, model=model)
-        self.servers[alias] = Server(machine, asyncssh.generate_private_key("ssh-ed25519"))
-        self.plug_in(alias)
+        machine = self.machine_class(self.folder / alias, *utilisation, model=model)
+        self.servers[alias] = self.server_class(machine, asyncssh.generate_private_key("ssh-ed25519"))
+        self._start(self.servers[alias])
         return self.servers[alias]
 
-    def plug_in(self, alias: str, *, new_key: bool = False) -> None:
-        """Starts a machine's server, on the port that it had before."""
-        if new_key:
-            self.servers[alias].host_key = asyncssh.generate_private_key("ssh-ed25519")
-        self._portal.call(self._listen, self.servers[alias])
+    def _start(self, server: Server) -> None:
+        self._portal.call(self._listen, server)
         self._write_config()
 
-    def unplug(self, alias: str) -> None:
-        self._portal.call(_close, self.servers[alias])
+    def _stop(self, server: Server) -> None:
+        self._portal.call(_close, server)
 
     def _write_config(self) -> None:
         hosts = "".join(f"Host {alias}\n  Port {server.port}\n" for alias, server in self.servers.items())
@@ -97,10 +95,10 @@ class Network:
         server.listener = await asyncssh.listen(
             "127.0.0.1",
             server.port,
-            server_factory=lambda: _Policy(self, server),
+            server_factory=lambda: self.handler(self, server),
             server_host_keys=[server.host_key],
             authorized_client_keys=self._authorized,
-            process_factory=lambda session: _run(server, session),
+            process_factory=server.run_session,
             encoding=None,
             allow_pty=False,
             gss_host=None,  # The default would look up this host's name.
@@ -116,15 +114,17 @@ async def _close(server: Server) -> None:
     await asyncio.sleep(0.02)  # The sessions' programs are ended meanwhile.
 
 
-async def _run(server: Server, session: asyncssh.SSHServerProcess[bytes]) -> None:
-    server.sessions += 1
+async def run_shell(
+    session: asyncssh.SSHServerProcess[bytes], home: Path, environment: dict[str, str]
+) -> None:
+    """Runs an SSH session's command in a real shell, and kills it if the session ends first."""
     process = await asyncio.create_subprocess_shell(
         session.command or "sh",
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.STDOUT,
-        cwd=server.machine.folder,
-        env=server.machine.environment | server.environment,
+        cwd=home,
+        env=environment,
         start_new_session=True,
     )
 

@@ -47,5 +47,5 @@ def set_up(world: World) -> None:
 
 
 def carry_on(world: World) -> None:
-    """Someone has read the alerts: the notebook is put to work."""
+    """Makes the idle notebook busy, as if someone had read the alerts."""
     world.network.servers["notebook"].machine.set(88)

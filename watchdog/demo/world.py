@@ -8,8 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any, Self
 
-from watchdog.demo.gcs import GoogleCloud
-from watchdog.demo.iap import Iap
+from watchdog.demo.gcp import Gcp
 from watchdog.demo.runpod import Runpod
 from watchdog.demo.ssh import Network
 from watchdog.demo.telegram import Telegram
@@ -27,6 +26,8 @@ def toml(value: Any) -> str:
 
 
 class World:
+    """The simulated machines and APIs, which run inside a `with` block, and the daemon's config for them."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.config_file = folder / "config.toml"
@@ -35,22 +36,17 @@ class World:
 
     def __enter__(self) -> Self:
         self.network = self._stack.enter_context(Network(self.folder / "machines"))
-        self.gcp = self._stack.enter_context(GoogleCloud())
-        self.iap = self._stack.enter_context(Iap(self.gcp))
+        self.gcp = self._stack.enter_context(Gcp())
         self.runpod = self._stack.enter_context(Runpod())
-        self.telegram = self._stack.enter_context(Telegram(CHAT))
+        self.telegram = self._stack.enter_context(Telegram())
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
     @property
-    def violations(self) -> list[str]:
-        return self.gcp.violations + self.iap.violations + self.runpod.violations + self.telegram.violations
-
-    @property
     def environment(self) -> dict[str, str]:
-        """The stand-ins' secrets, and none of the user's own settings, credentials or proxies."""
+        """The daemon's environment: the stand-ins' secrets, and none of the user's settings or credentials."""
         kept = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "LANG", "TZ")
         return {name: os.environ[name] for name in kept if name in os.environ} | {
             "HOME": str(self.folder),
@@ -68,7 +64,8 @@ class World:
             "api_url": self.gcp.url,
             "oslogin_url": self.gcp.url,
             "storage_url": self.gcp.url,
-            "iap_url": self.iap.url,
+            # No tunnel is served here, but the default would send a failed login on to Google.
+            "iap_url": self.gcp.url.replace("http", "ws", 1),
             **more,
         }
 

@@ -4,28 +4,27 @@ import contextlib
 import socket
 import struct
 import threading
-from typing import Self
 from urllib.parse import parse_qsl, urlsplit
 
 from websockets import ConnectionClosed, Origin, Subprotocol
-from websockets.sync.server import ServerConnection, serve
-
-from watchdog.demo.gcp import Gcp
+from websockets.sync.server import serve
 
 # The real one stops sending when too much is unacknowledged.
 _WINDOW = 1024 * 1024
 
 
 class Iap:
-    def __init__(self, gcp: Gcp) -> None:
+    """A WebSocket server that relays tunnels to SSH servers on loopback."""
+
+    def __init__(self, gcp):
         self._gcp = gcp
-        self.ports: dict[str, int] = {}
+        self.ports = {}
         """The loopback port of each VM's SSH server, by the VM's name."""
         self.allowed = True
         self.tunnels = 0
-        self.violations: list[str] = []
+        self.violations = []
 
-    def __enter__(self) -> Self:
+    def __enter__(self):
         self._server = serve(
             self._carry,
             "127.0.0.1",
@@ -37,10 +36,10 @@ class Iap:
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *_):
         self._server.shutdown()
 
-    def _carry(self, client: ServerConnection) -> None:
+    def _carry(self, client):
         assert client.request
         url, token = urlsplit(client.request.path), client.request.headers.get("Authorization", "")[7:]
         query = dict(parse_qsl(url.query))
@@ -65,10 +64,10 @@ class Iap:
                 client.send(struct.pack(">HI", 1, 3) + b"sid")
                 self._relay(client, vm)
 
-    def _relay(self, client: ServerConnection, vm: socket.socket) -> None:
+    def _relay(self, client, vm):
         sent = acknowledged = 0
 
-        def downstream() -> None:
+        def downstream():
             nonlocal sent
             with contextlib.suppress(OSError, ConnectionClosed):
                 while data := vm.recv(16384):
