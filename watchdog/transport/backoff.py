@@ -10,7 +10,15 @@ from watchdog.errors import WatchdogError
 LONGEST = 5 * 60
 
 
+def doubling(first: float, longest: float, failures: int) -> float:
+    """Returns the wait before a retry: `first`, doubled for each earlier failure in a row, at most `longest`."""
+    # A higher power of two does not fit in a float.
+    return min(first * 2.0 ** min(failures, 1023), longest)
+
+
 class Backoff:
+    """Exponential back-off with jitter: after a failure, `check` raises that error until a retry is due."""
+
     def __init__(self, first: float) -> None:
         self._first = first
         self._failures = 0
@@ -29,8 +37,8 @@ class Backoff:
 
     def failed(self, error: WatchdogError, at_least: float = 0) -> None:
         # The jitter keeps a fleet that failed together from coming back together.
-        wait = min(self._first * 2 ** min(self._failures, 4), LONGEST) * random.uniform(0.75, 1)
-        wait = max(wait, at_least * 2 ** min(self._failures, 2))
+        wait = doubling(self._first, min(16 * self._first, LONGEST), self._failures) * random.uniform(0.75, 1)
+        wait = max(wait, doubling(at_least, 4 * at_least, self._failures))
         self._failures, self._error, self._until = self._failures + 1, error, anyio.current_time() + wait
 
     def succeeded(self) -> None:
