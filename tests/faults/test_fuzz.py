@@ -2,18 +2,20 @@
 
 import contextlib
 import math
+import re
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from tests.support.standins.telegram import render
 from tests.support.timeline import Life, gpus
 from watchdog.config.values import parse_duration
 from watchdog.errors import WatchdogError
 from watchdog.lanes.slurm import json_listing, queue, text_listing
 from watchdog.lanes.slurm.job import Job
 from watchdog.lanes.slurm.notation import MOST_HOSTS, expand_hosts, parse_gres
-from watchdog.model import Endpoint, Share
-from watchdog.notify.markup import as_html
+from watchdog.model import Endpoint, Placed, Share
+from watchdog.notify.markup import as_html, as_plain
 from watchdog.notify.wording import word
 from watchdog.policy.contention import blocked
 from watchdog.probe import reading, steps
@@ -60,7 +62,9 @@ def table(cell, width, separator):
 
 
 ROWS = table(
-    st.sampled_from(["0", "1", "100", "0", "Enabled", "ERR!"]) | st.sampled_from(ODD), len(FIELDS), ", "
+    st.sampled_from(["0", "1", "100", "0", "Enabled", "ERR!", "<b>", "&lt;"]) | st.sampled_from(ODD),
+    len(FIELDS),
+    ", ",
 )
 COUNTERS = soup(
     "/proc/stat:cpu ",
@@ -87,26 +91,66 @@ def test_probe_output_all_the_way_to_a_message(first, second, indexes):
     life = Life(gpus(None), advisory_after=1, hang_after=1, partial_after=1, unobservable_after=1).play(
         [lambda _: sample] * 3
     )
-    assert all(as_html(word(alert)) for _, alert in life.alerts)
+    for _, alert in life.alerts:
+        # It raises on markup or a length that Telegram would refuse.
+        shown = render(as_html(word(alert)), {"parse_mode": "HTML"})
+        assert shown == as_plain(word(alert))
+        assert shown.endswith(f"\n[{alert.kind}]")
     assert len(sample_codec.decode(0, sample_codec.encode(sample, None, life.now))[0].gpus) == len(
         sample.gpus
     )
 
 
 @fuzz
-@given(soup("0: ", "node a", "exit ", "\n", "\n0: exit 0\n", "0: node a\n", "\n[phase="))
-def test_step_output_and_phases(text):
-    assert isinstance(steps.parse(text, "1")[0], dict)
-    assert len(phase_in(text, 5) or "") <= 64
+@given(
+    soup(
+        "0: ",
+        "node a",
+        "exit ",
+        "\n",
+        *(f"\n{n}: {line}\n" for n in "01" for line in (f"node n{n}", "exit 0")),
+    )
+)
+def test_step_output_has_readings_only_of_nodes_whose_task_finished(text):
+    lines = [found.groups() for line in text.splitlines() if (found := re.match(" *([0-9]+): (.*)", line))]
+    finished = {task for task, said in lines if said.startswith("exit ")}
+    named = {
+        said.removeprefix("node ") for task, said in lines if task in finished and said.startswith("node ")
+    }
+    readings, _ = steps.parse(text, "7")
+    assert readings.keys() <= named
+    assert bool(readings) == bool(named)
+    assert all(each.job == "7" for each in readings.values())
+
+
+@fuzz
+@given(st.sampled_from(["4", "5", "6"]) | st.sampled_from(ODD), soup("train", "\n[phase=", "\x1b", most=3))
+@example("5", "x" * 65)
+def test_a_phase_is_short_printable_and_from_this_run(changed, rest):
+    if phase := phase_in(f"{changed}\n[phase={rest}", 5):
+        assert len(phase) <= 64
+        assert phase.isprintable()
+        assert int(changed) >= 5
 
 
 @fuzz
 @given(soup("n", "[", "]", "-", ",", "[1-9]", "[0-99999]", "gpu", ":", "(IDX:", ")", "gpu:1(IDX:", "shard"))
+@example("n[0-99999][1-2]")
 def test_host_lists_and_gres(text):
     with contextlib.suppress(WatchdogError):
-        assert len(expand_hosts(text)) <= MOST_HOSTS
+        hosts = expand_hosts(text)
+        assert len(hosts) <= MOST_HOSTS
+        assert not re.search(r"[][,\s]", "".join(hosts))
     with contextlib.suppress(WatchdogError):
-        assert all(index >= 0 for index in parse_gres(text).indexes)
+        parse_gres(text)
+
+
+@fuzz
+@given(st.integers(1, 4), soup("0", "0-1", "2-3", "0,", "-", ",", "N/A", most=3))
+def test_gres_gives_as_many_gpus_as_it_counts_or_says_why_not(count, indexes):
+    with contextlib.suppress(WatchdogError):
+        held = parse_gres(f"gpu:h100:{count}(IDX:{indexes})")
+        assert len(held.indexes) == count or held.obstacle
 
 
 @fuzz
@@ -166,7 +210,15 @@ GRES = soup("gpu", "gres/", "gpu:2", ":", "a100", ":(null)", ",", "(IDX:0)", "&"
 
 @fuzz
 @given(st.lists(GRES, min_size=11, max_size=11), table(GRES, 7, ";"))
+@example(["u", "1", "1", "1", "1", "gpu:2", "", "", "p", "", "job"], "n;p;alloc;gpu:2;gpu:2;;")
+@example(
+    ["u", "1", "1", "1", "1", "gpu:4", "", "", "p", "", "job"], "n;p;alloc;gpu:2;gpu:2;;\nm;p;idle;gpu:0;;;"
+)
 def test_the_slurm_queue(cells, nodes):
     cluster = queue.cluster(queue.parse_pending(";".join(["Resources", *cells, ""]), ";"), nodes, ";")
     assert all(each.gpus > 0 for each in (*cluster.waiting, *cluster.nodes))
-    assert blocked(cluster, [], 1e12, 0) == ([], [])
+    # One idle workload holds every GPU that is in use.
+    holder = gpus(1, placement=tuple(Placed(node.name, node.used, node.kind) for node in cluster.nodes))
+    victims, in_the_way = blocked(cluster, [holder], 1e12, 0)
+    assert bool(victims) == bool(in_the_way)
+    assert all(each.gpus <= sum(max(node.gpus, node.used) for node in cluster.nodes) for each in victims)
