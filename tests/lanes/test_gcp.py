@@ -45,14 +45,14 @@ async def test_every_page_and_zone_but_only_live_gpu_vms(world, project):
     world.gcp.add_vm("n1", "127.0.0.9", "n1-standard-8", "europe-west4-a", guestAccelerators=t4)
     world.gcp.add_vm("a2", "127.0.0.9", "a2-highgpu-1g", guestAccelerators=a100)
     world.gcp.add_vm("queued", "127.0.0.9", status="PENDING")
-    world.gcp.add_vm("mending", "127.0.0.9", status="REPAIRING")
+    world.gcp.add_vm("repairing", "127.0.0.9", status="REPAIRING")
     off = world.gcp.add_vm("off", "127.0.0.9", status="TERMINATED")
     snapshot = await project.discover()
     assert {w.name: (w.gpu_count, w.stage, w.usd_per_hour) for w in snapshot.workloads} == {
         "n1": (2, "running", 1.08),
         "a2": (1, "running", 3.6734),
         "queued": (8, "queued", 88.49),
-        "mending": (8, "running", 88.49),
+        "repairing": (8, "running", 88.49),
     }
     assert (snapshot.unseen, snapshot.halted) == ({}, (f"gcp:{off['id']}",))
 
@@ -163,12 +163,12 @@ async def test_auto_finds_the_tunnel_and_remembers_it(world, project, pool):
 
 
 @pytest.mark.parametrize(
-    ("allowed", "mend"), [(False, "iap.tunnelResourceAccessor"), (True, "35.235.240.0/20")]
+    ("allowed", "fix"), [(False, "iap.tunnelResourceAccessor"), (True, "35.235.240.0/20")]
 )
-async def test_a_tunnel_that_fails_gives_its_mend(world, lane, pool, allowed, mend):
+async def test_a_tunnel_that_fails_gives_its_fix(world, lane, pool, allowed, fix):
     private(world, "vm")
     world.iap.allowed = allowed
-    assert mend in await utilisation(await lane(gcp=[world.gcp_table(connect="iap")]), pool)
+    assert fix in await utilisation(await lane(gcp=[world.gcp_table(connect="iap")]), pool)
 
 
 async def test_a_private_vm_is_reached_at_its_internal_address(world, project, pool):

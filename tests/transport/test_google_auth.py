@@ -42,7 +42,7 @@ def test_the_account_of_a_gce_control_host(world, daemons):
 @pytest.mark.parametrize(
     "text", ["{", "[]", '{"type": "other"}', '{"type": "service_account", "private_key": "hush-hush"}']
 )
-async def test_bad_credentials_name_the_mend_and_no_secret(tmp_path, text):
+async def test_bad_credentials_name_the_fix_and_no_secret(tmp_path, text):
     (tmp_path / "key.json").write_text(text)
     with pytest.raises(WatchdogError, match="Set credentials_file") as caught:
         await token(GoogleCredentials(tmp_path / "key.json"))

@@ -9,11 +9,15 @@ MOST_PAGES = 1000
 
 
 class Lane(Protocol):
+    """A source of workloads: one cloud project, account, cluster or list of hosts."""
+
     async def discover(self) -> Snapshot:
-        """A whole snapshot, or a `WatchdogError`. An error is never an empty fleet."""
+        """Lists all workloads, or raises a `WatchdogError`. A failure never looks like an empty fleet."""
 
 
 @runtime_checkable
 class ClusterLane(Lane, Protocol):
+    """A lane for a scheduler, which also has nodes and a queue of waiting jobs."""
+
     async def survey(self) -> Snapshot:
-        """A snapshot that is sure to have the cluster's nodes and queue as they are now."""
+        """Lists as `discover` does, but always with the cluster's nodes and queue as they are now."""

@@ -10,7 +10,7 @@ _IN_TEXT = re.compile(rf"{_KEY}=((?:[0-9.]{{1,9}}[a-z]{{1,7}}){{1,4}})", re.IGNO
 
 
 def idle_ok(*texts: str, labels: Mapping[str, str] | None = None) -> float | None:
-    """The seconds in `watchdog-idle-ok=90m`. What cannot be read delays nothing."""
+    """Returns the seconds that `watchdog-idle-ok=90m` in a label or text declares, if it can be read."""
     declared = (labels or {}).get(_KEY) or next(
         (found[1] for text in texts if (found := _IN_TEXT.search(text))), None
     )

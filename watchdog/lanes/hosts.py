@@ -7,6 +7,8 @@ from watchdog.model import Share, Snapshot, SshOptions, Workload
 
 
 class HostLane:
+    """The lane for the SSH hosts that the config lists, each of which is one workload."""
+
     def __init__(self, config: Config) -> None:
         self._snapshot = Snapshot(
             tuple(

@@ -12,7 +12,7 @@ Text = Annotated[str, AfterValidator(clean)]
 
 
 class Row(BaseModel):
-    """Copies out the fields that it names. The rest, secrets among them, go no further."""
+    """Base class of an object from a provider's API. Undeclared fields, secrets among them, are dropped."""
 
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True, allow_inf_nan=False)
 

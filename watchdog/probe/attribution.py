@@ -11,8 +11,8 @@ from watchdog.text import when
 Cards = tuple[Gpu, ...]
 
 
-class _NotOurs(Exception):
-    """Nothing in a reading can safely be put down to this workload."""
+class _Unattributable(Exception):
+    """No GPU in a reading can safely be attributed to the workload."""
 
     def __init__(self, problem: str, barrier: Barrier) -> None:
         self.problem, self.barrier = problem, barrier
@@ -25,7 +25,7 @@ def sample_of(parts: Sequence[tuple[Share, Reading]], phase: str | None, interva
     for share, reading in parts:
         try:
             first, second = _cards(share, reading)
-        except _NotOurs as error:
+        except _Unattributable as error:
             first, second, reading = (), (), failed(error.problem, error.barrier)
         complete = len(first) == len(second) == share.count
         if reading.table.problem and not complete:
@@ -51,7 +51,10 @@ def sample_of(parts: Sequence[tuple[Share, Reading]], phase: str | None, interva
 
 
 def _named(devices: tuple[str, ...], rows: Cards) -> Cards:
-    """The start of a UUID must fit one card alone. CUDA numbers cards as nvidia-smi does only if all are alike."""
+    """Returns the cards that the device names identify.
+
+    A UUID prefix must fit one card alone. CUDA numbers cards as nvidia-smi does only if all are alike.
+    """
     alike = len({gpu.name for gpu in rows}) == 1
     fitting = (
         [gpu for gpu in rows if gpu.uuid.startswith(d) or (alike and d == f"CUDA{gpu.index}")]
@@ -61,7 +64,7 @@ def _named(devices: tuple[str, ...], rows: Cards) -> Cards:
 
 
 def _cards(share: Share, reading: Reading) -> tuple[Cards, Cards]:
-    """The cards of a share, by each of the two things that its numbers can mean."""
+    """Returns a share's cards twice, because its indexes can be in PCI order or be device minor numbers."""
     rows, wanted = reading.table.gpus, share.indexes
     if share.devices:
         named = _named(share.devices, rows)
@@ -69,14 +72,14 @@ def _cards(share: Share, reading: Reading) -> tuple[Cards, Cards]:
     if wanted is None:
         return rows, rows
     if reading.job and reading.job != share.job:
-        raise _NotOurs(
+        raise _Unattributable(
             f"SSH logins land in job {reading.job}, and may see only its GPUs.", Barrier("adopted")
         )
     if not rows:
         return rows, rows
     # Even from inside a job, nvidia-smi shows a slice's whole card.
     if any(gpu.mig for gpu in rows):
-        raise _NotOurs(
+        raise _Unattributable(
             "the node has MIG slices, whose activity cannot be put down to one job.", Barrier("shared")
         )
     # Inside a job's device cgroup, nvidia-smi lists that job's cards alone, numbered from 0.

@@ -16,7 +16,7 @@ _IO_BYTES = re.compile(r"[rw]bytes=([0-9]{1,20})")
 
 
 class Totals(NamedTuple):
-    """CPU seconds and bytes so far, or their rates."""
+    """CPU seconds and bytes of network and disk traffic: either running totals, or their rates."""
 
     cpu: float | None = None
     sent: float | None = None
@@ -26,6 +26,8 @@ class Totals(NamedTuple):
 
 @dataclass(frozen=True)
 class Counters:
+    """The kernel's CPU, network and disk counters at one moment, for a machine and for each job on it."""
+
     uptime: float
     cores: float | None
     machine: Totals
@@ -58,7 +60,7 @@ def parse(reply: Reply) -> Counters | None:
 
 
 def rates(before: Counters | None, after: Counters | None, job: str | None) -> Totals:
-    """Of one job, or of the machine. A counter that went down was reset, and gives no rate."""
+    """Returns the rates of one job, or of the machine. A counter that went down was reset, and gives none."""
     if not before or not after or after.uptime <= before.uptime:
         return Totals()
     old, new = (each.jobs.get(job, Totals()) if job else each.machine for each in (before, after))

@@ -39,7 +39,7 @@ def _cards_on(reading: Reading) -> float:
 
 
 def _rates(share: Share, reading: Reading, alone: bool) -> Totals:
-    """A job's own figures where it has a cgroup. The machine's count only if it holds all the GPUs."""
+    """Returns a job's rates from its cgroup, or else the machine's if the job holds all of its GPUs."""
     machine = rates(reading.earlier, reading.counters, None) if alone else Totals()
     if not share.job:
         return machine
@@ -48,6 +48,6 @@ def _rates(share: Share, reading: Reading, alone: bool) -> Totals:
 
 
 def _sum(values: Iterable[float | None]) -> float | None:
-    """A part that is unknown makes the sum unknown."""
+    """Returns the sum, or `None` if any part is unknown."""
     known = list(values)
     return None if None in known else round(sum(value or 0 for value in known), 2)

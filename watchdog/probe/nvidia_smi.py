@@ -34,8 +34,8 @@ _FAULTS = ("requires reset", "is lost", "err!")
 _LOST = "Unable to determine the device handle"
 # nvidia-smi only warns of a corrupt infoROM; the rows are good.
 _HARMLESS_EXITS = (0, 14)
-_MENDS = {
-    "version mismatch": "The driver was upgraded under it; jobs may be fine, and a reboot mends it.",
+_FIXES = {
+    "version mismatch": "The driver was upgraded under it; jobs may be fine, and a reboot fixes it.",
     "NVML: Unknown Error": "A container that lost its devices says this; jobs in it may be fine.",
     "couldn't communicate": "Install or load the NVIDIA driver.",
     "libnvidia-ml": "Put the driver's libraries on the library path of SSH logins.",
@@ -44,6 +44,8 @@ _MENDS = {
 
 @dataclass(frozen=True)
 class Table:
+    """The parsed output of one `nvidia-smi --query-gpu`: the GPUs, and any error."""
+
     gpus: tuple[Gpu, ...] = ()
     problem: str | None = None
     """Why cards may be missing from it."""
@@ -53,7 +55,7 @@ class Table:
 
 
 def refused_field(text: str) -> str | None:
-    """The field that an old driver does not know. One such field fails the whole query."""
+    """Returns the field that an old driver rejected, if any. One such field fails the whole query."""
     found = _BAD_FIELD.search(text)
     return found[1] if found else None
 
@@ -80,7 +82,7 @@ def parse(text: str, status: int | None, fields: Sequence[str] = FIELDS) -> Tabl
 
 
 def number(cell: str | None) -> float | None:
-    """There are a dozen ways to say "not a number", so anything that is not one is unknown."""
+    """Returns the number in a cell, or `None` for any of nvidia-smi's many ways to say that it has none."""
     if cell and len(cell) < 10 and cell.isdecimal():
         return float(cell)
     found = _NUMBER.fullmatch(cell) if cell else None
@@ -88,7 +90,7 @@ def number(cell: str | None) -> float | None:
 
 
 def bus_id(text: str) -> str:
-    """nvidia-smi pads the PCI domain to eight digits, the kernel to four."""
+    """Normalises a PCI address: nvidia-smi pads the domain to eight digits, the kernel to four."""
     return text.strip().lower()[-12:]
 
 
@@ -127,5 +129,5 @@ def _explain(remarks: list[str], status: int | None) -> str:
     if status == 137:
         return "nvidia-smi did not finish in time. Its driver may be stuck, or ssh.timeout is too short."
     said = clean(remarks[0]) if remarks else "no GPUs"
-    mend = next((mend for sign, mend in _MENDS.items() if sign in said), "")
-    return f'nvidia-smi said "{said}" (exit {status}). {mend}'.strip()
+    fix = next((fix for sign, fix in _FIXES.items() if sign in said), "")
+    return f'nvidia-smi said "{said}" (exit {status}). {fix}'.strip()

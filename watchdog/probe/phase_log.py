@@ -29,7 +29,7 @@ async def read_phases(pool: Pool, endpoint: Endpoint, workloads: Sequence[Worklo
 
 
 def phase_in(section: str, started: float | None) -> str | None:
-    """The phase in a section of the `phases` reply, unless its log is left over from an earlier run."""
+    """Returns the phase in a section of the `phases` reply, unless the log is from an earlier run."""
     changed, _, rest = section.strip().partition("\n[phase=")
     if not rest or not changed.isdecimal() or len(changed) > 12 or int(changed) < int(started or 0):
         return None

@@ -39,6 +39,8 @@ Series = list[tuple[dict[str, str], float]]
 
 @dataclass
 class Scrape:
+    """The GPU metrics from one round of Prometheus queries, indexed by host and by pod."""
+
     hosts: dict[str, dict[str, Gpu]] = field(default_factory=lambda: defaultdict(dict))
     pods: dict[str, dict[str, Gpu]] = field(default_factory=lambda: defaultdict(dict))
     shared: set[str] = field(default_factory=set)
@@ -74,7 +76,7 @@ class Scrape:
 
     def _host(self, *names: str | None) -> Reading:
         cards = next(
-            (self.hosts[key] for name in names if name for key in _asked_as(name) if key in self.hosts), {}
+            (self.hosts[key] for name in names if name for key in _lookup_keys(name) if key in self.hosts), {}
         )
         if not cards:
             return reading.failed(f"Prometheus has no fresh series whose Hostname or instance is {names[0]}.")
@@ -91,40 +93,43 @@ def _in_order(cards: dict[str, Gpu]) -> tuple[Gpu, ...]:
 
 
 def _host_and_short(name: str) -> tuple[str, str]:
-    """Without a port; and without a domain too, unless it is an address."""
+    """Returns a name without its port, and its short form without the domain. An address stays whole."""
     host = name.lower().rpartition(":")[0] if name.count(":") == 1 else name.lower()
     return host, host if host.rpartition(".")[2].isdecimal() else host.partition(".")[0]
 
 
-def _filed_as(name: str) -> tuple[str, ...]:
+def _index_keys(name: str) -> tuple[str, ...]:
+    """Returns the keys under which a host's series are indexed."""
     host, short = _host_and_short(name)
     return (host,) if host == short else (host, f"{short}.*")
 
 
-def _asked_as(name: str) -> tuple[str, ...]:
-    """A short name stands for a full one, but two domains never stand for each other."""
+def _lookup_keys(name: str) -> tuple[str, ...]:
+    """Returns the keys to look a host up by. A short name matches a full one; two domains never match."""
     host, short = _host_and_short(name)
     return host, f"{short}.*" if host == short else short
 
 
 class Prometheus:
+    """A client that reads dcgm-exporter's GPU metrics from one Prometheus server."""
+
     def __init__(self, reader: Reader, selector: str) -> None:
         self._reader = reader
         self._selector = selector
 
     async def scrape(self, interval: float) -> Scrape:
-        """Never raises."""
+        """Queries the metrics of all GPUs. A failure is returned as the scrape's `problem`, and not raised."""
 
         def select(metric: str, only: str = "") -> str:
             return f"DCGM_FI_{metric}{{{','.join(filter(None, (self._selector, only)))}}}"
 
         def peak(series: str) -> str:
-            """Since the last sweep, which shows work that fell between two. An ended series is left out."""
+            """Returns a query for each live series' maximum since the last sweep, so no work is missed."""
             value = f"max_over_time({series}[{max(1, round(interval))}s]) or {series}"
             return f"max by ({_ALL}) (({value}) and (time() - timestamp({series}) < {FRESH_SECONDS}))"
 
         def latest(series: str) -> str:
-            """Costs the server half as much. It only adds to cards that `peak` has shown to be there."""
+            """Returns a query for each series' last value, which costs half as much but keeps dead series."""
             return f"max by ({_CARD}) (last_over_time({series}[{max(1, FRESH_SECONDS)}s]))"
 
         queries = [peak(select("DEV_GPU_UTIL")), peak(select("PROF_GR_ENGINE_ACTIVE", 'GPU_I_ID!=""'))]
@@ -187,7 +192,7 @@ def _assemble(responses: list[Response]) -> Scrape:
             spelling
             for label in _HOST_LABELS
             if label in labels
-            for spelling in _filed_as(str(labels[label]))
+            for spelling in _index_keys(str(labels[label]))
         }:
             scrape.hosts[host][key] = gpu
         if pod := next(

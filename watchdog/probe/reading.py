@@ -27,6 +27,8 @@ class App(NamedTuple):
 
 @dataclass(frozen=True)
 class Reading:
+    """All that one probe learned of one machine, before its GPUs are attributed to workloads."""
+
     table: Table
     boot: str | None = None
     job: str | None = None
@@ -79,6 +81,6 @@ def _apps(text: str) -> tuple[App, ...]:
 
 
 def _name(text: str) -> str | None:
-    """A process can put its arguments in its name, and arguments hold secrets. Only the program is kept."""
+    """Returns a process's program name without its arguments, which can hold secrets."""
     words = text.split()
     return None if not words or words[0].startswith("[") else clean(words[0].rpartition("/")[2], 40) or None

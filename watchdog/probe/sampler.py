@@ -32,7 +32,7 @@ OnSample = Callable[[Workload, Sample], None]
 
 @dataclass
 class _Pending:
-    """A workload, waiting for its endpoints."""
+    """A workload whose sample is waiting for the readings of its endpoints."""
 
     workload: Workload
     missing: int
@@ -41,8 +41,8 @@ class _Pending:
 
 
 @dataclass
-class _Memory:
-    """What the next probe of an endpoint needs to know of the last."""
+class _EndpointState:
+    """What is kept of an endpoint from one probe to the next."""
 
     in_flight: bool = False
     fields: tuple[str, ...] = nvidia_smi.FIELDS
@@ -53,18 +53,23 @@ class _Memory:
 
 
 class Sampler:
+    """Takes the GPU samples of workloads: over SSH, in a Slurm job step or from Prometheus."""
+
     def __init__(self, pool: Pool, interval: float, scrapers: Mapping[str, Prometheus] | None = None) -> None:
         self._pool = pool
         self._scrapers = scrapers or {}
         self._scraping: set[str] = set()
         self.interval = interval
-        self._memory: dict[Endpoint, _Memory] = {}
+        self._states: dict[Endpoint, _EndpointState] = {}
         self._next_step: dict[str, float] = {}
 
     async def sweep(self, workloads: Iterable[Workload], on_sample: OnSample) -> None:
-        """Hands each sample over as soon as it is whole. Sweeps can overlap: a slow host is left out."""
+        """Samples the workloads, passing each sample to `on_sample` as soon as it is complete.
+
+        Sweeps can overlap: a host that is still being probed is left out.
+        """
         plan: dict[Endpoint, list[_Pending]] = defaultdict(list)
-        memory: dict[Endpoint, _Memory] = {}
+        states: dict[Endpoint, _EndpointState] = {}
         stepped = []
         scraped: dict[str, list[Workload]] = defaultdict(list)
         for workload in workloads:
@@ -81,20 +86,20 @@ class Sampler:
                 stepped.append(workload)
             else:
                 own = {
-                    s.endpoint: memory.get(s.endpoint) or self._memory.get(s.endpoint) or _Memory()
+                    s.endpoint: states.get(s.endpoint) or self._states.get(s.endpoint) or _EndpointState()
                     for s in workload.shares
                 }
-                memory.update(own)
+                states.update(own)
                 if not any(each.in_flight for each in own.values()):
                     pending = _Pending(workload, len(own))
                     for endpoint in own:
                         plan[endpoint].append(pending)
-        self._memory = memory
+        self._states = states
         self._next_step = {workload.id: self._next_step.get(workload.id, 0) for workload in stepped}
         async with anyio.create_task_group() as tasks:
             for endpoint, holders in plan.items():
-                memory[endpoint].in_flight = True
-                tasks.start_soon(self._visit, endpoint, memory[endpoint], holders, on_sample)
+                states[endpoint].in_flight = True
+                tasks.start_soon(self._probe, endpoint, states[endpoint], holders, on_sample)
             for key in (scraped.keys() & self._scrapers.keys()) - self._scraping:
                 self._scraping.add(key)
                 tasks.start_soon(self._scrape, key, scraped[key], on_sample)
@@ -105,10 +110,10 @@ class Sampler:
                     tasks.start_soon(self._step, workload, on_sample)
 
     def start_over(self, interval: float, scrapers: Mapping[str, Prometheus]) -> None:
-        """Whatever was in flight has been cancelled."""
+        """Applies a reloaded config. The caller must have cancelled the sweeps that were in flight."""
         self.interval, self._scrapers, self._scraping = interval, scrapers, set()
         self._next_step = {key: due for key, due in self._next_step.items() if due < float("inf")}
-        for each in self._memory.values():
+        for each in self._states.values():
             each.in_flight = False
 
     async def _scrape(self, key: str, workloads: list[Workload], on_sample: OnSample) -> None:
@@ -133,11 +138,11 @@ class Sampler:
         finally:
             self._next_step[workload.id] = due
 
-    async def _visit(
-        self, endpoint: Endpoint, memory: _Memory, holders: list[_Pending], on_sample: OnSample
+    async def _probe(
+        self, endpoint: Endpoint, state: _EndpointState, holders: list[_Pending], on_sample: OnSample
     ) -> None:
         try:
-            seen = await self._read_gpus(endpoint, memory, holders)
+            seen = await self._read_gpus(endpoint, state, holders)
             logged = [
                 each
                 for each in holders
@@ -157,12 +162,12 @@ class Sampler:
             log.exception("probe crashed", host=endpoint.name)
             seen = reading.failed(f"the probe crashed ({type(error).__name__}); the log has the details.")
         finally:
-            memory.in_flight = False
-        memory.counters = seen.counters
-        memory.adopted = (
-            bool(seen.job) or seen.barrier == Barrier("adopted") or (memory.adopted and not seen.boot)
+            state.in_flight = False
+        state.counters = seen.counters
+        state.adopted = (
+            bool(seen.job) or seen.barrier == Barrier("adopted") or (state.adopted and not seen.boot)
         )
-        memory.quiet = any((gpu.util or 0) <= QUIET_PERCENT or is_empty(gpu) for gpu in seen.table.gpus)
+        state.quiet = any((gpu.util or 0) <= QUIET_PERCENT or is_empty(gpu) for gpu in seen.table.gpus)
         for pending in holders:
             pending.readings[endpoint] = seen
             pending.missing -= 1
@@ -177,22 +182,22 @@ class Sampler:
             log.exception("probe crashed", workload=pending.workload.name)
             return Sample(problem=f"its reading crashed ({type(error).__name__}); the log has the details.")
 
-    async def _read_gpus(self, endpoint: Endpoint, memory: _Memory, holders: list[_Pending]) -> Reading:
+    async def _read_gpus(self, endpoint: Endpoint, state: _EndpointState, holders: list[_Pending]) -> Reading:
         shares = [share for each in holders for share in each.workload.shares if share.indexes is not None]
         jobs = tuple(sorted({share.job for share in shares if share.job}))
-        if memory.adopted and jobs != memory.jobs:
+        if state.adopted and jobs != state.jobs:
             # A login stays in the job that it landed in, and would never see a later one.
-            self._pool.hang_up(endpoint)
-        memory.jobs = jobs
+            self._pool.disconnect(endpoint)
+        state.jobs = jobs
         while True:
             arguments = [
-                ",".join(memory.fields),
+                ",".join(state.fields),
                 when(shares, "cards"),
-                when(memory.quiet, "more"),
+                when(state.quiet, "more"),
                 ",".join(jobs),
             ]
             reply = await self._pool.ask(endpoint, "gpus", arguments)
             refused = nvidia_smi.refused_field(reply.get("gpus", ""))
-            if refused not in memory.fields or refused in nvidia_smi.ESSENTIAL:
-                return reading.parse(reply, memory.fields, memory.counters)
-            memory.fields = tuple(name for name in memory.fields if name != refused)
+            if refused not in state.fields or refused in nvidia_smi.ESSENTIAL:
+                return reading.parse(reply, state.fields, state.counters)
+            state.fields = tuple(name for name in state.fields if name != refused)

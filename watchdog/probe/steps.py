@@ -43,7 +43,7 @@ async def sample_by_step(pool: Pool, workload: Workload, interval: float) -> Sam
 
 
 def parse(text: str, job: str) -> tuple[dict[str, reading.Reading], str]:
-    """The reading of each node, and what srun itself said."""
+    """Returns the reading of each node whose task finished, and the first line that srun itself printed."""
     tasks: dict[str, list[str]] = {}
     said = ""
     for line in text.splitlines():

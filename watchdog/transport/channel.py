@@ -9,7 +9,7 @@ CHUNK = 64 * 1024
 
 
 class Unreachable(WatchdogError):
-    """No connection could be made."""
+    """No connection could be made to an endpoint."""
 
     def __init__(self, message: str, barrier: Barrier | None = None, *, refused: bool = False) -> None:
         super().__init__(message)
@@ -20,19 +20,21 @@ class Unreachable(WatchdogError):
 
 
 class Channel(Protocol):
+    """The input and output of a running program, on this host or another."""
+
     async def send(self, data: bytes) -> None: ...
 
     async def receive(self) -> bytes:
-        """The next bytes of standard output and error; none once it has ended."""
+        """Returns the next bytes of standard output and error, or no bytes once the program has ended."""
 
     async def status(self) -> int | None:
-        """The exit status, after the output has ended."""
+        """Returns the exit status. Call it after the output has ended."""
 
     def close(self) -> None: ...
 
 
 async def read_all(channel: Channel, limit: int) -> tuple[int | None, str]:
-    """A program's exit status and all that it printed."""
+    """Reads a program to its end, and returns its exit status and all that it printed."""
     output = bytearray()
     while chunk := await channel.receive():
         output += chunk

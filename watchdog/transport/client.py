@@ -17,7 +17,7 @@ def new_client(
     tls: ssl.SSLContext | None = None,
     proxy: str | None = None,
 ) -> httpx.AsyncClient:
-    """It honours the environment's proxies and certificates, which can be wrong."""
+    """Returns an HTTP client. Raises if the environment's proxy or certificate settings are unusable."""
     try:
         return httpx.AsyncClient(
             headers={"User-Agent": USER_AGENT},
@@ -28,7 +28,7 @@ def new_client(
         )
     except OSError as error:
         raise WatchdogError(
-            f"$SSL_CERT_FILE or $SSL_CERT_DIR cannot be used ({error.strerror}). Mend or unset it."
+            f"$SSL_CERT_FILE or $SSL_CERT_DIR cannot be used ({error.strerror}). Fix or unset it."
         ) from None
     except (httpx.InvalidURL, ValueError):
         raise WatchdogError(

@@ -6,7 +6,7 @@ They match the `slurm` requests in remote.sh. No word needs quoting, because suc
 from collections.abc import Sequence
 from typing import Literal
 
-Listing = Literal["json", "jobs", "detail", "nodes", "pending", "gres"]
+SlurmQuery = Literal["json", "jobs", "detail", "nodes", "pending", "gres"]
 _COLUMNS = ("A", "i", "T", "u", "S", "e", "N", "P", "a", "Z", "j", "k")
 _PENDING = (
     "Reason UserName EligibleTime NumNodes MaxNodes NumTasks tres-per-node tres-per-job tres-per-task "
@@ -19,7 +19,7 @@ def _format(columns: str, separator: str) -> str:
     return "--Format=" + ",".join(f"{column}:{separator}" for column in columns.split())
 
 
-def slurm(what: Listing, users: Sequence[str], separator: str) -> list[str]:
+def slurm(what: SlurmQuery, users: Sequence[str], separator: str) -> list[str]:
     who = [] if "*" in users else [f"--user={','.join(users)}"] if users else ["--me"]
     columns = "".join(f"{separator}%{column}" for column in _COLUMNS) + separator
     return {

@@ -21,14 +21,14 @@ READ_ONLY = [
     f"https://www.googleapis.com/auth/{scope}" for scope in ("compute.readonly", "devstorage.read_only")
 ]
 _SECONDS = 20
-_MEND = (
+_FIX = (
     "Set credentials_file to a service account's key, or run `gcloud auth application-default login`, "
     "or attach a service account to this VM."
 )
 
 
 class _Request(Request):
-    """google-auth would wait two minutes for each try."""
+    """google-auth's HTTP transport, with a time limit shorter than its own two minutes."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         kwargs["timeout"] = min(kwargs.get("timeout") or _SECONDS, _SECONDS)
@@ -36,7 +36,7 @@ class _Request(Request):
 
 
 class GoogleCredentials:
-    """A key file, else application default credentials: a file, a user's login or the GCE host's own."""
+    """Google access tokens, from a key file or else from application default credentials."""
 
     def __init__(self, file: Path | None, scopes: Sequence[str] = READ_ONLY) -> None:
         self._file = file
@@ -54,7 +54,7 @@ class GoogleCredentials:
             return headers
 
     async def email(self) -> str | None:
-        """Whose credentials these are."""
+        """Returns the address of the account that the credentials belong to, if it is known."""
         await self.headers(renew=False)
         known = getattr(self._credentials, "service_account_email", None) or getattr(
             self._credentials, "account", None
@@ -69,12 +69,12 @@ class GoogleCredentials:
             credentials = self._load()
             credentials.refresh(_Request())
         except exceptions.DefaultCredentialsError:
-            raise WatchdogError(f"there are no usable Google credentials. {_MEND}") from None
+            raise WatchdogError(f"there are no usable Google credentials. {_FIX}") from None
         except exceptions.TransportError:
             raise WatchdogError("Google's token service could not be reached. Check the network.") from None
         except (exceptions.GoogleAuthError, ValueError) as error:
             why = str(error.args[0] if error.args else error)[:200]
-            raise WatchdogError(f"Google gave no token for the credentials ({why}). {_MEND}") from None
+            raise WatchdogError(f"Google gave no token for the credentials ({why}). {_FIX}") from None
         return credentials
 
     def _load(self) -> Any:
@@ -85,7 +85,7 @@ class GoogleCredentials:
             info = json.loads(decode(file.read_bytes()))
         except (OSError, ValueError) as error:
             why = getattr(error, "strerror", "it is not JSON")
-            raise WatchdogError(f"the Google credentials in {file} cannot be read ({why}). {_MEND}") from None
+            raise WatchdogError(f"the Google credentials in {file} cannot be read ({why}). {_FIX}") from None
         if not isinstance(info, dict):
             raise exceptions.DefaultCredentialsError
         for key in ("refresh_token", "client_secret"):
@@ -103,7 +103,7 @@ class GoogleCredentials:
 
 
 def _default_file() -> Path | None:
-    """The files that `google.auth.default` would read. It would also run gcloud, to learn a project."""
+    """Finds the credentials file that `google.auth.default` would, without running gcloud as it does."""
     if named := os.environ.get("GOOGLE_APPLICATION_CREDENTIALS"):
         return Path(named)
     file = (

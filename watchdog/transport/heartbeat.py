@@ -12,7 +12,10 @@ _SECONDS = 15
 
 
 class Heartbeat:
-    """Whoever has the address can silence the switch, so no error shows more of it than the host."""
+    """A client for a dead-man switch, an outside service that alerts when the pings stop.
+
+    Whoever has its URL can silence the switch, so errors show only the host.
+    """
 
     def __init__(self, url: str) -> None:
         self._url = url

@@ -21,15 +21,19 @@ from watchdog.transport.ssh_config import Login
 
 
 class Pins(Protocol):
+    """Storage for pinned host keys: the key that each machine showed at the first login."""
+
     async def pin(self, identity: str) -> str | None: ...
 
     async def set_pin(self, identity: str, name: str, key: str) -> None: ...
 
 
 @dataclass
-class Trust:
+class TrustedKeys:
+    """The host keys and certificate authorities that one SSH login accepts."""
+
     identity: str
-    mend: str = ""
+    fix: str = ""
     """What to do when the host shows another key."""
     keys: list[SSHKey] = field(default_factory=list)
     authorities: list[SSHKey] = field(default_factory=list)
@@ -51,19 +55,19 @@ class Trust:
         return options
 
 
-async def trust_for(endpoint: Endpoint, login: Login, pins: Pins) -> Trust:
+async def trust_for(endpoint: Endpoint, login: Login, pins: Pins) -> TrustedKeys:
     if published := [key for line in endpoint.host_keys if (key := _public_key(line))]:
-        mend = (
+        fix = (
             "It is not a key that the provider publishes for this machine; check the machine in its console."
         )
-        return Trust("", mend, published)
+        return TrustedKeys("", fix, published)
     # Two clusters can each have a node01.
-    trust = Trust(endpoint.identity or _path_to(login.gateway) + f"{login.key_host}:{login.port}")
+    trust = TrustedKeys(endpoint.identity or _path_to(login.gateway) + f"{login.key_host}:{login.port}")
     if not endpoint.identity:
         await anyio.to_thread.run_sync(_add_known_hosts, trust, login, abandon_on_cancel=True)
     if trust.first_use and (pinned := await pins.pin(trust.identity)):
         trust.keys.append(asyncssh.import_public_key(pinned))
-        trust.mend = (
+        trust.fix = (
             f"If the machine was reinstalled, run: gpu-watchdog forget-key {shlex.quote(endpoint.name)}"
         )
     return trust
@@ -80,7 +84,7 @@ def _public_key(line: str) -> SSHKey | None:
         return None
 
 
-def _add_known_hosts(trust: Trust, login: Login) -> None:
+def _add_known_hosts(trust: TrustedKeys, login: Login) -> None:
     port = None if login.port == 22 else login.port
     for file in login.known_hosts:
         try:
@@ -90,7 +94,7 @@ def _add_known_hosts(trust: Trust, login: Login) -> None:
         name = login.key_host.lower()
         keys, authorities, revoked, *_ = listed.match(f"[{name}]:{port}" if port else name, "", None)
         if keys or authorities:
-            trust.mend = f"If the machine was reinstalled, update its line in {file}."
+            trust.fix = f"If the machine was reinstalled, update its line in {file}."
         elif port:
             # As in OpenSSH, the line for port 22 can vouch for a key but cannot rule one out.
             others, authorities, revoked, *_ = listed.match(name, "", port)

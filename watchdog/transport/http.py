@@ -22,12 +22,16 @@ _RETRY_WAITS = (0.2, 1.0)
 
 
 class Credentials(Protocol):
+    """A source of the headers that authorise HTTP requests."""
+
     async def headers(self, *, renew: bool) -> Mapping[str, str]:
-        """The headers that authorise a request. `renew` says that the last ones were refused."""
+        """Returns the headers that authorise a request. `renew` says that the last ones were refused."""
 
 
 @dataclass(frozen=True)
 class BearerToken:
+    """Credentials that are one fixed token, or none."""
+
     token: str | None
     tenant: str | None = None
     """For servers that keep several tenants' metrics."""
@@ -39,7 +43,7 @@ class BearerToken:
 
 @dataclass(frozen=True, repr=False)
 class Response:
-    """Bodies hold secrets, such as a pod's environment. Never show one."""
+    """An HTTP response, read whole. Never show its body, which can hold secrets such as a pod's environment."""
 
     status: int
     headers: Mapping[str, str]
@@ -47,13 +51,13 @@ class Response:
 
     @property
     def advice(self) -> str:
-        """For a failure that has no mend of its own."""
+        """What to tell the user of a server error, when the caller knows no specific fix."""
         return when(
             self.status >= 500, "The fault is on their side: see their status page. It is tried again."
         )
 
     def json(self) -> dict[str, Any] | None:
-        """The body, if it is a JSON object."""
+        """Returns the body if it is a JSON object, else `None`."""
         try:
             value = json.loads(self.body)
         except (ValueError, RecursionError):
@@ -62,6 +66,8 @@ class Response:
 
 
 class Reader:
+    """A GET-only HTTP client for one API, with retries and with limits on time and size."""
+
     def __init__(
         self,
         base_url: str,
@@ -79,7 +85,7 @@ class Reader:
     async def get(
         self, path: str, params: Mapping[str, str] | None = None, *, tail: int | None = None
     ) -> Response:
-        """Any status is a response; only a failure to get one raises. `tail` asks for the last bytes alone."""
+        """Returns the response, whatever its status, or raises if none came. `tail` asks for the last bytes only."""
         renew = False
         for wait in (*_RETRY_WAITS, None):
             headers = {

@@ -28,7 +28,10 @@ _CLOSE_CODES = {
 
 
 class IapRelay(Relay):
-    """A tunnel that drops is not resumed: the SSH connection over it is simply made again."""
+    """Carries an SSH connection through Google's Identity-Aware Proxy.
+
+    A tunnel that drops is not resumed: the SSH connection over it is made again.
+    """
 
     def __init__(self, tunnel: Tunnel, port: int, credentials: Credentials) -> None:
         ours, self._theirs = socket.socketpair()

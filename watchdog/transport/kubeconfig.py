@@ -27,7 +27,10 @@ _PLUG_IN_SECONDS = 30
 
 
 def connect(table: KubernetesTable) -> Reader:
-    """It blocks on files. No error quotes a kubeconfig, which holds secrets."""
+    """Returns a client for the cluster's API server.
+
+    Reading the files blocks. No error quotes a kubeconfig, which holds secrets.
+    """
     named = (
         [table.kubeconfig]
         if table.kubeconfig
@@ -68,7 +71,7 @@ def connect(table: KubernetesTable) -> Reader:
 
 
 def _choose(files: list[Path], wanted: str | None) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Of several files, the first to name something wins."""
+    """Returns the cluster and the user of a context. Of several files, the first to name an entry wins."""
     entries: dict[tuple[str, str], dict[str, Any]] = {}
     for file in [file for file in files if file.exists()] or files:
         config = yaml.safe_load(decode(file.read_bytes()))
@@ -108,6 +111,8 @@ def _add_certificate(tls: ssl.SSLContext, certificate: str, key: str) -> None:
 
 
 class _Credentials:
+    """The credentials of a kubeconfig's user: a token, a token file or an exec plug-in."""
+
     def __init__(self, user: dict[str, Any], tls: ssl.SSLContext) -> None:
         self._user = user
         self._tls = tls

@@ -14,6 +14,8 @@ _PRIVATE = ("TELEGRAM_BOT_TOKEN", "RUNPOD_API_KEY", "NOTIFY_SOCKET")
 
 
 class LocalChannel:
+    """The input and output of a child process."""
+
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         self._process = process
 
@@ -67,5 +69,7 @@ async def spawn(
 
 
 class Local:
+    """Runs programs on the control host, for an endpoint that needs no SSH."""
+
     async def open(self, endpoint: Endpoint, argv: Sequence[str]) -> LocalChannel:
         return await spawn(argv)

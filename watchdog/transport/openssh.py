@@ -32,12 +32,14 @@ _OPTIONS = (
 
 
 def applies(endpoint: Endpoint) -> bool:
-    """It is for the first hop only. Machines behind that are reached through it with the built-in client."""
+    """Says whether the system's ssh reaches this endpoint. Hops after the first use the built-in client."""
     ssh = endpoint.ssh
     return ssh.client == "openssh" and not (endpoint.via or ssh.jump or endpoint.identity)
 
 
 class OpenSsh:
+    """Runs programs through the system's ssh, over a ControlMaster connection that is already open."""
+
     def __init__(self) -> None:
         self._checked: dict[Endpoint, tuple[float, list[str] | Unreachable]] = {}
         self._locks: dict[Endpoint, anyio.Lock] = {}
@@ -47,7 +49,7 @@ class OpenSsh:
         return await spawn([*ssh, "-oClearAllForwardings=yes", "--", str(endpoint.host), shlex.join(argv)])
 
     async def forwarder(self, endpoint: Endpoint, host: str, port: int) -> list[str]:
-        """The command whose input and output are a TCP connection from the endpoint to another host."""
+        """Returns a command whose input and output are a TCP connection from the endpoint to another host."""
         return [*await self._master(endpoint), "-W", f"[{host}]:{port}", "--", str(endpoint.host)]
 
     async def _master(self, endpoint: Endpoint) -> list[str]:

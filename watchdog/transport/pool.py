@@ -22,6 +22,8 @@ PROBE_LIMIT = 1024 * 1024
 
 @dataclass
 class _Slot:
+    """One kept-open shell, with its lock and its back-off."""
+
     backoff: Backoff
     lock: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
     shell: Shell | None = None
@@ -33,7 +35,10 @@ class _Slot:
 
 
 class Pool:
-    """Each verb has a shell of its own, so a log on a dead file server cannot hold up a GPU reading."""
+    """The open connections and shells, through which all requests to endpoints go.
+
+    Each verb has a shell of its own, so a log on a dead file server cannot hold up a GPU reading.
+    """
 
     def __init__(self, pins: Pins, first_wait: float) -> None:
         self._first_wait = first_wait
@@ -52,7 +57,7 @@ class Pool:
         limit: int = PROBE_LIMIT,
         shell: int = 0,
     ) -> Reply:
-        """Requests to different `shell` numbers run side by side."""
+        """Sends a request to remote.sh and returns its reply. Different `shell` numbers run side by side."""
         timeout = timeout or endpoint.ssh.timeout
         slot = self._slots.get((endpoint, verb, shell))
         if slot is None:
@@ -75,7 +80,7 @@ class Pool:
             return reply
 
     async def list_without_shell(
-        self, endpoint: Endpoint, what: commands.Listing, users: Sequence[str], separator: str, limit: int
+        self, endpoint: Endpoint, what: commands.SlurmQuery, users: Sequence[str], separator: str, limit: int
     ) -> tuple[int | None, str]:
         channel = await self._open(endpoint, commands.slurm(what, users, separator))
         try:
@@ -85,24 +90,24 @@ class Pool:
         finally:
             channel.close()
 
-    def hang_up(self, endpoint: Endpoint) -> None:
+    def disconnect(self, endpoint: Endpoint) -> None:
         for key, slot in self._slots.items():
             if key[0] == endpoint:
                 slot.close()
-        self._ssh.hang_up(endpoint)
+        self._ssh.disconnect(endpoint)
 
     def try_afresh(self, first_wait: float) -> None:
-        """Forgets every failure: a person has changed the config, perhaps to mend them."""
+        """Resets every back-off, because a reloaded config may have fixed the failures."""
         self._first_wait = first_wait
         for slot in self._slots.values():
             slot.backoff = Backoff(first_wait)
-        self._ssh.try_afresh(first_wait)
+        self._ssh.reset_backoff(first_wait)
 
     def is_connected(self, endpoint: Endpoint) -> bool:
         return self._ssh.is_connected(endpoint)
 
     def keep(self, endpoints: Collection[Endpoint]) -> None:
-        """Closes whatever leads to none of these. What is in use now is left for the next time."""
+        """Closes the shells and connections that none of these endpoints needs, unless they are in use."""
         in_use = {key[0] for key, slot in self._slots.items() if slot.lock.locked()}
         self._keep({*endpoints, *in_use})
 

@@ -11,11 +11,11 @@ from watchdog.text import clean
 from watchdog.transport.local import LocalChannel, spawn
 
 # A relay that has failed says why at about the time that it hangs up.
-_LAST_WORDS_SECONDS = 0.5
+_ERROR_WAIT_SECONDS = 0.5
 
 
 class Relay:
-    """`_carry` runs for as long as the connection does."""
+    """Base class of what carries an SSH connection in place of TCP. `_carry` runs for as long as it lasts."""
 
     def __init__(self, ours: socket.socket) -> None:
         self.socket = ours
@@ -23,10 +23,10 @@ class Relay:
         self._task = asyncio.create_task(self._carry())
 
     def end(self) -> None:
-        asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self._task.cancel)
+        asyncio.get_running_loop().call_later(_ERROR_WAIT_SECONDS, self._task.cancel)
 
-    async def last_words(self) -> str:
-        """Ends a relay over which no login succeeded, and says what went wrong with it, if anything."""
+    async def close_and_explain(self) -> str:
+        """Ends a relay over which no login succeeded, and returns its error message, if it has one."""
         self.end()
         with anyio.CancelScope(shield=True):
             await asyncio.wait([self._task])
@@ -38,7 +38,10 @@ class Relay:
 
 
 class ProxyCommand(Relay):
-    """A program whose input and output are the connection. asyncssh would mix its error output into the SSH stream."""
+    """A relay through a program's input and output, like OpenSSH's option of that name.
+
+    asyncssh's own would mix the program's error output into the SSH stream.
+    """
 
     def __init__(self, ours: socket.socket, program: LocalChannel) -> None:
         self._program = program

@@ -24,19 +24,19 @@ _LONGEST_BANNER = 1024 * 1024
 
 
 class ShellError(WatchdogError):
-    """The shell is of no more use."""
+    """A shell failed, and cannot be used again."""
 
 
 class ShellEnded(ShellError):
-    pass
+    """A shell exited, or its connection closed."""
 
 
 class NoShell(ShellError):
-    pass
+    """The login succeeded but would not run `sh`, as on accounts that allow only a few commands."""
 
 
 class NoAnswer(WatchdogError):
-    """The shell is still at work on a request. It is kept, so that requests cannot pile up behind it."""
+    """A request timed out. Its shell is kept, so that more requests cannot pile up on the host."""
 
 
 @functools.cache
@@ -45,11 +45,13 @@ def script() -> str:
 
 
 def can_send(argument: str) -> bool:
-    """Tabs and line ends are the structure of a request."""
+    """Says whether an argument is free of control characters, which would break a request's framing."""
     return not re.search(r"[\x00-\x1f\ud800-\udfff]", argument)
 
 
 class Shell:
+    """A running `sh` that has loaded remote.sh, and answers one request at a time."""
+
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._buffer = bytearray()
@@ -61,9 +63,9 @@ class Shell:
             try:
                 await self._read_until(_READY, _LONGEST_BANNER)
             except ShellEnded:
-                raise NoShell(f"the login gave no shell{self._last_words()}") from None
+                raise NoShell(f"the login gave no shell{self._last_line()}") from None
             return
-        raise ShellError(f"the login gave no shell within {span(timeout)}{self._last_words()}")
+        raise ShellError(f"the login gave no shell within {span(timeout)}{self._last_line()}")
 
     async def ask(self, verb: Verb, arguments: Sequence[str], timeout: float, limit: int) -> Reply:
         if not all(map(can_send, arguments)):
@@ -92,13 +94,13 @@ class Shell:
             searched = max(0, len(self._buffer) - len(marker))
             chunk = await self._channel.receive()
             if not chunk:
-                raise ShellEnded(f"the shell ended{self._last_words()}")
+                raise ShellEnded(f"the shell ended{self._last_line()}")
             self._buffer += chunk
         found = bytes(self._buffer[:position])
         del self._buffer[: position + len(marker)]
         return found
 
-    def _last_words(self) -> str:
+    def _last_line(self) -> str:
         # Halfway through a reply, the buffer holds data and no explanation.
         lines = [] if self._awaited else self._buffer[-2000:].decode(errors="replace").strip().splitlines()
         return f": {clean(lines[-1])}" if lines else "."

@@ -28,10 +28,12 @@ PARALLEL_LOGINS = 32
 # pam_faillock locks an account after three failures in 15 minutes.
 AFTER_REFUSAL = 15 * 60
 # A node refuses a key well within this long. One that takes longer is dead, and is not waited for.
-SCOUT_SECONDS = 5
+FIRST_LOGIN_SECONDS = 5
 
 
 class SshChannel:
+    """The input and output of a program that runs over SSH."""
+
     def __init__(self, process: asyncssh.SSHClientProcess[bytes]) -> None:
         self._process = process
 
@@ -56,6 +58,8 @@ class SshChannel:
 
 @dataclass
 class _Link:
+    """The SSH connection to one endpoint, with its back-off and how it was last reached."""
+
     backoff: Backoff
     lock: anyio.Lock = field(default_factory=anyio.Lock)
     connection: asyncssh.SSHClientConnection | None = None
@@ -67,14 +71,16 @@ class _Link:
 
 @dataclass
 class _Cluster:
-    """The nodes behind one login node. They share an account, which their refusals together could lock."""
+    """The login state of the nodes behind one login node, whose refusals could lock their shared account."""
 
     backoff: Backoff
-    scout: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(1))
+    first_login: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(1))
     admitted: bool = False
 
 
 class Connections:
+    """The built-in SSH client's connections: one for each endpoint, made when it is first needed."""
+
     def __init__(self, pins: Pins, first_wait: float, system: OpenSsh) -> None:
         self._system = system
         self._clusters: dict[Endpoint, _Cluster] = {}
@@ -102,15 +108,15 @@ class Connections:
             ) from None
         return SshChannel(process)
 
-    def try_afresh(self, first_wait: float) -> None:
+    def reset_backoff(self, first_wait: float) -> None:
         self._first_wait = first_wait
         self._iap_credentials.clear()
         self._clusters.clear()
         for link in self._links.values():
             link.backoff = Backoff(first_wait)
 
-    def hang_up(self, endpoint: Endpoint) -> None:
-        """The next login is made afresh, and at once."""
+    def disconnect(self, endpoint: Endpoint) -> None:
+        """Closes an endpoint's connection and resets its back-off, so that the next request logs in again."""
         if link := self._links.get(endpoint):
             link.backoff.succeeded()
             if link.connection:
@@ -154,11 +160,11 @@ class Connections:
 
     @contextlib.asynccontextmanager
     async def _cluster_turn(self, via: Endpoint) -> AsyncIterator[None]:
-        """Until one node has taken the key, they are tried one at a time, and a refusal holds for all."""
+        """Lets a cluster's nodes log in one at a time until one accepts the key. A refusal holds for all."""
         cluster = self._clusters.setdefault(via, _Cluster(Backoff(self._first_wait)))
         async with contextlib.AsyncExitStack() as turn:
-            with anyio.move_on_after(0 if cluster.admitted else SCOUT_SECONDS):
-                await turn.enter_async_context(cluster.scout)
+            with anyio.move_on_after(0 if cluster.admitted else FIRST_LOGIN_SECONDS):
+                await turn.enter_async_context(cluster.first_login)
             if cluster.admitted:
                 await turn.aclose()
             else:

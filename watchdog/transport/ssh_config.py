@@ -29,6 +29,8 @@ _USUAL_KNOWN_HOSTS = ("~/.ssh/known_hosts", "~/.ssh/known_hosts2")
 
 @dataclass(frozen=True)
 class Login:
+    """The settings of one SSH login, from our config and the user's ssh config together."""
+
     alias: str
     host: str
     port: int
@@ -44,7 +46,7 @@ class Login:
 
 
 def resolve(endpoint: Endpoint, route: Route, behind: Login | None) -> Login:
-    """A node takes its user and keys from the login node that it is `behind`, unless it has its own."""
+    """Returns the settings for a login. A node's user and keys default to those of the login node `behind`."""
     ssh, address = endpoint.ssh, route.address
     config = _config_for(address, ssh)
     host = config.get("Hostname", address)
@@ -98,7 +100,7 @@ def _config_for(address: str, ssh: SshOptions) -> Any:
             config = SSHClientConfig.load(None, files, False, False, True, _local_user(), user, address, port)
     except (OSError, ValueError) as error:
         raise Unreachable(
-            f"the ssh config cannot be read: {error}. Mend it, or name another in config_file."
+            f"the ssh config cannot be read: {error}. Fix it, or name another in config_file."
         ) from None
     return config
 
@@ -120,7 +122,7 @@ def _gateway(jump: str | None, ssh: SshOptions, address: str, port: int) -> Endp
 
 
 def _keys(files: tuple[Path, ...], ssh: SshOptions, *, only: bool) -> dict[str, Any]:
-    """Keys that can be read are used directly; the agent signs with the others."""
+    """Returns asyncssh's key options. Keys that can be read are used directly; the agent signs with the others."""
     private: list[object] = []
     public: list[str] = []
     for file in files:

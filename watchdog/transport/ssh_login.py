@@ -11,7 +11,7 @@ import asyncssh
 from watchdog.model import Barrier, Endpoint
 from watchdog.text import span
 from watchdog.transport.channel import Unreachable
-from watchdog.transport.host_keys import Pins, Trust
+from watchdog.transport.host_keys import Pins, TrustedKeys
 from watchdog.transport.relay import Relay
 from watchdog.transport.ssh_config import Login
 
@@ -35,22 +35,24 @@ _ALWAYS: dict[str, Any] = {
 
 
 class NoRoute(Unreachable):
-    """Nothing answered at this address, so another is worth a try."""
+    """Nothing answered at one of an endpoint's addresses, so another is worth a try."""
 
 
 class KeyChanged(Unreachable):
-    pass
+    """A host showed a key other than the one that is trusted for it."""
 
 
 class _Client(asyncssh.SSHClient):
-    def __init__(self, trust: Trust) -> None:
+    """asyncssh's callbacks for one login, which trust a host key on first use and keep the banner."""
+
+    def __init__(self, trust: TrustedKeys) -> None:
         self._trust = trust
         self.offered: asyncssh.SSHKey | None = None
         self.banner = ""
         self.relay: Relay | None = None
 
     def validate_host_public_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
-        """Called for every key that is not trusted yet: changed ones as well as new ones."""
+        """Accepts a host's first key. asyncssh asks of every untrusted key, changed ones as well as new ones."""
         if self._trust.first_use and self.offered is None:
             self.offered = key
         return self._trust.first_use and key == self.offered
@@ -66,7 +68,7 @@ class _Client(asyncssh.SSHClient):
 async def log_in(
     endpoint: Endpoint,
     login: Login,
-    trust: Trust,
+    trust: TrustedKeys,
     pins: Pins,
     *,
     tunnel: asyncssh.SSHClientConnection | None,
@@ -87,7 +89,7 @@ async def log_in(
                 **_ALWAYS | login.options | trust.options,
             )
     except BaseException as error:
-        said = await relay.last_words() if relay else ""
+        said = await relay.close_and_explain() if relay else ""
         if isinstance(error, OSError | asyncssh.Error | ValueError):
             raise _explain(error, login, trust, client.banner, said, seconds) from None
         raise
@@ -101,11 +103,11 @@ async def log_in(
 
 
 def _explain(
-    error: Exception, login: Login, trust: Trust, banner: str, said: str, seconds: float
+    error: Exception, login: Login, trust: TrustedKeys, banner: str, said: str, seconds: float
 ) -> Unreachable:
     where = f"{login.host}:{login.port}"
     if isinstance(error, asyncssh.HostKeyNotVerifiable) or "host key" in str(error).lower():
-        return KeyChanged(f"the host key of {where} has changed, so the login was refused. {trust.mend}")
+        return KeyChanged(f"the host key of {where} has changed, so the login was refused. {trust.fix}")
     if "pam_slurm_adopt" in banner:
         return Unreachable(
             f"{login.host} admits only logins that have a job on it.", Barrier("adopted"), refused=True

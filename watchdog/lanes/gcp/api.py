@@ -22,21 +22,29 @@ _FIELDS = (
 
 
 class Accelerator(Row):
+    """GPUs of one type that are attached to a VM."""
+
     accelerator_type: Text
     accelerator_count: int
 
 
 class AccessConfig(Row):
+    """The external address of a network interface."""
+
     nat_ip: Text | None = Field(None, alias="natIP")
 
 
 class Interface(Row):
+    """A VM's network interface."""
+
     name: Text = "nic0"
     network_ip: Text | None = Field(None, alias="networkIP")
     access_configs: list[AccessConfig] = Field(default_factory=list)
 
 
 class Scheduling(Row):
+    """Whether a VM is a spot VM, and when Google will end it."""
+
     provisioning_model: str = ""
     preemptible: bool = False
     termination_time: AwareDatetime | None = None
@@ -44,24 +52,34 @@ class Scheduling(Row):
 
 
 class EffectiveMetadata(Row):
+    """The settings in force on a VM, its project's included."""
+
     enable_oslogin_metadata_value: bool = False
 
 
 class ResourceStatus(Row):
+    """The values that Google has worked out for a VM."""
+
     effective_instance_metadata: EffectiveMetadata = Field(default_factory=EffectiveMetadata)
     scheduling: Scheduling = Field(default_factory=Scheduling)
 
 
 class _Item(Row):
+    """One entry of a VM's metadata."""
+
     key: str
     value: str = Field("", repr=False)
 
 
 class Metadata(Row):
+    """A VM's custom metadata, which can hold secrets."""
+
     items: list[_Item] = Field(default_factory=list)
 
 
 class Instance(Row):
+    """A Compute Engine VM."""
+
     id: Text
     name: Text
     status: Text
@@ -76,15 +94,21 @@ class Instance(Row):
 
 
 class _Warning(Row):
+    """A warning in a list, such as of an unreachable zone."""
+
     code: str = ""
 
 
 class _Scope(Row):
+    """The VMs of one zone."""
+
     instances: list[Any] = Field(default_factory=list)
     warning: _Warning = Field(default_factory=_Warning)
 
 
 class _Page(Row):
+    """One page of the list of VMs in all zones."""
+
     items: dict[str, _Scope]
     unreachables: list[str] = Field(default_factory=list)
     warning: _Warning = Field(default_factory=_Warning)
@@ -92,34 +116,44 @@ class _Page(Row):
 
 
 class _List(Row):
+    """One page of any other list."""
+
     items: list[Any] = Field(default_factory=list)
     next_page_token: str = ""
 
 
 class _Attribute(Row):
+    """One guest attribute."""
+
     key: str
     value: str = ""
 
 
 class _Attributes(Row):
+    """The guest attributes in one namespace."""
+
     items: list[_Attribute] = Field(default_factory=list)
 
 
 class _AttributeReply(Row):
+    """The reply to `getGuestAttributes`."""
+
     query_value: _Attributes = Field(default_factory=_Attributes)
 
 
 class Throttled(WatchdogError):
-    pass
+    """Google refused a request because the project's read quota is used up."""
 
 
 class Forbidden(WatchdogError):
-    pass
+    """The credentials may not read guest attributes."""
 
 
 class Compute:
+    """A read-only client for one project's Compute Engine API."""
+
     def __init__(self, reader: Reader, project: str, *, metadata: bool) -> None:
-        """Metadata holds start-up scripts and their secrets, so it is asked for only if it is needed."""
+        """`metadata` also asks for each VM's metadata, which holds start-up scripts and their secrets."""
         self._reader = reader
         self._project = project
         self._root = f"/compute/v1/projects/{quote(project, safe=':')}"
@@ -130,7 +164,7 @@ class Compute:
         self._throttled = Backoff(_FIRST_THROTTLE_WAIT)
 
     async def instances(self) -> tuple[list[tuple[str, Any]], dict[str, str]]:
-        """Each instance's zone and raw row, and why any zone is missing."""
+        """Returns each VM's zone and raw row, and the reason for each zone that is missing."""
         rows: list[tuple[str, Any]] = []
         unseen: dict[str, str] = {}
         tokens = [""]
@@ -152,7 +186,7 @@ class Compute:
         raise WatchdogError("Google's list of VMs never came to its last page.")
 
     async def attributes(self, zone: str, instance_id: str, namespace: str) -> dict[str, str]:
-        """The guest attributes in one namespace. There are none where they are turned off."""
+        """Returns a VM's guest attributes in one namespace: none, if they are turned off."""
         path = f"{self._root}/zones/{quote(zone, safe='')}/instances/{quote(instance_id, safe='')}"
         response = await self._reader.get(f"{path}/getGuestAttributes", {"queryPath": f"{namespace}/"})
         if response.status in (400, 404, 412):
@@ -167,7 +201,7 @@ class Compute:
     async def one(
         self, path: str, params: dict[str, str] | None = None, *, optional: bool = False
     ) -> dict[str, Any]:
-        """Something under the project. If it is `optional`, one that is not there is empty."""
+        """Returns the resource at a path under the project. An `optional` one that is missing is empty."""
         self._throttled.check()
         response = await self._reader.get(self._root + path, params)
         return {} if optional and response.status == 404 else self._body(response)
@@ -215,12 +249,12 @@ class Compute:
             raise throttled
         error = (body or {}).get("error")
         said = str(error.get("message", ""))[:250] if isinstance(error, dict) else "not a JSON reply"
-        mend = {
+        fix = {
             401: "Renew the credentials.",
             403: "Enable the Compute Engine API, and give the credentials roles/compute.viewer.",
             404: "Check project, which is the project's id and not its name.",
         }.get(response.status, response.advice)
-        raise WatchdogError(f"Google answered {response.status} ({said}). {mend}")
+        raise WatchdogError(f"Google answered {response.status} ({said}). {fix}")
 
 
 def _is_throttled(response: Response) -> bool:

@@ -29,6 +29,8 @@ _PREFIX = re.compile(r"gs://([a-z0-9][\w.-]{1,221})(?:/+(\S{0,900}?))?/*")
 
 
 class RunFile(NamedTuple):
+    """The contents of a local run file: a detached run's bucket prefix, and its VM's name and place."""
+
     prefix: str
     name: str
     project: str
@@ -36,11 +38,15 @@ class RunFile(NamedTuple):
 
 
 class _Object(Row):
+    """An object in a bucket."""
+
     name: str
     time_created: AwareDatetime
 
 
 class _Page(Row):
+    """One page of a list of objects."""
+
     kind: str
     items: list[_Object] = Field(default_factory=list)
     prefixes: list[str] = Field(default_factory=list)
@@ -53,7 +59,7 @@ def normal_prefix(text: str) -> str | None:
 
 
 def read_run_file(path: Path) -> RunFile:
-    """It blocks on the file."""
+    """Reads and checks a run file. The read blocks."""
     try:
         with path.open("rb") as stream:
             fields = json.loads(decode(stream.read(_LARGEST_RUN_FILE)))
@@ -70,12 +76,14 @@ def read_run_file(path: Path) -> RunFile:
 
 
 class Bucket:
+    """Reads the markers, exit code and log that a detached run writes to Cloud Storage."""
+
     def __init__(self, reader: Reader, table: GcpTable) -> None:
         self._reader = reader
         self._table = table
 
     async def files(self, prefix: str, started: float | None) -> Files:
-        """Never raises. Whatever is older than the run is left over from another, and is ignored."""
+        """Returns what a run has written, ignoring files older than the run. A failure becomes `problem`."""
         table = self._table
         try:
             created, folders = await self._list(prefix)
@@ -99,7 +107,7 @@ class Bucket:
         )
 
     async def log_tail(self, prefix: str) -> list[str]:
-        """Logs hold secrets. A log that cannot be read has no lines."""
+        """Returns the last lines of a run's log, or none if it cannot be read. They can hold secrets."""
         with contextlib.suppress(WatchdogError):
             text = await self._tail(prefix, self._table.log_file, TAIL_BYTES)
             # The first line is cut, and half a secret would not be recognised as one.
@@ -129,9 +137,9 @@ class Bucket:
             params = {"prefix": folder, "delimiter": "/"} | ({"pageToken": tokens[-1]} if tokens[-1] else {})
             response = await self._reader.get(f"/storage/v1/b/{bucket}/o", params)
             if response.status != 200:
-                mend = "Check its name." if response.status == 404 else "It needs roles/storage.objectViewer."
-                mend = mend if response.status < 429 else response.advice
-                raise WatchdogError(f"Google answered {response.status} for gs://{bucket}. {mend}")
+                fix = "Check its name." if response.status == 404 else "It needs roles/storage.objectViewer."
+                fix = fix if response.status < 429 else response.advice
+                raise WatchdogError(f"Google answered {response.status} for gs://{bucket}. {fix}")
             page = read(_Page, response.json(), "The list of objects")
             created |= {item.name.removeprefix(folder): item.time_created.timestamp() for item in page.items}
             folders |= {name.removeprefix(folder).strip("/") for name in page.prefixes}

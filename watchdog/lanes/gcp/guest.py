@@ -18,7 +18,9 @@ _PARALLEL = 8
 
 
 @dataclass
-class Guest:
+class GuestAttributes:
+    """One VM's guest attributes as last read, and when to read them again."""
+
     phase: str | None = None
     host_keys: tuple[str, ...] | None = None
     """`None` until Google has said whether there are any."""
@@ -27,24 +29,26 @@ class Guest:
     next_keys: float = 0.0
 
 
-class Guests:
+class GuestAttributeCache:
+    """A cache of the running VMs' guest attributes, refreshed within Google's rate limits."""
+
     def __init__(self, compute: Compute, phase_attribute: str) -> None:
         self._compute = compute
         self._namespace, _, self._key = phase_attribute.partition("/")
-        self._guests: dict[str, Guest] = {}
+        self._guests: dict[str, GuestAttributes] = {}
         self._limiter = anyio.Semaphore(_PARALLEL)
         self._paused_until = 0.0
         self.remark: str | None = None
 
-    async def read(self, runs: dict[str, tuple[str, str]]) -> dict[str, Guest]:
-        """Takes the zone and instance id of each run. What cannot be read now keeps its last value."""
-        self._guests = {run: self._guests.get(run) or Guest() for run in runs}
+    async def read(self, runs: dict[str, tuple[str, str]]) -> dict[str, GuestAttributes]:
+        """Refreshes the attributes of each run, given its zone and instance id. A failure keeps the last values."""
+        self._guests = {run: self._guests.get(run) or GuestAttributes() for run in runs}
         async with anyio.create_task_group() as tasks:
             for run, (zone, instance_id) in runs.items():
                 tasks.start_soon(self._refresh, self._guests[run], zone, instance_id)
         return self._guests
 
-    async def _refresh(self, guest: Guest, zone: str, instance_id: str) -> None:
+    async def _refresh(self, guest: GuestAttributes, zone: str, instance_id: str) -> None:
         async with self._limiter:
             now = anyio.current_time()
             if now < max(guest.next_query, self._paused_until):

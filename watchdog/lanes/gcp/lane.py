@@ -10,7 +10,7 @@ from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.gcp import machines
 from watchdog.lanes.gcp.api import Compute, Instance
 from watchdog.lanes.gcp.bucket import normal_prefix
-from watchdog.lanes.gcp.guest import Guest, Guests
+from watchdog.lanes.gcp.guest import GuestAttributeCache, GuestAttributes
 from watchdog.lanes.gcp.os_login import OsLogin
 from watchdog.lanes.rows import read
 from watchdog.model import EVERYTHING, Endpoint, Machine, Route, Share, Snapshot, SshOptions, Tunnel, Workload
@@ -23,15 +23,17 @@ _OWNER_LABELS = ("owner", "user", "created-by", "created_by", "skypilot-user")
 
 
 class GcpLane:
+    """The lane for one Google Cloud project, in which each VM with GPUs is a workload."""
+
     def __init__(self, table: GcpTable, ssh: SshOptions, compute: Compute, os_login: OsLogin) -> None:
         self._os_login = os_login
         self._table = table
         self._ssh = ssh
         self._compute = compute
-        self._guests = Guests(self._compute, table.phase_attribute)
+        self._guests = GuestAttributeCache(self._compute, table.phase_attribute)
 
     async def machines(self) -> Snapshot:
-        """The listing alone, with no way to the VMs worked out."""
+        """Lists the VMs without reading guest attributes or working out how to log in."""
         listed, unseen = await self._list()
         return Snapshot(unseen=unseen, machines=tuple(machine for _, machine in listed))
 
@@ -42,7 +44,7 @@ class GcpLane:
         guests = await self._guests.read({w.id: (w.scope, vm.id) for vm, w in found if w.stage == "running"})
         if not self._ssh.user and any(_uses_os_login(vm) for vm, _ in found):
             await self._os_login.look_up()
-        workloads = (self._reached(w, vm, guests[w.id]) if w.id in guests else w for vm, w in found)
+        workloads = (self._with_endpoint(w, vm, guests[w.id]) if w.id in guests else w for vm, w in found)
         return Snapshot(
             tuple(workloads),
             unseen,
@@ -107,8 +109,8 @@ class GcpLane:
             idle_ok=idle_ok(labels=vm.labels),
         )
 
-    def _reached(self, workload: Workload, vm: Instance, guest: Guest) -> Workload:
-        """The workload, with the way to its GPUs."""
+    def _with_endpoint(self, workload: Workload, vm: Instance, guest: GuestAttributes) -> Workload:
+        """Returns the workload with its phase and its SSH endpoint, or with the reason that it has none."""
         workload = replace(workload, stated_phase=guest.phase)
         routes = self._routes(vm, workload.scope)
         if not routes:
@@ -160,7 +162,7 @@ def _uses_os_login(vm: Instance) -> bool:
 
 
 def _gpus(vm: Instance, machine_type: str) -> tuple[int, str | None]:
-    """Some machine types list their built-in GPUs as accelerators too, so the two are never added."""
+    """Returns a VM's count and type of GPUs. Built-in ones may be listed as attached too, so are never added."""
     attached = [
         (each.accelerator_count, name)
         for each in vm.guest_accelerators

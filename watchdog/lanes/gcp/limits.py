@@ -15,22 +15,30 @@ from watchdog.policy.quota import GLOBAL, Quota
 
 
 class _Quota(Row):
+    """One quota's limit and use."""
+
     metric: Text
     limit: float | None = None
     usage: float = 0
 
 
 class _Scope(Row):
+    """The quotas of the project, or of one region."""
+
     name: Text = GLOBAL
     quotas: list[_Quota] = Field(default_factory=list)
 
 
 class _Accelerator(Row):
+    """Accelerators of one type that are built into a machine type."""
+
     guest_accelerator_type: Text
     guest_accelerator_count: int
 
 
 class MachineType(Row):
+    """A Compute Engine machine type, with its vCPUs and built-in GPUs."""
+
     name: Text
     guest_cpus: int
     accelerators: list[_Accelerator] = Field(default_factory=list)
@@ -44,12 +52,14 @@ class MachineType(Row):
 
 
 class ProjectLimits:
+    """Reads a project's quotas, and the machine types that say how much of them a VM takes."""
+
     def __init__(self, compute: Compute) -> None:
         self._compute = compute
         self._types: dict[str, MachineType] = {}
 
     async def quotas(self) -> dict[tuple[str, str], Quota]:
-        """Those for GPUs and vCPUs. A region can answer without any, and is then simply not here."""
+        """Returns the GPU and vCPU quotas, by scope and metric. A region that reports none is left out."""
         project = read(_Scope, await self._compute.one("", {"fields": "quotas"}), "The project")
         regions = (read(_Scope, row, "A region") for row in await self._compute.all("/regions"))
         return {
@@ -75,7 +85,7 @@ class ProjectLimits:
         return [read(MachineType, row, "A machine type").name for row in rows]
 
     async def sized(self, machines: Iterable[Machine]) -> list[Machine]:
-        """With their vCPUs and built-in GPUs, where Google says."""
+        """Returns the machines with their vCPUs and built-in GPUs filled in, where Google knows the type."""
         found = []
         for machine in machines:
             if machine.machine_type not in self._types:

@@ -56,7 +56,7 @@ def built_in_gpus(machine_type: str) -> tuple[int, str | None]:
 
 
 def accelerator_name(accelerator_type: str) -> str | None:
-    """`H100` for `nvidia-h100-80gb`; `None` for what is no GPU, such as a TPU."""
+    """Returns a GPU's short name, such as `H100` for `nvidia-h100-80gb`, or `None` for a TPU and its like."""
     name = accelerator_type.rpartition("/")[2]
     if not name.startswith("nvidia-"):
         return None

@@ -14,15 +14,21 @@ _SECONDS = 3600
 
 
 class _Account(Row):
+    """A POSIX account in an OS Login profile."""
+
     username: Text
     primary: bool = False
 
 
 class _Profile(Row):
+    """An OS Login profile."""
+
     posix_accounts: list[_Account] = Field(default_factory=list)
 
 
 class OsLogin:
+    """Looks up and caches the SSH user name that Google's OS Login gives our credentials."""
+
     def __init__(self, reader: Reader, email: Callable[[], Awaitable[str | None]]) -> None:
         self._reader = reader
         self._email = email

@@ -13,7 +13,10 @@ _ARRAY = re.compile(r"^\[", re.MULTILINE)
 
 
 class Ad:
-    """Names ignore case. Whatever is undefined, unevaluated or of another type is absent."""
+    """An HTCondor ClassAd: the attributes of a slot or a job.
+
+    Names ignore case. A value that is undefined, unevaluated or of another type is absent.
+    """
 
     def __init__(self, attributes: Mapping[str, Any]) -> None:
         self._attributes = {name.lower(): value for name, value in attributes.items()}
@@ -35,7 +38,7 @@ class Ad:
 
 
 def parse(text: str) -> list[Ad]:
-    """An empty queue prints nothing at all, and older releases print one array for each schedd."""
+    """Returns the ads in a command's output. An empty queue prints nothing; old releases, an array per schedd."""
     ads, position = [], 0
     while start := _ARRAY.search(text, position):
         try:

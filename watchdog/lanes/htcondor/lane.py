@@ -22,13 +22,15 @@ _IDLE, _RUNNING = 1, 2
 
 
 class HtcondorLane:
+    """The lane for one HTCondor pool, in which each claimed GPU slot is a workload."""
+
     def __init__(self, table: HtcondorTable, ssh: SshOptions, pool: Pool, prometheus: str | None) -> None:
         self._table = table
         self._pool = pool
         self._prometheus = prometheus
         self.login = endpoint_at(table.login, ssh) if table.login else Endpoint(table.name, None, ssh)
         self._node_ssh = replace(ssh, user=self.login.ssh.user, client="builtin")
-        self._checkup = startds.Checkup()
+        self._defects = startds.DefectDetector()
 
     async def discover(self) -> Snapshot:
         machines, queue = startds.by_machine(await self._ask("condor_status")), await self._ask("condor_q")
@@ -64,7 +66,7 @@ class HtcondorLane:
         )
         nodes, defects = (
             tuple(each.node() for each in machines.values()),
-            tuple(self._checkup.examine(machines, time.time())),
+            tuple(self._defects.detect(machines, time.time())),
         )
         return Snapshot(tuple(workloads.values()), cluster=Cluster(nodes, tuple(waiting), defects))
 

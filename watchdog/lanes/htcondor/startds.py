@@ -16,6 +16,8 @@ RESTART_SECONDS = 2 * 3600
 
 @dataclass(frozen=True)
 class Startd:
+    """One startd, the HTCondor daemon that runs jobs on a machine, with the ads of its slots."""
+
     machine: str
     """Its own name, which is its machine's unless several run there."""
     started: int
@@ -23,7 +25,7 @@ class Startd:
 
     @property
     def claimed(self) -> list[Ad]:
-        """A partitionable slot lists its children's GPUs as well, and so is never counted."""
+        """The claimed GPU slots. A partitionable slot lists its children's GPUs as well, and is left out."""
         held = (
             slot
             for slot in self.slots
@@ -32,7 +34,7 @@ class Startd:
         return [slot for slot in held if slot.text("SlotType") != "Partitionable"]
 
     def advertised(self) -> Counter[str]:
-        """How many jobs each device is offered to. Sites repeat an id on purpose, to share it."""
+        """Returns how many jobs each device is offered to. Sites repeat an id on purpose, to share it."""
         parents = (
             slot.devices("AssignedGPUs")
             for slot in self.slots
@@ -65,7 +67,7 @@ class Startd:
 
 
 def by_machine(slots: list[Ad]) -> dict[str, Startd]:
-    """A dead startd's ads stay for 15 minutes, beside those of its successor."""
+    """Groups slots into the startds that have GPUs, dropping the ads that a dead one leaves for 15 minutes."""
     groups: dict[str, list[Ad]] = defaultdict(list)
     for slot in slots:
         groups[slot.text("Name").partition("@")[2] or slot.text("Machine")].append(slot)
@@ -78,8 +80,8 @@ def by_machine(slots: list[Ad]) -> dict[str, Startd]:
     return {machine: startd for machine, startd in startds.items() if machine and startd.node().gpus}
 
 
-class Checkup:
-    """Compares each listing with those before it."""
+class DefectDetector:
+    """Finds startds that keep restarting, vanish with jobs on them, or assign a GPU twice."""
 
     def __init__(self) -> None:
         self._starts: dict[str, list[int]] = {}
@@ -87,7 +89,7 @@ class Checkup:
         self._missed: dict[str, int] = {}
         self._seen: dict[str, float] = {}
 
-    def examine(self, startds: dict[str, Startd], now: float) -> Iterator[Defect]:
+    def detect(self, startds: dict[str, Startd], now: float) -> Iterator[Defect]:
         for machine, startd in startds.items():
             starts = self._starts.setdefault(machine, [startd.started])
             if startd.started > starts[-1]:

@@ -7,15 +7,15 @@ from watchdog.lanes import MOST_PAGES
 from watchdog.transport.http import Reader
 
 _PAGE = "500"
-_MENDS = {401: "Renew the credentials.", 403: "Give its role `list` on that.", 429: "It is shedding load."}
+_FIXES = {401: "Renew the credentials.", 403: "Give its role `list` on that.", 429: "It is shedding load."}
 
 
-class Absent(WatchdogError):
-    """This server has no such API."""
+class NotFound(WatchdogError):
+    """The API server does not serve the requested API version or resource."""
 
 
 class Forbidden(WatchdogError):
-    pass
+    """The credentials' role may not list the requested resource."""
 
 
 async def list_all(
@@ -33,8 +33,8 @@ async def list_all(
         is_list = str(body.get("kind")).endswith("List") and isinstance(body.get("metadata"), dict)
         if status != 200 or not is_list:
             message = str(body.get("message", "not a list"))[:250]
-            error = {403: Forbidden, 404: Absent}.get(status, WatchdogError)
-            raise error(f"Kubernetes answered {status} ({message}). {_MENDS.get(status, '')}")
+            error = {403: Forbidden, 404: NotFound}.get(status, WatchdogError)
+            raise error(f"Kubernetes answered {status} ({message}). {_FIXES.get(status, '')}")
         rows += body.get("items") or ()
         if not (token := body["metadata"].get("continue")):
             return rows

@@ -13,7 +13,7 @@ _DRAINING = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "karpenter
 
 
 def placement(pod: Object, claims: dra.Claims) -> tuple[Placed, ...]:
-    held = pod.requested + Counter({dra.KIND: claims.booked_to(pod)})
+    held = pod.requested + Counter({dra.KIND: claims.counted_for(pod)})
     return tuple(Placed(pod.spec.node_name, gpus, kind) for kind, gpus in held.items())
 
 
@@ -51,7 +51,7 @@ def _queue(pods: Sequence[Object], nodes: Sequence[Object], claims: dra.Claims) 
     places: dict[str, tuple[str, ...]] = {}
     for pod in filter(_is_queued, pods):
         about, spec = pod.metadata, pod.spec
-        if wanted := pod.requested + Counter({dra.KIND: claims.take_wish(pod)}):
+        if wanted := pod.requested + Counter({dra.KIND: claims.pop_unallocated(pod)}):
             # A queue is mostly copies of a few pods.
             shape = repr((spec.node_selector, spec.affinity, spec.tolerations))
             if shape not in places:
@@ -62,7 +62,7 @@ def _queue(pods: Sequence[Object], nodes: Sequence[Object], claims: dra.Claims) 
 
 
 def _may_run(pod: Object, node: Object) -> bool:
-    """By selectors, required affinity and taints. CPUs and memory are not looked at."""
+    """Says whether selectors, required affinity and taints allow a pod on a node. CPU and memory are ignored."""
     spec = pod.spec
     terms = (
         spec.affinity.node_affinity.required_during_scheduling_ignored_during_execution.node_selector_terms

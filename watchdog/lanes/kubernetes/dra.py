@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from watchdog.lanes.kubernetes.api import Absent, list_all
+from watchdog.lanes.kubernetes.api import NotFound, list_all
 from watchdog.lanes.kubernetes.objects import Metadata, Object
 from watchdog.lanes.rows import Row, read
 from watchdog.transport.http import Reader
@@ -21,7 +21,7 @@ Device = tuple[str, str]
 
 
 class Offer(NamedTuple):
-    """A node's devices."""
+    """The GPUs that one node's resource slices offer."""
 
     gpus: int
     sliced: bool
@@ -29,6 +29,8 @@ class Offer(NamedTuple):
 
 
 class _Result(Row):
+    """One device that is allocated to a claim."""
+
     driver: str
     pool: str
     device: str
@@ -36,6 +38,8 @@ class _Result(Row):
 
 
 class _Request(Row):
+    """A claim's request for devices of one class."""
+
     device_class_name: str = ""
     count: int = 1
     exactly: "_Request | None" = None
@@ -44,45 +48,61 @@ class _Request(Row):
 
 
 class _Devices(Row):
+    """The devices that a claim requests, or was allocated."""
+
     requests: list[_Request] = Field(default_factory=list)
     results: list[_Result] = Field(default_factory=list)
 
 
 class _OfDevices(Row):
+    """A claim's spec or allocation."""
+
     devices: _Devices = Field(default_factory=_Devices)
 
 
 class _Consumer(Row):
+    """A pod that a claim is reserved for."""
+
     uid: str
 
 
 class _ClaimStatus(Row):
+    """A claim's allocation, and the pods that use it."""
+
     allocation: _OfDevices | None = None
     reserved_for: list[_Consumer] = Field(default_factory=list)
 
 
 class _Claim(Row):
+    """A ResourceClaim."""
+
     metadata: Metadata
     spec: _OfDevices = Field(default_factory=_OfDevices)
     status: _ClaimStatus = Field(default_factory=_ClaimStatus)
 
 
 class _Offered(Row):
+    """One device in a resource slice."""
+
     attributes: dict[str, Any] = Field(default_factory=dict)
     consumes_counters: list[Any] = Field(default_factory=list)
 
     @property
     def counts(self) -> bool:
-        """The ways in which a card could be cut up overlap it, and each other."""
+        """Whether to count this device. A card's possible partitions overlap it, and are not counted."""
         return not self.consumes_counters or self.attributes.get("type") == {"string": "gpu"}
 
 
 class _Pool(Row):
+    """The pool that a resource slice belongs to."""
+
     name: str
     generation: int = 0
 
 
 class _SliceSpec(Row):
+    """The driver, node and devices of a resource slice."""
+
     driver: str
     pool: _Pool
     node_name: str = ""
@@ -90,10 +110,14 @@ class _SliceSpec(Row):
 
 
 class _Slice(Row):
+    """A ResourceSlice."""
+
     spec: _SliceSpec
 
 
 class Claims:
+    """An index of a cluster's resource claims: the GPUs that each pod holds or still waits for."""
+
     def __init__(self, rows: Iterable[Any] = (), placed: Set[str] = frozenset()) -> None:
         """`placed` has the uids of the live pods that have a node. A claim can still name one that has ended."""
         self._held: dict[str, set[Device]] = defaultdict(set)
@@ -122,12 +146,12 @@ class Claims:
     def is_sharing(self, pod: Object) -> bool:
         return any(len(self._users[device]) > 1 for device in self.held_by(pod))
 
-    def booked_to(self, pod: Object) -> int:
-        """A device that is shared is counted once, for its first user."""
+    def counted_for(self, pod: Object) -> int:
+        """Returns how many devices count against a pod. A shared one counts only for its first user."""
         return sum(self._users[device][0] == pod.metadata.uid for device in self.held_by(pod))
 
-    def take_wish(self, pod: Object) -> int:
-        """The GPUs that its claims still lack. A claim that is shared is counted for the first pod that asks."""
+    def pop_unallocated(self, pod: Object) -> int:
+        """Returns how many GPUs a pod's claims still lack, and forgets them so that a shared claim counts once."""
         # A claim that was made from a template is named only in the status.
         named = pod.spec.resource_claims + pod.status.resource_claim_statuses
         return sum(self._unmet.pop((pod.metadata.namespace, each.resource_claim_name), 0) for each in named)
@@ -158,6 +182,6 @@ async def offered(reader: Reader) -> dict[str, Offer]:
 
 async def _list(reader: Reader, kind: str) -> list[Any]:
     for version in ("v1", "v1beta2", "v1beta1"):
-        with contextlib.suppress(Absent):
+        with contextlib.suppress(NotFound):
             return await list_all(reader, f"/apis/resource.k8s.io/{version}/{kind}")
     return []

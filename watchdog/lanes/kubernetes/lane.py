@@ -21,6 +21,8 @@ _AFTER_REFUSAL = 3600
 
 
 class KubernetesLane:
+    """The lane for one Kubernetes cluster, in which each scheduled pod with GPUs is a workload."""
+
     def __init__(
         self, table: KubernetesTable, connect: Callable[[], Awaitable[Reader]], prometheus: str | None
     ) -> None:
@@ -86,7 +88,7 @@ class KubernetesLane:
         )
 
     async def _read_slices(self, reader: Reader) -> None:
-        """They matter only to capacity, so a failure here leaves the pods watched."""
+        """Refreshes the resource slices. Only capacity needs them, so a failure is noted and not raised."""
         if anyio.current_time() >= self._slices_refused_until:
             try:
                 self._offered, self._slices_error = await dra.offered(reader), None
@@ -108,7 +110,7 @@ class KubernetesLane:
         if sliced or claims.is_sharing(pod):
             return "it shares cards with other pods, so their activity is not its own.", Barrier("shared")
         if pod.status.phase == "Pending":
-            return "the pod is Pending" + when(pod.hold_up(), f" ({pod.hold_up()})"), None
+            return "the pod is Pending" + when(pod.waiting_reason(), f" ({pod.waiting_reason()})"), None
         return None, None
 
     def _workload(self, pod: Object, node: Object | None, claims: dra.Claims) -> Workload:

@@ -27,12 +27,16 @@ Gpus = Annotated[dict[str, int], BeforeValidator(_gpus_only)]
 
 
 class Owner(Row):
+    """An object that owns a pod, such as a Job."""
+
     kind: Text
     name: Text
     controller: bool = False
 
 
 class Metadata(Row):
+    """An object's name, labels, times and owners."""
+
     name: Text
     uid: Text
     namespace: Text = ""
@@ -44,12 +48,16 @@ class Metadata(Row):
 
 
 class Resources(Row):
+    """A container's GPU requests, limits and claims."""
+
     limits: Gpus = Field(default_factory=dict)
     requests: Gpus = Field(default_factory=dict)
     claims: list[object] = Field(default_factory=list)
 
 
 class Container(Row):
+    """One container of a pod."""
+
     name: str = ""
     resources: Resources = Field(default_factory=Resources)
     restart_policy: str = ""
@@ -60,30 +68,40 @@ class Container(Row):
 
 
 class Requirement(Row):
+    """One condition of a node selector term."""
+
     key: str
     operator: str
     values: list[str] = Field(default_factory=list)
 
 
 class Term(Row):
+    """A node selector term, all of whose conditions must hold."""
+
     match_expressions: list[Requirement] = Field(default_factory=list)
     match_fields: list[Requirement] = Field(default_factory=list)
 
 
 class _NodeSelector(Row):
+    """Terms, one of which a node must match."""
+
     node_selector_terms: list[Term] = Field(default_factory=list)
 
 
 class _NodeAffinity(Row):
+    """A pod's required node affinity."""
+
     required_during_scheduling_ignored_during_execution: _NodeSelector = Field(default_factory=_NodeSelector)
 
 
 class _Affinity(Row):
+    """A pod's affinity rules."""
+
     node_affinity: _NodeAffinity = Field(default_factory=_NodeAffinity)
 
 
 class Taint(Row):
-    """Or, with an operator, a toleration."""
+    """A node's taint or, with an operator, a pod's toleration."""
 
     key: str = ""
     value: str = ""
@@ -92,24 +110,34 @@ class Taint(Row):
 
 
 class _ClaimName(Row):
+    """A pod's reference to a resource claim."""
+
     resource_claim_name: str = ""
 
 
 class _Wait(Row):
+    """Why a container is waiting."""
+
     reason: Text = ""
 
 
 class _ContainerState(Row):
+    """The state of a container."""
+
     waiting: _Wait = Field(default_factory=_Wait)
 
 
 class _ContainerStatus(Row):
+    """A container's state and its count of restarts."""
+
     name: str
     state: _ContainerState = Field(default_factory=_ContainerState)
     restart_count: int = 0
 
 
 class Spec(Row):
+    """The spec of a pod or a node."""
+
     node_name: Text = ""
     node_selector: dict[str, str] = Field(default_factory=dict)
     affinity: _Affinity = Field(default_factory=_Affinity)
@@ -122,12 +150,16 @@ class Spec(Row):
 
 
 class Condition(Row):
+    """A status condition, such as Ready."""
+
     type: str
     status: str
     reason: str = ""
 
 
 class Status(Row):
+    """The status of a pod or a node."""
+
     phase: str = ""
     start_time: AwareDatetime | None = None
     conditions: list[Condition] = Field(default_factory=list)
@@ -138,7 +170,7 @@ class Status(Row):
 
 
 class Object(Row):
-    """A pod or a node."""
+    """A Kubernetes pod or node."""
 
     metadata: Metadata
     spec: Spec = Field(default_factory=Spec)
@@ -150,18 +182,21 @@ class Object(Row):
         )
 
     def restarts(self) -> int:
-        """Of the containers that have GPUs. A helper that restarts beside them changes nothing."""
+        """Returns the restart count of the pod's GPU containers. Other containers' restarts are ignored."""
         own = {each.name for each in self.spec.containers if any(each.gpus.values()) or each.resources.claims}
         return sum(each.restart_count for each in self.status.container_statuses if each.name in own)
 
-    def hold_up(self) -> str:
-        """Why a container has not started, such as ImagePullBackOff."""
+    def waiting_reason(self) -> str:
+        """Returns why a container has not started, such as ImagePullBackOff."""
         statuses = self.status.init_container_statuses + self.status.container_statuses
         return next((each.state.waiting.reason for each in statuses if each.state.waiting.reason), "")
 
     @cached_property
     def requested(self) -> Counter[str]:
-        """Of each kind. Sidecars run beside everything after them. Other init containers run one at a time."""
+        """The GPUs of each kind that a pod requests.
+
+        Sidecars run beside everything after them. Other init containers run one at a time.
+        """
         sidecars, peak = Counter[str](), Counter[str]()
         for container in self.spec.init_containers:
             peak |= sidecars + Counter(container.gpus)

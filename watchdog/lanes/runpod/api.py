@@ -21,21 +21,29 @@ _WINDOW = re.compile(r"\br=(\d{1,9});\s*t=(\d{1,9})")
 
 
 class Gpus(Row):
+    """The type and count of a pod's GPUs."""
+
     id: Text = ""
     count: int | None = None
 
 
 class SshTarget(Row):
+    """The address and user for SSH to a pod."""
+
     host: Text
     port: int
     username: Text = "root"
 
 
 class Ssh(Row):
+    """The ways to reach a pod over SSH."""
+
     direct: SshTarget | None = None
 
 
 class Port(Row):
+    """A pod's port, and the public address that it is mapped to."""
+
     private: int
     public: int | None = None
     ip: Text | None = None
@@ -43,23 +51,33 @@ class Port(Row):
 
 
 class GpuUse(Row):
+    """RunPod's own utilisation figure for one GPU."""
+
     util: float | None = None
 
 
 class Runtime(Row):
+    """The live state of a pod's container."""
+
     gpus: list[GpuUse] = Field(default_factory=list)
     ports: list[Port] = Field(default_factory=list)
 
 
 class Volume(Row):
+    """A pod's disk, with its size in GB."""
+
     size: float = 0
 
 
 class Mounts(Row):
+    """The storage that is attached to a pod."""
+
     persistent: Volume = Field(default_factory=Volume)
 
 
 class Pod(Row):
+    """A RunPod pod: a rented container, usually with GPUs."""
+
     id: Text
     name: Text = ""
     status: Text
@@ -73,16 +91,22 @@ class Pod(Row):
 
 
 class _Pagination(Row):
+    """Where the next page of a list starts."""
+
     has_next_page: bool = False
     next_cursor: str = ""
 
 
 class _Page(Row):
+    """One page of the list of pods."""
+
     pods: list[Any]
     pagination: _Pagination = Field(default_factory=_Pagination)
 
 
 class Runpod:
+    """A read-only client for RunPod's REST API, which keeps within the account's rate limits."""
+
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._blocked_until = 0.0
@@ -141,14 +165,14 @@ def _body(response: Response) -> dict[str, Any]:
     if response.status == 200 and body is not None:
         return body
     if body is None:
-        mend = (
+        fix = (
             "Its firewall refused this host; the key may be fine."
             if response.status == 403
             else response.advice
         )
-        raise WatchdogError(f"RunPod answered {response.status}, and not in JSON. {mend}")
-    mend = {
+        raise WatchdogError(f"RunPod answered {response.status}, and not in JSON. {fix}")
+    fix = {
         401: "The API key is wrong or has expired (new keys last 30 days by default). Make a read-only one.",
         403: "Give the API key read access to pods.",
     }.get(response.status, response.advice)
-    raise WatchdogError(f"RunPod answered {response.status} ({str(body.get('detail', ''))[:150]}). {mend}")
+    raise WatchdogError(f"RunPod answered {response.status} ({str(body.get('detail', ''))[:150]}). {fix}")

@@ -18,7 +18,9 @@ _PARALLEL = 4
 
 
 @dataclass
-class Detail:
+class PodDetail:
+    """One pod's SSH address as last read, with the time and any error of that read."""
+
     target: SshTarget | None = None
     read_at: float | None = None
     error: str | None = None
@@ -26,23 +28,25 @@ class Detail:
     """The pod in full, if it was read in the latest listing."""
 
 
-def run_of(pod: Pod) -> str:
+def run_id(pod: Pod) -> str:
     return f"runpod:{pod.id}:{int(pod.started_at.timestamp()) if pod.started_at else 0}"
 
 
-class Details:
+class PodDetailCache:
+    """A cache of what RunPod tells only of one pod at a time, refreshed as its rate limits allow."""
+
     def __init__(self, api: Runpod, works: Callable[[Pod, SshTarget], bool]) -> None:
         self._api = api
         self._works = works
-        self.of: dict[str, Detail] = {}
+        self.of: dict[str, PodDetail] = {}
         self.spacing = 0.0
         """The seconds between two reads of a pod that has no working address."""
 
     async def read(self, pods: list[Pod]) -> None:
-        self.of = {run_of(pod): self.of.get(run_of(pod)) or Detail() for pod in pods}
+        self.of = {run_id(pod): self.of.get(run_id(pod)) or PodDetail() for pod in pods}
         now, wanting, settled = anyio.current_time(), [], []
         for pod in pods:
-            detail = self.of[run_of(pod)]
+            detail = self.of[run_id(pod)]
             detail.fresh = None
             if pod.runtime or pod.ssh.direct:
                 self._take(detail, pod, now)
@@ -69,17 +73,17 @@ class Details:
             for _ in range(_PARALLEL):
                 tasks.start_soon(work)
 
-    async def _fetch(self, pod: Pod, detail: Detail, now: float) -> None:
+    async def _fetch(self, pod: Pod, detail: PodDetail, now: float) -> None:
         try:
             fresh = await self._api.pod(pod.id)
         except WatchdogError as error:
             detail.error, detail.read_at = str(error), now
             return
         # A pod that has stopped or restarted since the listing can still show its old ports.
-        if run_of(fresh) == run_of(pod) and fresh.status == pod.status:
+        if run_id(fresh) == run_id(pod) and fresh.status == pod.status:
             self._take(detail, fresh, now)
 
-    def _take(self, detail: Detail, pod: Pod, now: float) -> None:
+    def _take(self, detail: PodDetail, pod: Pod, now: float) -> None:
         # RunPod also gives no runtime when its own look at the pod timed out.
         detail.target = _target(pod) or (None if pod.runtime else detail.target)
         detail.fresh, detail.read_at, detail.error = pod, now, None

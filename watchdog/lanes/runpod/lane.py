@@ -9,7 +9,7 @@ from watchdog.errors import WatchdogError
 from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.rows import read
 from watchdog.lanes.runpod.api import Pod, Runpod, SshTarget
-from watchdog.lanes.runpod.details import Detail, Details, run_of
+from watchdog.lanes.runpod.details import PodDetail, PodDetailCache, run_id
 from watchdog.model import EVERYTHING, Endpoint, Gpu, Sample, Share, Snapshot, SshOptions, Workload
 from watchdog.text import when
 from watchdog.transport.http import Reader
@@ -20,6 +20,8 @@ _BOOTING = ("PROVISIONING", "STARTING")
 
 
 class RunpodLane:
+    """The lane for one RunPod account, in which each pod with GPUs is a workload."""
+
     def __init__(
         self,
         table: RunpodTable,
@@ -32,7 +34,9 @@ class RunpodLane:
         self._ssh = ssh
         self._every = discover_every
         self._api = Runpod(reader)
-        self._details = Details(self._api, lambda pod, target: is_connected(self._endpoint(pod, target)))
+        self._details = PodDetailCache(
+            self._api, lambda pod, target: is_connected(self._endpoint(pod, target))
+        )
 
     async def discover(self) -> Snapshot:
         pods, unseen, halted, stored = [], {}, [], []
@@ -52,7 +56,7 @@ class RunpodLane:
             elif pod.gpu and pod.gpu.count != 0:
                 pods.append(pod)
         await self._details.read([pod for pod in pods if pod.status not in _BOOTING])
-        workloads = tuple(self._workload(pod, self._details.of.get(run_of(pod), Detail())) for pod in pods)
+        workloads = tuple(self._workload(pod, self._details.of.get(run_id(pod), PodDetail())) for pod in pods)
         fresh = ((each.id, self._details.of[each.id].fresh) for each in workloads if each.sampled_by)
         return Snapshot(
             workloads,
@@ -65,13 +69,13 @@ class RunpodLane:
     def _endpoint(self, pod: Pod, target: SshTarget) -> Endpoint:
         # A pod makes new host keys each time it starts.
         ssh = replace(self._ssh, user=self._table.ssh.user or target.username, port=target.port)
-        return Endpoint(pod.name or pod.id, target.host, ssh, identity=run_of(pod))
+        return Endpoint(pod.name or pod.id, target.host, ssh, identity=run_id(pod))
 
-    def _workload(self, pod: Pod, detail: Detail) -> Workload:
+    def _workload(self, pod: Pod, detail: PodDetail) -> Workload:
         assert pod.gpu
         obstacle = None if detail.target else _obstacle(pod, detail)
         return Workload(
-            id=run_of(pod),
+            id=run_id(pod),
             lineage=f"runpod:{pod.id}",
             lane="runpod",
             name=pod.name or pod.id,
@@ -104,7 +108,7 @@ class RunpodLane:
         )
 
 
-def _obstacle(pod: Pod, detail: Detail) -> str | None:
+def _obstacle(pod: Pod, detail: PodDetail) -> str | None:
     if pod.status != "RUNNING":
         return f"the pod is {pod.status}" + when(
             pod.status == "ERROR", ", and may still bill. See its logs in the console."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from watchdog.errors import WatchdogError
 from watchdog.lanes.slurm import json_listing, queue, text_listing
-from watchdog.lanes.slurm.job import Job, Listing
+from watchdog.lanes.slurm.job import Job, ParsedJobs
 from watchdog.model import Barrier, Cluster, Endpoint
 from watchdog.transport import commands
 from watchdog.transport.channel import Unreachable
@@ -21,6 +21,8 @@ _OUTAGE = ("unable to contact", "timed out", "slurm_load_jobs", "invalid user")
 
 @dataclass(frozen=True)
 class _Output:
+    """A Slurm command's output and exit status, and the id of the user who ran it."""
+
     text: str
     status: str
     uid: str
@@ -40,6 +42,8 @@ class _Output:
 
 
 class Client:
+    """Runs squeue, scontrol and sinfo for one cluster, and parses their output."""
+
     def __init__(self, pool: Pool, login: Endpoint, users: Sequence[str]) -> None:
         self._pool = pool
         self._login = login
@@ -47,7 +51,7 @@ class Client:
         self._has_json = True
         self._has_shell: bool | None = None
 
-    async def jobs(self) -> Listing:
+    async def jobs(self) -> ParsedJobs:
         if self._has_json:
             output = await self._run("json")
             listing = json_listing.parse(output.text)
@@ -64,12 +68,12 @@ class Client:
         return text_listing.add_detail(jobs, (await self._run("detail")).checked("scontrol") if jobs else "")
 
     async def addresses(self) -> dict[str, str]:
-        """Each node's address. A node's name need not be a host name."""
+        """Returns each node's address. A node's name need not be a host name."""
         lines = (await self._run("nodes")).checked("sinfo").split()
         return {node: address for node, _, address in (line.partition(",") for line in lines) if address}
 
     async def queue(self, *, with_nodes: bool) -> Cluster:
-        """Everyone's waiting jobs, whoever is watched. Nodes are asked for only if they matter."""
+        """Returns all users' waiting jobs, and the nodes too if a job waits or `with_nodes` is set."""
         separator = f"X{secrets.token_hex(8)}X"
         pending = queue.parse_pending((await self._run("pending", separator)).checked("squeue"), separator)
         nodes = (await self._run("gres", separator)).checked("sinfo") if pending or with_nodes else ""
@@ -80,7 +84,7 @@ class Client:
             return job.uid == uid if uid else job.user == self._login.ssh.user
         return not {"*", job.user, job.user.partition("@")[0], job.uid}.isdisjoint(self._users)
 
-    async def _run(self, what: commands.Listing, separator: str = "") -> _Output:
+    async def _run(self, what: commands.SlurmQuery, separator: str = "") -> _Output:
         try:
             return await self._ask(what, separator)
         except NoAnswer as error:
@@ -88,7 +92,7 @@ class Client:
         except Unreachable as error:
             raise Unreachable(str(error), error.barrier or Barrier("gateway", self._login.name)) from None
 
-    async def _ask(self, what: commands.Listing, separator: str) -> _Output:
+    async def _ask(self, what: commands.SlurmQuery, separator: str) -> _Output:
         if self._has_shell is not False:
             try:
                 reply = await self._pool.ask(

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Job:
+    """A running Slurm job."""
+
     id: str
     label: str
     """What Slurm's commands call it: `7` or, for an array task, `4_1`."""
@@ -32,14 +34,16 @@ class Job:
 
 
 @dataclass
-class Listing:
+class ParsedJobs:
+    """The jobs parsed from Slurm's output, and those that could not be parsed."""
+
     jobs: list[Job] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)
     """Why a job, by id, could not be read. The empty id is a job whose id could not be read either."""
 
 
 def log_glob(job: Job, configured: str | None, first_node: str) -> str | None:
-    """The job's output file, or the configured glob, with Slurm's `%j` and its like filled in."""
+    """Returns the job's output file, or the configured glob, with Slurm's `%j` and its like filled in."""
     array, _, task = job.label.partition("_")
     values = {
         "j": job.id,

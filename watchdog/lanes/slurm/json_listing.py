@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field
 
 from watchdog.errors import WatchdogError
 from watchdog.lanes.rows import Row, read
-from watchdog.lanes.slurm.job import Job, Listing
+from watchdog.lanes.slurm.job import Job, ParsedJobs
 
 # Older schemas pass on Slurm's own "no value" and "infinite".
 _NO_VALUE = (0xFFFFFFFE, 0xFFFFFFFF)
@@ -24,6 +24,8 @@ Number = Annotated[int | None, BeforeValidator(_unwrap)]
 
 
 class _Job(Row):
+    """One job in `squeue --json`."""
+
     model_config = ConfigDict(alias_generator=None)
 
     job_id: int
@@ -50,8 +52,8 @@ class _Job(Row):
     batch_host: str = ""
 
 
-def parse(text: str) -> Listing | None:
-    """The running jobs, or `None` when the text is no JSON listing at all."""
+def parse(text: str) -> ParsedJobs | None:
+    """Returns the running jobs, or `None` when the text is not squeue's JSON at all."""
     start = re.search(r"^\{", text, re.MULTILINE)
     try:
         reply = json.JSONDecoder(strict=False).raw_decode(text, start.start())[0] if start else None
@@ -66,7 +68,7 @@ def parse(text: str) -> Listing | None:
         raise WatchdogError(f'squeue said "{said}". The Slurm controller may be down or busy.')
     if not isinstance(reply.get("jobs"), list):
         return None
-    listing = Listing()
+    listing = ParsedJobs()
     for row in reply["jobs"]:
         try:
             job = read(_Job, row, "A Slurm job")

@@ -12,7 +12,7 @@ from watchdog.errors import WatchdogError
 from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.slurm.client import Client
 from watchdog.lanes.slurm.job import Job, log_glob
-from watchdog.lanes.slurm.notation import Held, expand_hosts, parse_gres
+from watchdog.lanes.slurm.notation import GpuAllocation, expand_hosts, parse_gres
 from watchdog.model import (
     EVERYTHING,
     Barrier,
@@ -32,6 +32,8 @@ _QUEUE_SECONDS = 5 * 60
 
 
 class SlurmLane:
+    """The lane for one Slurm cluster, in which each running job with GPUs is a workload."""
+
     def __init__(
         self, table: SlurmTable, ssh: SshOptions, pool: Pool, prometheus: str | None, contention_after: float
     ) -> None:
@@ -79,7 +81,7 @@ class SlurmLane:
         )
 
     async def _learn_addresses(self, placed: set[tuple[str, str]]) -> None:
-        """Cloud nodes get a new address each time they power up, which is when a job lands on them."""
+        """Reads the nodes' addresses again when a job lands on one, as a cloud node's changes at power-up."""
         fresh = (self._node(node) for _, node in placed - self._placed)
         if self._table.sample_via == "ssh" and not all(map(self._is_connected, fresh)):
             try:
@@ -98,7 +100,7 @@ class SlurmLane:
             node, node, self._node_ssh, via=self.login if self.login.host else None, routes=routes
         )
 
-    def _workload(self, job: Job, nodes: list[str], held: list[Held]) -> Workload:
+    def _workload(self, job: Job, nodes: list[str], held: list[GpuAllocation]) -> Workload:
         obstacle = next((each.obstacle for each in held if each.obstacle), None)
         if len(held) != len(nodes):
             obstacle = f"Slurm lists GPUs for {len(held)} of its {len(nodes)} nodes."

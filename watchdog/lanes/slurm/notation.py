@@ -17,12 +17,12 @@ _GRES = re.compile(r"(?P<name>[\w-]+)(?::(?P<rest>[^()]*))?(?:\((?P<detail>[^()]
 
 
 class NotationError(WatchdogError):
-    pass
+    """A host list or a GRES string could not be parsed."""
 
 
 @dataclass(frozen=True)
-class Held:
-    """One job's GPUs on one node."""
+class GpuAllocation:
+    """The GPUs that one job is allocated on one node."""
 
     indexes: tuple[int, ...] = ()
     gpu_type: str | None = None
@@ -34,7 +34,7 @@ class Held:
 
 
 def expand_hosts(hostlist: str) -> list[str]:
-    """`cn[08-10],a` is cn08, cn09, cn10 and a, in that order."""
+    """Expands a Slurm host list: `cn[08-10],a` is cn08, cn09, cn10 and a, in that order."""
     hosts: list[str] = []
     for item in _split(hostlist, "[", "]"):
         parts = re.split(r"\[([^\[\]]*)\]", item)
@@ -49,7 +49,7 @@ def expand_hosts(hostlist: str) -> list[str]:
     return hosts
 
 
-def parse_gres(detail: str) -> Held:
+def parse_gres(detail: str) -> GpuAllocation:
     """Reads one node's entry, such as `gpu:h100:2(IDX:0-1),tmp(CNT:5)`."""
     indexes: list[int] = []
     kinds = []
@@ -76,7 +76,7 @@ def parse_gres(detail: str) -> Held:
             indexes += own
             kinds.append((kind.lower(), len(own)))
             gpu_type = gpu_type or (kind if kind not in ("", "(null)") else None)
-    return Held(tuple(indexes), gpu_type, obstacle, shared, tuple(kinds))
+    return GpuAllocation(tuple(indexes), gpu_type, obstacle, shared, tuple(kinds))
 
 
 def _split(text: str, opening: str, closing: str) -> list[str]:
@@ -91,7 +91,7 @@ def _split(text: str, opening: str, closing: str) -> list[str]:
 
 
 def _numbers(ranges: str, most: int) -> list[str]:
-    """`08-10,3` is 08, 09, 10 and 3: the padding is kept."""
+    """Expands ranges and keeps their padding: `08-10,3` is 08, 09, 10 and 3."""
     numbers: list[str] = []
     for part in ranges.split(","):
         found = _RANGE.fullmatch(part)

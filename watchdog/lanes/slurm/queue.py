@@ -20,26 +20,26 @@ _MIG_PROFILE = re.compile(r"[0-9]g\.[0-9]+gb")
 _OPEN = ("idle", "mix", "alloc", "comp", "plnd")
 
 
-class _Offer(NamedTuple):
-    """A node, in one of its partitions."""
+class _PartitionNode(NamedTuple):
+    """A node as a member of one partition, with its features."""
 
     node: Node
     partition: str
     features: frozenset[str]
 
 
-class Wish(NamedTuple):
-    """What a job asks of a node."""
+class NodeRequest(NamedTuple):
+    """The partitions and the feature constraint that a waiting job asks of a node."""
 
     partitions: str
     constraint: str
 
-    def is_met_by(self, offer: _Offer) -> bool:
+    def is_met_by(self, offer: _PartitionNode) -> bool:
         return offer.partition in self.partitions.split(",") and _has(offer.features, self.constraint)
 
 
 def _has(features: frozenset[str], constraint: str) -> bool:
-    """Constraints with counts or brackets differ from node to node, and so rule none out."""
+    """Says whether features meet a constraint. One with counts or brackets spans nodes, and rules none out."""
     if not re.fullmatch(r"[\w.:=+&|,-]+", constraint):
         return True
     return any(features.issuperset(re.split("[&,]", choice)) for choice in constraint.split("|"))
@@ -57,7 +57,7 @@ def _whole(text: str) -> int | None:
     return int(found[0]) if found else None
 
 
-def _offers(text: str, separator: str) -> Iterator[_Offer]:
+def _offers(text: str, separator: str) -> Iterator[_PartitionNode]:
     for cells in ([cell.strip() for cell in line.split(separator)] for line in text.splitlines()):
         if len(cells) >= 6:
             name, partition, state, gres, taken, features = cells[:6]
@@ -67,10 +67,10 @@ def _offers(text: str, separator: str) -> Iterator[_Offer]:
             for kind, gpus in has.items():
                 in_use = used[kind] if len(has) > 1 else used.total()
                 node = Node(name, gpus, in_use, usable, kind, sliced=bool(_MIG_PROFILE.search(kind)))
-                yield _Offer(node, partition.rstrip("*"), frozenset(features.split(",")))
+                yield _PartitionNode(node, partition.rstrip("*"), frozenset(features.split(",")))
 
 
-def parse_pending(text: str, separator: str) -> list[tuple[Waiting, Wish]]:
+def parse_pending(text: str, separator: str) -> list[tuple[Waiting, NodeRequest]]:
     cells, found = text.split(separator), []
     for first in range(0, len(cells) - _COLUMNS, _COLUMNS):
         reason, user, since, nodes, most, tasks, *asked, partitions, constraint, name = cells[
@@ -91,18 +91,18 @@ def parse_pending(text: str, separator: str) -> list[tuple[Waiting, Wish]]:
                 per_node=gpus if _whole(most) == 1 else per_node.total() or 1,
                 kinds=frozenset({*per_node, *per_job, *per_task} - {""}),
             )
-            found.append((waiting, Wish(partitions, constraint)))
+            found.append((waiting, NodeRequest(partitions, constraint)))
     return found
 
 
-def cluster(pending: list[tuple[Waiting, Wish]], node_text: str, separator: str) -> Cluster:
+def cluster(pending: list[tuple[Waiting, NodeRequest]], node_text: str, separator: str) -> Cluster:
     offers = list(_offers(node_text, separator))
 
     @functools.cache
-    def places(wish: Wish) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(offer.node.name for offer in offers if wish.is_met_by(offer)))
+    def places(request: NodeRequest) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(offer.node.name for offer in offers if request.is_met_by(offer)))
 
     return Cluster(
         tuple(dict.fromkeys(offer.node for offer in offers)),
-        tuple(waiting._replace(nodes=places(wish)) for waiting, wish in pending),
+        tuple(waiting._replace(nodes=places(request)) for waiting, request in pending),
     )

@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from watchdog.errors import WatchdogError
-from watchdog.lanes.slurm.job import Job, Listing
+from watchdog.lanes.slurm.job import Job, ParsedJobs
 from watchdog.lanes.slurm.notation import expand_hosts
 
 # The columns of the `slurm jobs` request in remote.sh.
@@ -22,7 +22,7 @@ _BATCH_HOST = re.compile(r"^   BatchHost=(\S+)", re.MULTILINE)
 
 
 def parse_jobs(text: str, separator: str) -> list[Job]:
-    """The jobs in the output of `squeue`, as yet without their GPUs."""
+    """Returns the jobs in the output of `squeue`, as yet without their GPUs."""
     cells = text.split(separator)[1:]
     if len(cells) % (_COLUMNS + 1):
         raise WatchdogError("the output of squeue was cut short.")
@@ -52,12 +52,12 @@ def parse_jobs(text: str, separator: str) -> list[Job]:
     return jobs
 
 
-def add_detail(jobs: list[Job], text: str) -> Listing:
+def add_detail(jobs: list[Job], text: str) -> ParsedJobs:
     """Completes the jobs from the output of `scontrol --details show job`."""
     starts: dict[str, list[int]] = defaultdict(list)
     for header in _HEADER.finditer(text):
         starts[header[1]].append(header.end())
-    listing = Listing()
+    listing = ParsedJobs()
     for job in jobs:
         opening = re.compile(
             re.escape(job.name or "(null)") + r"\n(?:   (?:Het|Pack)JobIdSet=\S+ *\n)?   UserId="
