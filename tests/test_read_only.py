@@ -39,7 +39,7 @@ def test_the_client_that_lanes_get_can_only_get():
 
 def test_only_telegram_is_posted_to():
     assert [name for name, text in PRODUCT.items() if re.search(r"\.post\(|\"POST\"", text)] == [
-        "notify/telegram.py"
+        "destinations/telegram/api.py"
     ]
 
 

@@ -1,4 +1,4 @@
-"""Errors whose text is meant for a person: it names the cause and the mend."""
+"""Errors whose text is meant for a person: it names the cause and the fix."""
 
 from watchdog.text import clean
 

@@ -10,7 +10,11 @@ else:
     _new, _set = object.__new__, object.__setattr__
 
     def replace(value, /, **changes):
-        """Skips `__init__`, so the type checker alone holds the names to the class's fields."""
+        """Returns a copy of a dataclass with some fields changed. It does not call `__init__`."""
+        fields = value.__dict__ | changes
+        if len(fields) != len(value.__dict__):
+            unknown = ", ".join(changes.keys() - value.__dict__.keys())
+            raise TypeError(f"{type(value).__name__} has no field {unknown}")
         copy = _new(type(value))
-        _set(copy, "__dict__", value.__dict__ | changes)
+        _set(copy, "__dict__", fields)
         return copy

@@ -55,12 +55,12 @@ def count(number: int, noun: str) -> str:
 
 
 def when(condition: object, words: str) -> str:
-    """A part of a sentence that is said only sometimes."""
+    """Returns a part of a sentence if the condition holds, else nothing."""
     return words if condition else ""
 
 
-def told_apart(things: Iterable[tuple[str, str | None]], limit: int = 60) -> list[str]:
-    """Each name, with its id if another has that name too, as the tasks of a job array do."""
+def unique_names(things: Iterable[tuple[str, str | None]], limit: int = 60) -> list[str]:
+    """Returns each name, with its id if another has that name too, as the tasks of a job array do."""
     pairs = [(clean(name, limit), key) for name, key in things]
     times = Counter(name for name, _ in pairs)
     return [f"{name} ({key})" if key and times[name] > 1 else name for name, key in pairs]

@@ -19,7 +19,7 @@ from tests.bench import clients
 from tests.bench.rig import PORT, Rig, addresses
 from tests.support.prometheus import Exporter, Prometheus
 from tests.support.standins.runpod import Runpod
-from watchdog.daemon.open_files import raise_limit
+from watchdog.collector.open_files import raise_limit
 from watchdog.demo.world import COMMAND
 from watchdog.probe.nvidia_smi import FIELDS
 from watchdog.transport.shell import script

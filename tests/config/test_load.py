@@ -3,10 +3,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.timeline import gpus
-from watchdog.config.load import load
-from watchdog.config.secrets import RUNPOD_KEY, TELEGRAM_TOKEN
 from watchdog.config.values import parse_duration, parse_target
+from watchdog.destinations.telegram.settings import TOKEN as TELEGRAM_TOKEN
 from watchdog.errors import ConfigError
+from watchdog.lanes.runpod.spec import API_KEY as RUNPOD_KEY
+from watchdog.plugins import load_config
 
 TOKEN = "123456789:AAEhBOweik6ad9r_QXMENQjcrGbqCr4K-4s"
 HOST = '[[host]]\nname = "lab"\n'
@@ -16,7 +17,7 @@ HOST = '[[host]]\nname = "lab"\n'
 def read(tmp_path):
     def read(text):
         (tmp_path / "config.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return load(tmp_path / "config.toml", lanes=True, telegram=True)
+        return load_config(tmp_path / "config.toml", lanes=True, destinations=True)
 
     return read
 
@@ -33,7 +34,9 @@ def faults(read, tmp_path):
 
 def test_the_example_loads_and_so_does_every_line_that_it_comments_out(read):
     text = (Path(__file__).parents[2] / "config.example.toml").read_text()
-    assert {lane.lane for lane in load(Path(__file__).parents[2] / "config.example.toml").settings.lanes} >= {
+    assert {
+        lane.section for lane in load_config(Path(__file__).parents[2] / "config.example.toml").lanes
+    } >= {
         "gcp",
         "runpod",
         "slurm",
@@ -43,7 +46,7 @@ def test_the_example_loads_and_so_does_every_line_that_it_comments_out(read):
     opened.write_text(
         "\n".join(line[1:] if line[:1] == "#" and line[1:2].strip() else line for line in text.splitlines())
     )
-    assert load(opened).settings.rule
+    assert load_config(opened).settings.rule
 
 
 @pytest.mark.parametrize(
@@ -88,7 +91,7 @@ def test_what_is_no_ssh_address(text):
         parse_target(text)
 
 
-def test_all_faults_come_at_once_each_with_its_key_and_mend(faults, monkeypatch):
+def test_all_faults_come_at_once_each_with_its_key_and_fix(faults, monkeypatch):
     monkeypatch.setenv("EPM_GPU_IDLE_ADVISORY_MIN", "soon")
     assert faults("""
         sample_evry = "1m"
@@ -119,7 +122,7 @@ def test_all_faults_come_at_once_each_with_its_key_and_mend(faults, monkeypatch)
 
 
 @pytest.mark.parametrize(
-    ("text", "mend"),
+    ("text", "fix"),
     [
         ("", "nothing to watch"),
         ('[host]\nname = "a"', "Start each with [[host]]"),
@@ -137,9 +140,9 @@ def test_all_faults_come_at_once_each_with_its_key_and_mend(faults, monkeypatch)
         (b"\xff\x00\xfe", "not UTF-8"),
     ],
 )
-def test_slips(faults, text, mend):
+def test_slips(faults, text, fix):
     [fault] = faults(text)
-    assert mend in fault
+    assert fix in fault
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -180,7 +183,7 @@ def test_variables_sit_between_the_policy_table_and_the_rules(read, monkeypatch,
         f'{HOST}[policy]\nadvisory_after = "10m"\n[[rule]]\nmatch.owner = "ml"\nadvisory_after = "1s"'
     ).rules
     assert (rules.base.advisory_after, rules.base.escalation_after) == (seconds, 2700)
-    assert rules.limits_for(gpus(1, owner="ml")).advisory_after == 1
+    assert rules.thresholds_for(gpus(1, owner="ml")).advisory_after == 1
 
 
 def test_a_lane_overrides_ssh_keys_one_by_one(read):
@@ -191,16 +194,16 @@ def test_a_lane_overrides_ssh_keys_one_by_one(read):
 
 def test_where_the_config_and_the_state_are_looked_for(tmp_path, monkeypatch):
     with pytest.raises(ConfigError, match="no config file"):
-        load(None, lanes=True)
-    assert load(None).settings.state_dir == tmp_path / ".local/state/gpu-watchdog"
+        load_config(None, lanes=True)
+    assert load_config(None).settings.state_dir == tmp_path / ".local/state/gpu-watchdog"
     usual, named = tmp_path / ".config/gpu-watchdog/config.toml", tmp_path / "named.toml"
     usual.parent.mkdir(parents=True)
     usual.touch()
     named.touch()
-    assert load(None).path == usual
+    assert load_config(None).path == usual
     monkeypatch.setenv("GPU_WATCHDOG_CONFIG", str(named))
     monkeypatch.setenv("STATE_DIRECTORY", "/var/lib/a:/var/lib/b")
-    assert (load(None).path, load(usual).path, load(None).settings.state_dir) == (
+    assert (load_config(None).path, load_config(usual).path, load_config(None).settings.state_dir) == (
         named,
         usual,
         Path("/var/lib/a"),

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.daemon import QUICK
 from watchdog.demo.gcp import timestamp
-from watchdog.reports.run_story import scrubbed
+from watchdog.lanes.gcp.run_log import scrubbed
 
 RUNS = "gs://results/runs"
 LOG = "x" * 50_000 + "\nexport HF_TOKEN=hunter2hunter2\n<module> ModuleNotFoundError: No module named 'cv2'\n"

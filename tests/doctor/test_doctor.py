@@ -1,8 +1,8 @@
 import pytest
 
-from watchdog.config.load import load
 from watchdog.demo import story
 from watchdog.demo.world import CHAT
+from watchdog.plugins import load_config
 
 
 def failures(done):
@@ -18,7 +18,7 @@ def test_a_good_set_up_passes_and_only_send_test_sends(world, daemons):
     assert [(message.chat, "A test" in message.text) for message in world.telegram.messages] == [(CHAT, True)]
 
 
-def test_each_failure_has_its_mend_and_hides_no_later_step(world, daemons):
+def test_each_failure_has_its_fix_and_hides_no_later_step(world, daemons):
     world.network.add("lab", 0).machine.instead("exit 127")
     world.configure(
         state_dir=world.config_file,
@@ -28,14 +28,14 @@ def test_each_failure_has_its_mend_and_hides_no_later_step(world, daemons):
         telegram=world.telegram_table(chat_id=1),
     )
     done = daemons.command("doctor", RUNPOD_API_KEY="")
-    mends = [
+    fixes = [
         "Check state_dir",
         "Check project",
         "Set $RUNPOD_API_KEY",
         "Install the NVIDIA driver",
         "Check chat_id",
     ]
-    assert [mend in line for mend, line in zip(mends, failures(done), strict=True)] == [True] * 5
+    assert [fix in line for fix, line in zip(fixes, failures(done), strict=True)] == [True] * 5
     assert done.returncode == 1
 
 
@@ -59,7 +59,7 @@ def test_from_init_to_a_first_alert(world, daemons):
 )
 def test_init_writes_a_config_that_loads_and_overwrites_none(world, daemons, lanes):
     assert daemons.command("init", *lanes).returncode == 0
-    assert [table.lane for table in load(world.config_file).settings.lanes] == [
+    assert [table.section for table in load_config(world.config_file).lanes] == [
         "gcp",
         "runpod",
         "slurm",

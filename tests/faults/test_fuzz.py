@@ -10,20 +10,21 @@ from hypothesis import strategies as st
 from tests.support.standins.telegram import render
 from tests.support.timeline import Life, gpus
 from watchdog.config.values import parse_duration
+from watchdog.destinations.telegram.markup import as_html
 from watchdog.errors import WatchdogError
 from watchdog.lanes.slurm import json_listing, queue, text_listing
 from watchdog.lanes.slurm.job import Job
 from watchdog.lanes.slurm.notation import MOST_HOSTS, expand_hosts, parse_gres
 from watchdog.model import Endpoint, Placed, Share
-from watchdog.notify.markup import as_html, as_plain
-from watchdog.notify.wording import word
-from watchdog.policy.contention import blocked
+from watchdog.policy.placement import blocked
 from watchdog.probe import reading, steps
 from watchdog.probe.attribution import sample_of
 from watchdog.probe.nvidia_smi import FIELDS
 from watchdog.probe.phase_log import phase_in
 from watchdog.reports import sample_csv
 from watchdog.store import sample_codec
+from watchdog.wording.alerts import word
+from watchdog.wording.message import plain_text
 
 ODD = [
     "",
@@ -94,7 +95,7 @@ def test_probe_output_all_the_way_to_a_message(first, second, indexes):
     for _, alert in life.alerts:
         # It raises on markup or a length that Telegram would refuse.
         shown = render(as_html(word(alert)), {"parse_mode": "HTML"})
-        assert shown == as_plain(word(alert))
+        assert shown == plain_text(word(alert))
         assert shown.endswith(f"\n[{alert.kind}]")
     assert len(sample_codec.decode(0, sample_codec.encode(sample, None, life.now))[0].gpus) == len(
         sample.gpus

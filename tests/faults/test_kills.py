@@ -62,7 +62,9 @@ def test_sigkill_at_random_moments_loses_no_alert_and_resets_no_clock(world, dae
         with closing(sqlite3.connect(world.state_dir / "state.db")) as database:
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
             return database.execute(
-                "SELECT message ->> '$.chat', message ->> '$.alert.kind', status FROM outbox"
+                "SELECT progress ->> '$.routing.chat_id', iif(alert ->> '$.tier' = 'quiet', ?, ?), status "
+                "FROM alerts JOIN deliveries ON alert_id = id",
+                TIERS,
             ).fetchall()
 
     daemons.log.write_text("")

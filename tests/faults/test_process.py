@@ -22,10 +22,10 @@ time.time = lambda: wall() + int(file.read_text().split()[0])
 time.clock_gettime = lambda clock: steady(clock) + int(file.read_text().split()[1])
 """
 BUGS = """
-from watchdog.daemon import fleet
+from watchdog.engine import fleet
 from watchdog.lanes.runpod.lane import RunpodLane
 judge = fleet.judge
-fleet.judge = lambda state, workload, *more: 1 / 0 if workload.name == "cursed" else judge(state, workload, *more)
+fleet.judge = lambda state, workload, *more, **keys: 1 / 0 if workload.name == "cursed" else judge(state, workload, *more, **keys)
 RunpodLane.discover = lambda self: 1 / 0
 """
 

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.daemon import QUICK
 from tests.support.servers import unavailable
+from tests.support.standins.server import HANG_UP
 from tests.support.waiting import until
 from watchdog.demo.world import COMMAND
 
@@ -67,7 +68,7 @@ def test_a_state_folder_that_cannot_be_made(world, lab, daemons):
     assert "Check state_dir" in daemons.until_messages(1)[0].text
 
 
-@pytest.mark.parametrize("damage", ["header", "pages", "value"])
+@pytest.mark.parametrize("damage", ["header", "pages"])
 def test_a_corrupt_database_is_set_aside_and_reported(world, lab, daemons, damage):
     daemons.start()
     daemons.until_state("lab", "busy")
@@ -78,7 +79,6 @@ def test_a_corrupt_database_is_set_aside_and_reported(world, lab, daemons, damag
         data := {
             "header": b"x" * 99 + data[99:],
             "pages": data[:4096] + b"x" * 20000 + data[24096:],
-            "value": data.replace(b'"status":', b'"status"!'),
         }[damage]
     )
     daemons.start()
@@ -96,3 +96,46 @@ def test_the_daemon_refuses_state_from_a_newer_release_untouched(world, lab, dae
     done = daemons.command("run")
     assert (done.returncode, "newer" in done.stderr) == (1, True)
     assert {path: path.read_bytes() for path in world.state_dir.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("damage", "record"),
+    [
+        (
+            "UPDATE states SET state = replace(state, '\"status\":', '\"status\"!') WHERE id = 'host:lab'",
+            "workloads host:lab",
+        ),
+        (
+            "UPDATE alerts SET alert = json_set(alert, '$.facts.type', 'new') WHERE lineage = 'host:lab'",
+            "deliveries",
+        ),
+        ("INSERT INTO conditions VALUES ('leak', 'x', '[1]')", "conditions leak x"),
+        ("UPDATE metadata SET value = CAST(x'ff' AS TEXT) WHERE name = 'swept'", "metadata swept"),
+    ],
+)
+def test_one_record_that_cannot_be_read_is_set_aside_by_itself_and_reported_once(
+    world, lab, daemons, damage, record
+):
+    lab.set(0)
+    world.network.add("other", 0)
+    world.configure(**QUICK, policy=ADVISE, host=[{"name": "lab"}, {"name": "other"}])
+    world.telegram.outage = HANG_UP
+    daemons.start()
+    daemons.until(lambda: len(daemons.alerts()) == 2)
+    daemons.stop()
+    since = daemons.fleet()["other"]["gpu_idle_since_epoch"]
+    with closing(sqlite3.connect(world.state_dir / "state.db")) as database, database:
+        database.execute(damage)
+    assert daemons.command("status").returncode == 0
+    world.telegram.outage = None
+    daemons.start()
+    assert f"• {record}" in daemons.told("state-unsaved").text
+    daemons.until(lambda: any(message.text.startswith("💤 other") for message in world.telegram.messages))
+    daemons.stop()
+    daemons.start()
+    daemons.sweeps(3)
+    assert [kind for _, kind in daemons.alerts()].count("state-unsaved") == 1
+    assert (daemons.fleet()["other"]["gpu_idle_since_epoch"], list(world.state_dir.glob("*corrupt*"))) == (
+        since,
+        [],
+    )

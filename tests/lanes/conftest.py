@@ -2,8 +2,9 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from watchdog.config.load import load
-from watchdog.daemon import sources
+from watchdog.collector.sources import open_sources
+from watchdog.lanes.spec import LaneContext
+from watchdog.plugins import load_config
 
 
 @pytest.fixture
@@ -13,7 +14,9 @@ async def lane(world, pool, monkeypatch):
     async with AsyncExitStack() as stack:
 
         async def lane(**keys):
-            [source] = await sources.build(load(world.configure(**keys), lanes=True), pool, stack)
+            [source] = open_sources(
+                LaneContext(load_config(world.configure(**keys), lanes=True), pool, stack)
+            )
             return source
 
         yield lane

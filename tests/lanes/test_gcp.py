@@ -31,7 +31,7 @@ async def test_a_vm(world, project):
     )
     assert int(found.deadline) == 1793734267
     assert found.link.endswith("/zones/us-central1-a/instances/train-7?project=demo-project")
-    endpoint = found.shares[0].endpoint
+    endpoint = found.access.shares[0].endpoint
     assert (endpoint.host, endpoint.host_keys) == ("127.0.0.9", ("ssh-ed25519 AAAA",))
 
 
@@ -47,14 +47,14 @@ async def test_every_page_and_zone_but_only_live_gpu_vms(world, project):
     world.gcp.add_vm("queued", "127.0.0.9", status="PENDING")
     world.gcp.add_vm("repairing", "127.0.0.9", status="REPAIRING")
     off = world.gcp.add_vm("off", "127.0.0.9", status="TERMINATED")
-    snapshot = await project.discover()
-    assert {w.name: (w.gpu_count, w.stage, w.usd_per_hour) for w in snapshot.workloads} == {
+    listing = await project.discover()
+    assert {w.name: (w.gpu_count, w.stage, w.usd_per_hour) for w in listing.workloads} == {
         "n1": (2, "running", 1.08),
         "a2": (1, "running", 3.6734),
         "queued": (8, "queued", 88.49),
         "repairing": (8, "running", 88.49),
     }
-    assert (snapshot.unseen, snapshot.halted) == ({}, (f"gcp:{off['id']}",))
+    assert (listing.errors, listing.halted) == ({}, (f"gcp:{off['id']}",))
 
 
 @pytest.mark.parametrize(
@@ -80,10 +80,10 @@ async def test_an_unreachable_zone_and_a_malformed_row_are_unseen_not_gone(world
     world.gcp.unreachable = {"us-east1-b"}
     world.gcp.add_vm("good", "127.0.0.9")
     bad = world.gcp.add_vm("bad", "127.0.0.9", lastStartTimestamp="hush")
-    snapshot = await project.discover()
-    assert [workload.name for workload in snapshot.workloads] == ["good"]
-    assert set(snapshot.unseen) == {"us-east1-b", f"gcp:{bad['id']}"}
-    assert "hush" not in str(snapshot.unseen)
+    listing = await project.discover()
+    assert [workload.name for workload in listing.workloads] == ["good"]
+    assert set(listing.errors) == {"us-east1-b", f"gcp:{bad['id']}"}
+    assert "hush" not in str(listing.errors)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ async def test_an_unreachable_zone_and_a_malformed_row_are_unseen_not_gone(world
 )
 async def test_an_error_is_never_an_empty_fleet(world, project, reply, said):
     world.gcp.outage = reply
-    assert said in (await project.discover()).unseen["*"]
+    assert said in (await project.discover()).errors["*"]
 
 
 async def test_passing_faults_an_expired_token_and_refused_parameters_are_ridden_out(world, project):
@@ -118,8 +118,8 @@ async def test_passing_faults_an_expired_token_and_refused_parameters_are_ridden
             world.gcp.mishaps.append(mishap)
         else:
             world.gcp.tokens.clear()
-        snapshot = await project.discover()
-        assert (len(snapshot.workloads), snapshot.unseen) == (1, {})
+        listing = await project.discover()
+        assert (len(listing.workloads), listing.errors) == (1, {})
 
 
 async def test_guest_attributes_are_not_read_faster_than_a_vm_allows(world, project):
@@ -136,7 +136,7 @@ async def test_guest_attributes_are_not_read_faster_than_a_vm_allows(world, proj
 async def test_no_key_is_pinned_while_a_published_one_may_exist(world, project, status, reason, sampled):
     world.gcp.add_vm("a", "127.0.0.9")
     world.gcp.mishaps.extend([world.gcp.answer, error(status, reason, "No")])
-    assert bool((await project.discover()).workloads[0].shares) == sampled
+    assert bool((await project.discover()).workloads[0].access.shares) == sampled
 
 
 def private(world, name, address="127.0.1.9"):
@@ -196,20 +196,23 @@ async def test_the_os_login_name_is_asked_for_once(world, project):
     world.gcp.add_vm("without", "127.0.0.9")
     for _ in range(2):
         found = (await project.discover()).workloads
-    assert [(w.shares[0].endpoint.ssh.user, w.idle_ok) for w in found] == [("sa_1234", 5400), (None, None)]
+    assert [(w.access.shares[0].endpoint.ssh.user, w.idle_ok) for w in found] == [
+        ("sa_1234", 5400),
+        (None, None),
+    ]
     assert sum("loginProfile" in request.path for request in world.gcp.requests) == 1
 
 
 async def test_forbidden_attributes_are_remarked_on_and_stop_no_sampling(world, project):
     world.gcp.add_vm("a", "127.0.0.9")
     world.gcp.mishaps.extend([world.gcp.answer, error(403, "forbidden", "No")])
-    snapshot = await project.discover()
-    assert (bool(snapshot.workloads[0].shares), snapshot.workloads[0].stated_phase) == (True, None)
-    assert "getGuestAttributes" in snapshot.remarks[0]
+    listing = await project.discover()
+    assert (bool(listing.workloads[0].access.shares), listing.workloads[0].stated_phase) == (True, None)
+    assert "getGuestAttributes" in listing.remarks[0]
 
 
 async def test_a_throttled_project_is_left_alone_for_a_while(world, project):
     world.gcp.outage = error(403, "rateLimitExceeded", "Quota exceeded")
     world.gcp.requests.clear()
-    assert [bool((await project.discover()).unseen) for _ in range(5)] == [True] * 5
+    assert [bool((await project.discover()).errors) for _ in range(5)] == [True] * 5
     assert len(world.gcp.requests) == 1

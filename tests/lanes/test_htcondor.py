@@ -43,7 +43,7 @@ def machines(*slots):
     ],
 )
 def test_a_double_binding_is_told_from_sharing_and_from_stale_ads(slots, double):
-    assert [defect.kind for defect in startds.DefectDetector().detect(machines(*slots), 200)] == [
+    assert [defect.facts.kind for defect in startds.DefectDetector().detect(machines(*slots), 200)] == [
         "gpu-double-bound"
     ] * double
 

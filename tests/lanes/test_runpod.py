@@ -26,15 +26,16 @@ async def test_every_live_gpu_pod_on_both_forms_of_the_api(world, account, page_
     world.runpod.add_pod("booting", None, status="STARTING", startedAt=None, runtime=None)
     world.runpod.add_pod("off", 2203, status="EXITED")
     world.runpod.add_pod("cpu", 2204, gpu=None)
-    snapshot = await account.discover()
+    listing = await account.discover()
     assert {
-        w.name: (w.usd_per_hour, w.stage, [s.endpoint.ssh.port for s in w.shares]) for w in snapshot.workloads
+        w.name: (w.usd_per_hour, w.stage, [s.endpoint.ssh.port for s in w.access.shares])
+        for w in listing.workloads
     } == {
         "plain": (7.98, "running", [2201]),
         "member": (3.99, "running", [2202]),
         "booting": (3.99, "booting", []),
     }
-    assert "secret" not in repr(snapshot)
+    assert "secret" not in repr(listing)
 
 
 async def test_the_address_comes_from_the_ports_when_there_is_no_ssh_field(world, account):
@@ -43,7 +44,7 @@ async def test_the_address_comes_from_the_ports_when_there_is_no_ssh_field(world
         {"private": 22, "public": 2, "ip": "127.0.0.1"},
     ]
     world.runpod.add_pod("a", None, runtime={"ports": ports})
-    assert (await account.discover()).workloads[0].shares[0].endpoint.ssh.port == 2
+    assert (await account.discover()).workloads[0].access.shares[0].endpoint.ssh.port == 2
 
 
 async def test_an_address_is_read_again_only_when_it_stops_working(world, account, pool):
@@ -69,16 +70,16 @@ async def test_details_never_use_up_the_rate_limit(world, account):
     for number in range(40):
         world.runpod.add_pod(f"pod-{number}", 2200 + number)
     world.runpod.calls_left = 30
-    snapshot = await account.discover()
-    assert len(snapshot.workloads) == 40
-    assert 15 < sum(bool(workload.shares) for workload in snapshot.workloads) < 25
+    listing = await account.discover()
+    assert len(listing.workloads) == 40
+    assert 15 < sum(bool(workload.access.shares) for workload in listing.workloads) < 25
     assert world.runpod.calls_left > 5
 
 
 async def test_retry_after_is_honoured(world, account):
     world.runpod.calls_left = 0
     for _ in range(3):
-        assert "rate limit" in (await account.discover()).unseen["*"]
+        assert "rate limit" in (await account.discover()).errors["*"]
     assert len(world.runpod.requests) == 1
 
 
@@ -93,19 +94,19 @@ async def test_retry_after_is_honoured(world, account):
 )
 async def test_an_error_is_never_an_empty_fleet(world, account, reply, said):
     world.runpod.outage = reply
-    assert said in (await account.discover()).unseen["*"]
+    assert said in (await account.discover()).errors["*"]
 
 
 async def test_a_key_that_an_error_echoes_is_hidden(world, account):
     world.runpod.outage = problem(401, f"bad key {world.runpod.key}")
-    assert world.runpod.key not in (await account.discover()).unseen["*"]
+    assert world.runpod.key not in (await account.discover()).errors["*"]
 
 
 async def test_a_malformed_pod_hides_no_other(world, account):
     world.runpod.add_pod("good", 2201)
     bad = world.runpod.add_pod("bad", 2202, cost="free")
-    snapshot = await account.discover()
-    assert ([w.name for w in snapshot.workloads], list(snapshot.unseen)) == (
+    listing = await account.discover()
+    assert ([w.name for w in listing.workloads], list(listing.errors)) == (
         ["good"],
         [f"runpod:{bad['id']}"],
     )
@@ -116,10 +117,10 @@ async def test_a_pod_without_ssh_is_sampled_from_the_api_and_a_null_runtime_is_u
         "read watchdog-idle-ok=90m", None, gpus=2, runtime={"gpus": [{"util": 0}, {"util": 80}]}
     )
     world.runpod.add_pod("null", None, runtime=None)
-    snapshot = await account.discover()
-    read, null = (snapshot.samples[workload.id] for workload in snapshot.workloads)
+    listing = await account.discover()
+    read, null = (listing.samples[workload.id] for workload in listing.workloads)
     assert ([gpu.util for gpu in read.gpus], null.gpus, bool(null.problem)) == ([0, 80], (), True)
-    assert [workload.idle_ok for workload in snapshot.workloads] == [5400, None]
+    assert [workload.idle_ok for workload in listing.workloads] == [5400, None]
 
 
 async def test_api_samples_take_a_quarter_of_the_quota_at_most(world, account):
@@ -148,4 +149,4 @@ async def test_a_pod_that_ssh_reaches_takes_one_call_an_hour(world, lane, pool, 
 async def test_a_refused_detail_call_is_the_pods_reason(world, account):
     world.runpod.add_pod("a", 2201)
     world.runpod.mishaps.extend([world.runpod.answer, problem(403, "access denied")])
-    assert "read access to pods" in (await account.discover()).workloads[0].obstacle
+    assert "read access to pods" in (await account.discover()).workloads[0].access.obstacle

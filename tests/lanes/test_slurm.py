@@ -24,7 +24,7 @@ async def cluster(lane, login):
 
 
 def held(workload):
-    return {share.endpoint.name: share.indexes for share in workload.shares}
+    return {share.endpoint.name: share.indexes for share in workload.access.shares}
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ async def test_running_gpu_jobs_of_the_watched_users(login, cluster):
     )
     wide, task, old = (await cluster.discover()).workloads
     assert (held(wide), wide.gpu_count, wide.owner) == ({"n2": (0, 1), "n1": (3,)}, 3, "ml-team")
-    assert (wide.shares[0].endpoint.via.name, wide.deadline - wide.started) == ("login", 86400)
+    assert (wide.access.shares[0].endpoint.via.name, wide.deadline - wide.started) == ("login", 86400)
     assert (task.place, old.id, old.deadline) == ("Slurm c, job 9_0 on n1", "slurm:c:3:5", None)
 
 
@@ -120,19 +120,19 @@ async def test_without_users_it_is_the_login_users_jobs(login, lane):
 
 async def test_detail_that_does_not_fit_the_nodes_is_never_guessed_at(login, cluster):
     login.run_jobs(slurm_job(1, "a", "n[1-2]", "gpu:1(IDX:0)"), slurm_job(2, "b", "n[", "gpu:1(IDX:0)"))
-    snapshot = await cluster.discover()
-    assert ([w.shares for w in snapshot.workloads], list(snapshot.unseen)) == ([()], ["slurm:c:2"])
+    listing = await cluster.discover()
+    assert ([w.access.shares for w in listing.workloads], list(listing.errors)) == ([()], ["slurm:c:2"])
 
 
 async def test_a_controller_that_is_down_is_not_an_empty_queue(login, cluster):
     login.run_jobs()
     (login.folder / "squeue.json").write_text(json.dumps({"errors": [{"description": "Failed"}], "jobs": []}))
-    assert "controller may be down" in (await cluster.discover()).unseen["*"]
+    assert "controller may be down" in (await cluster.discover()).errors["*"]
 
 
 async def test_a_login_without_slurm_says_so(login, cluster):
     write_program(login.folder / "bin/squeue", "#!/bin/sh\nexit 127\n")
-    assert "squeue was not found" in (await cluster.discover()).unseen["*"]
+    assert "squeue was not found" in (await cluster.discover()).errors["*"]
 
 
 def record(job_id, name, index):
@@ -185,16 +185,16 @@ async def test_shared_cards_declared_idleness_and_a_requeue(login, cluster):
     shard, first = (await cluster.discover()).workloads
     login.run_jobs(slurm_job(2, "b", "n1", "gpu:1(IDX:0)", start_time=9))
     [second] = (await cluster.discover()).workloads
-    assert (shard.shares, shard.barrier.kind, first.idle_ok) == ((), "shared", 7200)
+    assert (shard.access.shares, shard.access.barrier.kind, first.idle_ok) == ((), "shared", 7200)
     assert (second.lineage, second.id != first.id) == (first.lineage, True)
 
 
 async def test_node_addresses_are_asked_for_until_slurm_gives_them(login, cluster):
     login.run_jobs(slurm_job(1, "a", "n1", "gpu:1(IDX:0)"))
     write_program(login.folder / "bin/sinfo", "#!/bin/sh\nexit 1\n")
-    assert (await cluster.discover()).workloads[0].shares[0].endpoint.routes == ()
+    assert (await cluster.discover()).workloads[0].access.shares[0].endpoint.routes == ()
     write_program(login.folder / "bin/sinfo", "#!/bin/sh\necho n1,127.0.0.7\n")
-    routes = (await cluster.discover()).workloads[0].shares[0].endpoint.routes
+    routes = (await cluster.discover()).workloads[0].access.shares[0].endpoint.routes
     assert [route.address for route in routes] == ["n1", "127.0.0.7"]
 
 

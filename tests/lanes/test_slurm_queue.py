@@ -1,7 +1,7 @@
 import pytest
 
 from watchdog.lanes.slurm import queue
-from watchdog.policy.contention import Stocks
+from watchdog.policy.placement import Stocks
 
 NODES = """\
 a|gpu*|mix|gpu:a100:4(S:0-1)|gpu:a100:3(IDX:0-2)|ib,80gb|

@@ -1,4 +1,4 @@
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
 
 import anyio
@@ -7,67 +7,76 @@ import pytest
 from tests.support.timeline import gpus
 from tests.support.waiting import eventually
 from watchdog import clock
-from watchdog.config.load import load
 from watchdog.demo.world import CHAT
-from watchdog.model import Alert, Kind
-from watchdog.notify.chats import Chats
-from watchdog.notify.pace import Pace
-from watchdog.notify.sender import Sender
-from watchdog.notify.telegram import Telegram
+from watchdog.destinations.spec import DestinationContext
+from watchdog.destinations.telegram.sender import TelegramSender
+from watchdog.model import Alert, Condition, Kind, Outcome, Tier
+from watchdog.model.facts import Idle, Resolved
+from watchdog.notify.dispatcher import Dispatcher
+from watchdog.plugins import load_config
 from watchdog.store.database import Database
-from watchdog.store.ledger import Ledger
-from watchdog.store.outbox import Outbox
+from watchdog.store.store import Store
+
+STEPS = {
+    Kind.ADVISORY: {"facts": Idle()},
+    Kind.ESCALATION: {"facts": Idle(), "tier": Tier.LOUD},
+    Kind.REMINDER: {"facts": Idle(), "tier": Tier.REMINDER, "repeat": True},
+    Kind.RESOLVED: {"facts": Resolved(Condition.IDLE, Outcome.WORKING)},
+}
 
 
 class Post:
-    """A running sender, with its outbox."""
+    """A running dispatcher for Telegram, with its outbox."""
 
-    def __init__(self, ledger, outbox, sender):
-        self.ledger, self.outbox, self.sender = ledger, outbox, sender
+    def __init__(self, store, dispatcher):
+        self.store, self.dispatcher = store, dispatcher
 
-    async def add(self, *names, chat=None, topic_id=None, price=10, **more):
+    @property
+    def pending(self):
+        return self.store.outbox.pending()
+
+    async def add(self, *names, kind=Kind.ADVISORY, chat=None, thread=None, price=10, **more):
+        routing = {key: value for key, value in (("chat_id", chat), ("message_thread_id", thread)) if value}
         for name in names:
-            workload = replace(gpus(1), id=name, lineage=name, name=name, usd_per_hour=price)
+            subject = replace(gpus(1).as_subject(), id=name, lineage=name, name=name, usd_per_hour=price)
             if " " in name:
-                workload = replace(workload, name=name.split()[0], provider_id=name.split()[1])
-            usual = {"kind": Kind.ADVISORY, "loud": False, "time": clock.now().epoch, "workload": workload}
-            self.outbox.add(Alert(**usual | more), chat, "", deliver=True, topic=topic_id)
-        await self.ledger.commit()
+                subject = replace(subject, name=name.split()[0], provider_id=name.split()[1])
+            usual = {"time": clock.now().epoch, "subject": subject} | STEPS[kind]
+            self.store.outbox.add(Alert(**usual | more), {"telegram": routing})
+        await self.store.writes.commit()
 
     async def drained(self, but=0):
-        await eventually(lambda: len(self.outbox.pending) == but)
+        await eventually(lambda: len(self.pending) == but)
+
+    async def all_held_up(self):
+        await eventually(lambda: all(each.progress.held_up for each in self.pending))
 
 
 @pytest.fixture
 def post(world, monkeypatch):
-    monkeypatch.setattr("watchdog.notify.sender.PASSING_WAITS", (0.01, 0.05))
-    monkeypatch.setattr("watchdog.notify.sender.HELD_WAITS", (0.1, 0.1))
+    monkeypatch.setattr("watchdog.notify.dispatcher.RETRYABLE_WAITS", (0.01, 0.05))
+    monkeypatch.setattr("watchdog.notify.dispatcher.MISCONFIGURED_WAITS", (0.1, 0.1))
 
     @asynccontextmanager
     async def post(default=CHAT, others=(), token=None, silenced=(), **telegram_keys):
+        monkeypatch.setenv("TELEGRAM_BOT_TOKEN", token or world.telegram.token)
         rules = [{"match": {"name": str(chat)}, "chat_id": chat} for chat in others]
-        config = load(
-            world.configure(
-                telegram=world.telegram_table(chat_id=default, **telegram_keys),
-                rule=rules,
-                sample_every="100ms",
-            )
+        config = load_config(
+            world.configure(telegram=world.telegram_table(chat_id=default, **telegram_keys), rule=rules)
         )
         async with (
             aclosing(await Database.open(world.state_dir)) as database,
-            aclosing(Telegram(world.telegram.url, token or world.telegram.token)) as telegram,
+            AsyncExitStack() as stack,
             anyio.create_task_group() as tasks,
         ):
-            ledger = Ledger(database)
-            outbox = await Outbox.load(ledger)
-            chats = Chats(telegram, Pace(), ledger)
-            await chats.load()
-            sender = Sender(
-                outbox, chats, config, lambda *_: None, lambda workload: workload.name in silenced
+            [table], (store, _, _) = config.destinations, await Store.load(database)
+            sender = TelegramSender(table, DestinationContext(config, store, stack, {}))
+            dispatcher = Dispatcher(
+                table, sender, store.outbox, 0.1, lambda subject: subject.name in silenced
             )
-            tasks.start_soon(sender.run)
-            yield Post(ledger, outbox, sender)
-            await ledger.commit()
+            tasks.start_soon(dispatcher.run)
+            yield Post(store, dispatcher)
+            await store.writes.commit()
             tasks.cancel_scope.cancel()
 
     return post

@@ -1,7 +1,7 @@
 import pytest
 
-from watchdog.model import Cluster, Node, Placed, Waiting, Workload
-from watchdog.policy.contention import blocked
+from watchdog.model import Cluster, Node, Placed, WaitingJob, Workload
+from watchdog.policy.placement import blocked
 
 NODES = (Node("a", 4, 4, True), Node("b", 4, 3, True), Node("drained", 8, 8, False))
 WASTERS = [
@@ -12,12 +12,12 @@ WASTERS = [
 @pytest.mark.parametrize(
     ("waiting", "in_the_way"),
     [
-        pytest.param(Waiting("w", "", 2, 0, 2), ["a", "b"], id="either node would do"),
-        pytest.param(Waiting("w", "", 4, 0, 1), ["a", "b"], id="it can be spread"),
-        pytest.param(Waiting("w", "", 2, 0, 2, ("a",)), ["a"], id="only one node may have it"),
-        pytest.param(Waiting("w", "", 3, 0, 3), [], id="no one node would have room"),
-        pytest.param(Waiting("w", "", 1, 0), [], id="it fits already"),
-        pytest.param(Waiting("w", "", 2, 500, 2), [], id="it has not waited long"),
+        pytest.param(WaitingJob("w", "", 2, 0, 2), ["a", "b"], id="either node would do"),
+        pytest.param(WaitingJob("w", "", 4, 0, 1), ["a", "b"], id="it can be spread"),
+        pytest.param(WaitingJob("w", "", 2, 0, 2, ("a",)), ["a"], id="only one node may have it"),
+        pytest.param(WaitingJob("w", "", 3, 0, 3), [], id="no one node would have room"),
+        pytest.param(WaitingJob("w", "", 1, 0), [], id="it fits already"),
+        pytest.param(WaitingJob("w", "", 2, 500, 2), [], id="it has not waited long"),
     ],
 )
 def test_who_is_in_the_way(waiting, in_the_way):
@@ -36,7 +36,7 @@ def test_who_is_in_the_way(waiting, in_the_way):
 )
 def test_kinds_of_gpu_on_one_node(kinds, gpus, idle, in_the_way):
     nodes = (Node("n", 2, 2, True, "a100"), Node("n", 4, 2, True, "t4"))
-    waiting = Waiting("w", "", gpus, 0, gpus, kinds=frozenset(kinds))
+    waiting = WaitingJob("w", "", gpus, 0, gpus, kinds=frozenset(kinds))
     wasters = [Workload(kind, kind, "", kind, placement=(Placed("n", 2, kind),)) for kind in idle]
     assert [
         waster.name for waster in blocked(Cluster(nodes, (waiting,)), wasters, 1000, 900)[1]
@@ -46,7 +46,7 @@ def test_kinds_of_gpu_on_one_node(kinds, gpus, idle, in_the_way):
 def test_a_holding_of_no_named_kind_is_what_is_in_use():
     nodes = (Node("n", 2, 0, True, "l4"), Node("n", 2, 2, True, "a100"), Node("n", 2, 2, True, "t4"))
     waiting, waster = (
-        Waiting("w", "", 2, 0, 2, kinds=frozenset({"t4"})),
+        WaitingJob("w", "", 2, 0, 2, kinds=frozenset({"t4"})),
         Workload("j", "j", "", "j", placement=(Placed("n", 4),)),
     )
     assert blocked(Cluster(nodes, (waiting,)), [waster], 1000, 900) == ([waiting], [waster])

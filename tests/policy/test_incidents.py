@@ -52,7 +52,7 @@ def test_refused_ssh_is_never_idle():
 
 def test_a_new_machine_of_the_same_name_inherits_no_idle_time():
     life = Life(gpus(8)).play(idle(540)).restart().play(idle(17))
-    assert (life.state.episode.seconds, life.told[-1]) == (16 * 60, (540, "resolved"))
+    assert (life.episode.seconds, life.told[-1]) == (16 * 60, (540, "resolved"))
 
 
 def test_a_single_gpu_escalates_too():
@@ -60,7 +60,7 @@ def test_a_single_gpu_escalates_too():
 
 
 def test_an_exempt_workload_is_still_timed():
-    assert Life(gpus(1), ignore=True).play(idle(72 * 60 + 1)).state.episode.seconds == 72 * HOUR
+    assert Life(gpus(1), ignore=True).play(idle(72 * 60 + 1)).episode.seconds == 72 * HOUR
 
 
 def test_running_and_billing_but_never_booted():

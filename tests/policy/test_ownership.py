@@ -1,16 +1,16 @@
 import pytest
 
-from watchdog.model import Endpoint, Share, Workload
+from watchdog.model import Access, Endpoint, Share, Workload
 from watchdog.policy.ownership import Owners
 
-AT = (Share(Endpoint("box", "10.0.0.5")),)
+AT = Access((Share(Endpoint("box", "10.0.0.5")),))
 
 
 @pytest.mark.parametrize("cards", [(), tuple("abcdefgh")], ids=["by address", "by card"])
 @pytest.mark.parametrize(("vm_price", "host_price"), [(None, 30), (30, None), (30, 99)])
 def test_a_machine_that_two_lanes_see_is_priced_once(cards, vm_price, host_price):
-    vm = Workload("vm", "vm", "gcp", "vm", gpu_count=8, started=1, shares=AT, usd_per_hour=vm_price)
-    host = Workload("host", "host", "host", "host", shares=AT, usd_per_hour=host_price)
+    vm = Workload("vm", "vm", "gcp", "vm", gpu_count=8, started=1, access=AT, usd_per_hour=vm_price)
+    host = Workload("host", "host", "host", "host", level="host", access=AT, usd_per_hour=host_price)
     owners = Owners()
     owners.claim(vm, cards)
     owners.claim(host, cards)

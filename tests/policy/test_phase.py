@@ -1,10 +1,6 @@
 from tests.support.timeline import Life, gpus, idle
-from watchdog.policy.lifetime import begin, depart
-from watchdog.policy.state import Past
-
-
-def legacy(life):
-    return depart(life.state, life.workload, None, life.limits, life.now, restarted=True)[0]
+from watchdog.engine.records import Records
+from watchdog.policy.state import PreviousRun
 
 
 def phase_after(life, stated):
@@ -22,16 +18,16 @@ def test_a_stated_phase_outranks_the_log_and_outlasts_a_failed_read():
 
 def test_a_stated_phase_is_unknown_after_a_restart_until_it_changes():
     first = Life(gpus(1, stated_phase="upload")).play(idle())
-    second = Life(gpus(1), begin(legacy(first), gpus(1), first.now))
+    second = first.change(stated_phase=None).restart()
     said = [phase_after(second, stated) for stated in (None, "upload", "train", "upload")]
     assert said == [None, None, "train", "upload"]
 
 
 def test_a_machine_first_seen_halted_has_a_stale_phase_whatever_it_is():
-    life = Life(gpus(1), begin(Past(0), gpus(1), Life(gpus(1)).now))
+    life = Life(gpus(1), Records(previous_runs={"w": PreviousRun(0)}))
     assert [phase_after(life, stated) for stated in ("done", "done", "setup")] == [None, None, "setup"]
 
 
 def test_booting_for_the_first_time_is_no_restart():
     life = Life(gpus(1, stage="booting"))
-    assert legacy(life) is None
+    assert phase_after(life.change(id="w:2", stage="running"), "setup") == "setup"

@@ -4,9 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.timeline import MINUTE, Life, busy, down, each, failing, gpus, idle, powered
-from watchdog.notify.wording import word
-from watchdog.policy.outlook import outlook
-from watchdog.store.records import STATE
+from watchdog.store.forms.state import WORKLOAD_STATE
 
 UNKNOWN = [failing(), each(0, None), each(0), each(), down(1)]
 ANY = [
@@ -27,7 +25,7 @@ def lives(minutes):
     return st.lists(st.one_of(stretch, stretch, stretch, st.sampled_from(["restart", "jump"])), max_size=14)
 
 
-limits = st.fixed_dictionaries(
+thresholds = st.fixed_dictionaries(
     {"once_per_phase": st.booleans()},
     optional={
         f"{tier}_after": st.sampled_from([0, 5 * MINUTE, 40 * MINUTE])
@@ -36,8 +34,8 @@ limits = st.fixed_dictionaries(
 )
 
 
-def live(steps, limits, after_each=lambda life: None):
-    life = Life(gpus(2), **limits)
+def live(steps, thresholds, after_each=lambda life: None):
+    life = Life(gpus(2), **thresholds)
     life.born = 0
     for step in steps:
         if step == "restart":
@@ -50,30 +48,31 @@ def live(steps, limits, after_each=lambda life: None):
     return life
 
 
-@given(lives(UNKNOWN), limits)
-def test_unknown_samples_alone_never_cause_an_idle_alert(steps, limits):
-    assert {kind for _, kind in live(steps, limits).told} <= {"gpu-unobservable", "gpu-fault", "resolved"}
+@given(lives(UNKNOWN), thresholds)
+def test_unknown_samples_alone_never_cause_an_idle_alert(steps, thresholds):
+    assert {kind for _, kind in live(steps, thresholds).told} <= {"gpu-unobservable", "gpu-fault", "resolved"}
 
 
-@given(lives(ANY), limits)
-def test_idle_time_never_exceeds_the_workloads_age(steps, limits):
+@given(lives(ANY), thresholds)
+def test_idle_time_never_exceeds_the_workloads_age(steps, thresholds):
     def check(life):
-        assert not life.state.episode or life.state.episode.seconds <= (life.minute - life.born) * MINUTE
+        assert not life.episode or life.episode.seconds <= (life.minute - life.born) * MINUTE
 
-    live(steps, limits, check)
+    live(steps, thresholds, check)
 
 
-@given(lives(ANY), limits)
-def test_no_tier_fires_twice_in_an_episode_and_everything_can_be_worded(steps, limits):
-    life = live(steps, limits, lambda life: outlook(life.state, life.workload, life.limits))
-    fired = Counter((a.topic, a.since, a.kind, a.loud) for _, a in life.alerts if not a.repeat and word(a))
+@given(lives(ANY), thresholds)
+def test_no_tier_fires_twice_in_an_episode_and_everything_can_be_worded(steps, thresholds):
+    life = live(steps, thresholds)
+    fired = Counter((a.episode, a.kind, a.loud) for _, a in life.alerts if not a.repeat)
+    assert [text.splitlines()[-1] for text in life.texts] == [f"[{kind}]" for _, kind in life.told]
     assert set(fired.values()) <= {1}
 
 
-@given(lives(ANY), limits)
-def test_saving_and_loading_the_state_changes_nothing(steps, limits):
+@given(lives(ANY), thresholds)
+def test_saving_and_loading_the_state_changes_nothing(steps, thresholds):
     def through_the_store(life):
-        life.state = STATE.validate_json(STATE.dump_json(life.state))
+        life.resume(WORKLOAD_STATE.load(WORKLOAD_STATE.dump(life.state)))
 
-    plain, stored = live(steps, limits), live(steps, limits, through_the_store)
+    plain, stored = live(steps, thresholds), live(steps, thresholds, through_the_store)
     assert (stored.alerts, stored.state) == (plain.alerts, plain.state)

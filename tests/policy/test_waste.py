@@ -1,8 +1,6 @@
 import pytest
 
 from tests.support.timeline import MINUTE, Life, busy, each, failing, gpus, idle, powered, run
-from watchdog.policy.judge import glance
-from watchdog.policy.outlook import Coming, outlook
 
 WIDTH, HANG, ADVISORY, ESCALATION = (
     "gpu-width-advisory",
@@ -42,7 +40,7 @@ def test_cards_that_take_turns_are_not_a_width_problem():
 
 def test_only_cards_idle_all_along_are_named_and_a_blip_is_forgiven():
     life = Life(gpus(3)).play(each(90, 90, 0, minutes=20), each(90, 90, 50), each(90, 0, 0, minutes=25))
-    assert (life.told, life.alerts[0][1].detail) == ([(45, WIDTH)], "2")
+    assert (life.told, life.texts[0].splitlines()[1][:12]) == ([(45, WIDTH)], "Idle: GPU 2,")
 
 
 def test_a_wholly_idle_workload_gets_no_width_advisory():
@@ -87,8 +85,7 @@ def test_what_is_no_hang(minutes):
     [((WORKING, RESTING), "partial"), ((SPINNING, RESTING), "hung"), ((WORKING, WORKING), "busy")],
 )
 def test_what_one_sample_can_show(cards, status):
-    life = Life(gpus(2))
-    assert glance(life.workload, powered(*cards)[0](2), life.limits, life.now).status == status
+    assert Life(gpus(2), one_look=True).play(powered(*cards)).state.status == status
 
 
 def test_one_card_at_a_full_hundred_is_enough():
@@ -98,7 +95,7 @@ def test_one_card_at_a_full_hundred_is_enough():
 def test_with_the_hang_alert_off_nothing_is_called_hung():
     life = Life(gpus(1), hang_after=0).play(idle(40), powered(SPINNING, minutes=60))
     assert ([kind for _, kind in life.told], "hung" in life.texts[1]) == ([ADVISORY, "resolved"], False)
-    assert glance(life.workload, powered(SPINNING)[0](1), life.limits, life.now).status == "busy"
+    assert Life(gpus(1), one_look=True, hang_after=0).play(powered(SPINNING)).state.status == "busy"
 
 
 def crashing(life, runs, minutes):
@@ -133,48 +130,11 @@ def test_runs_just_long_enough_for_an_advisory_still_escalate():
     assert ESCALATION in [kind for _, kind in crashing(Life(gpus(1)), 4, idle(45)).told]
 
 
-@pytest.mark.parametrize(
-    ("count", "minute"),
-    [
-        (8, idle(1, "upload")),
-        (1, idle()),
-        (1, failing()),
-        (8, each(95, *[0] * 7)),
-        (8, powered(*[SPINNING] * 8)),
-    ],
-)
-def test_the_outlook_is_what_then_happens(count, minute):
-    life = Life(gpus(count)).play(minute * 5)
-    for _ in range(4):
-        coming, sent, asked = (
-            outlook(life.state, life.workload, life.limits),
-            len(life.alerts),
-            life.minute - 1,
-        )
-        while len(life.alerts) == sent:
-            life.play(minute)
-        at, alert = life.alerts[-1]
-        assert coming == Coming(alert.kind, alert.loud, pytest.approx((at - asked) * MINUTE, abs=MINUTE))
-
-
-def test_the_outlook_says_why_there_will_be_nothing():
-    lives = [
-        Life(gpus(1)).play(busy(3)),
-        Life(gpus(1), backstop_after=0).play(idle(40)),
-        Life(gpus(1), ignore=True),
-    ]
-    assert [outlook(life.state, life.workload, life.limits) for life in lives] == [
-        "it is working.",
-        "no loud tier applies (backstop_after is 0: test).",
-        "test has ignore = true.",
-    ]
-
-
 def test_a_crash_loop_that_settles_becomes_an_ordinary_episode():
     life = crashing(Life(gpus(1)), 2, idle(2)).play(idle(130))
-    assert [(alert.topic, alert.kind) for _, alert in life.alerts] == [
-        ("loop", ADVISORY),
-        ("loop", "resolved"),
+    assert [(alert.condition, alert.kind) for _, alert in life.alerts] == [
+        ("crash-loop", ADVISORY),
+        ("crash-loop", "resolved"),
         ("idle", ADVISORY),
         ("idle", ESCALATION),
     ]
@@ -195,7 +155,7 @@ def test_work_in_every_other_sample_is_no_hang():
 def test_turning_a_verdict_off_closes_its_alert_truthfully():
     for cards, key in (((WORKING, RESTING), "partial_after"), ((SPINNING, SPINNING), "hang_after")):
         life = Life(gpus(2)).play(powered(*cards, minutes=50))
-        life.limits = Life(gpus(2), **{key: 0}).limits
+        life.configure(**{key: 0})
         assert "no longer watched for this" in life.play(powered(*cards)).texts[-1]
 
 

@@ -35,7 +35,7 @@ def test_a_job_with_one_unreachable_node_is_unknown_unless_another_is_busy():
     share, lost = Share(NODE, (0,), "7"), readings.failed("SSH failed")
     verdicts = [read(sample_of([(share, node(util)), (share, lost)], None, 60), 2, 5) for util in (0, 90)]
     assert [verdict.activity for verdict in verdicts] == ["unknown", "busy"]
-    assert verdicts[0].reason == "node01: SSH failed"
+    assert verdicts[0].reason.text == "node01: SSH failed"
 
 
 def test_a_lost_card_of_another_job_is_not_this_ones_problem():
@@ -66,7 +66,7 @@ def test_a_number_that_can_mean_two_cards_needs_both_to_agree(utilisation, order
 
 
 def test_mig_slices_are_never_blamed_on_one_job():
-    assert "MIG" in judged(node(0, 0, mig=True), 0).reason
+    assert "MIG" in judged(node(0, 0, mig=True), 0).reason.text
 
 
 def test_the_job_and_the_minors_are_read_from_a_reply():

@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.timeline import Life, gpus
 from watchdog.model import Endpoint, Share
-from watchdog.policy.judge import glance
 from watchdog.probe import reading
 from watchdog.probe.attribution import sample_of
 from watchdog.probe.nvidia_smi import FIELDS
@@ -88,8 +87,8 @@ def sampled(text, status, apps):
 @pytest.mark.parametrize("case", CASES)
 def test_reading(case):
     *output, expected = CASES[case]
-    life = Life(gpus(None, started=None))
-    assert glance(life.workload, sampled(*output), life.limits, life.now).status == expected
+    life = Life(gpus(None, started=None), one_look=True)
+    assert life.play([lambda _: sampled(*output)]).state.status == expected
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_unified_memory_is_judged_on_utilisation():
 )
 def test_a_failure_is_unknown_and_says_why(text, status, reason):
     assert verdict(text, status).activity == "unknown"
-    assert reason in verdict(text, status).reason
+    assert reason in verdict(text, status).reason.text
 
 
 def test_a_warning_among_good_rows_is_harmless():

@@ -10,12 +10,12 @@ from tests.support.daemon import QUICK
 from tests.support.kubernetes import DRA, Kubernetes
 from tests.support.prometheus import Exporter, Prometheus
 from tests.support.waiting import until
-from watchdog.config.schema import KubernetesTable
 from watchdog.demo.machine import write_program
 from watchdog.demo.world import COMMAND
 from watchdog.errors import WatchdogError
 from watchdog.lanes.kubernetes.lane import KubernetesLane
-from watchdog.policy.contention import Stocks
+from watchdog.lanes.kubernetes.spec import KubernetesTable
+from watchdog.policy.placement import Stocks
 from watchdog.reports import capacity
 from watchdog.transport import kubeconfig
 
@@ -40,11 +40,11 @@ def k8s(server):
     return server
 
 
-async def listing(k8s, folder, **user):
+async def discover(k8s, folder, **user):
     table = KubernetesTable.model_construct(kubeconfig=k8s.kubeconfig(folder, **user))
 
     async def connect():
-        return kubeconfig.connect(table)
+        return kubeconfig.connect(table.kubeconfig)
 
     async with aclosing(KubernetesLane(table, connect, "key")) as lane:
         return await lane.discover()
@@ -184,19 +184,19 @@ async def test_in_a_pod_with_pages_sidecars_and_claims(k8s, tmp_path, monkeypatc
             "reservedFor": [{"resource": "pods", "name": "claims", "uid": pod["metadata"]["uid"]}],
         },
     )
-    reader = kubeconfig.connect(KubernetesTable())
+    reader = kubeconfig.connect()
 
     async def connect():
         return reader
 
-    snapshot = await KubernetesLane(KubernetesTable(), connect, "key").discover()
+    listing = await KubernetesLane(KubernetesTable(), connect, "key").discover()
     await reader.aclose()
-    assert {w.name: (w.gpu_count, w.stage) for w in snapshot.workloads} == {
+    assert {w.name: (w.gpu_count, w.stage) for w in listing.workloads} == {
         "big": (1000, "booting"),
         "inits": (4, "running"),
         "claims": (1, "running"),
     }
-    assert snapshot.cluster.waiting == ()
+    assert listing.cluster.waiting == ()
 
 
 async def test_where_a_waiting_pod_may_go(k8s, tmp_path):
@@ -233,7 +233,7 @@ async def test_where_a_waiting_pod_may_go(k8s, tmp_path):
     }
     for name, (spec, _) in cases.items():
         k8s.add_pod("ml", name, "", 1, **spec)
-    cluster = (await listing(k8s, tmp_path)).cluster
+    cluster = (await discover(k8s, tmp_path)).cluster
     assert {each.name: " ".join(dict(Stocks(cluster).open_to(each))) for each in cluster.waiting} == {
         n: nodes for n, (_, nodes) in cases.items()
     }
@@ -272,19 +272,19 @@ async def test_claimed_gpus_are_part_of_capacity(k8s, tmp_path, monkeypatch):
         f"{DRA}/namespaces/dra/resourceclaims/shared",
         {"allocation": {"devices": {"results": results}}, "reservedFor": users},
     )
-    snapshot = await listing(k8s, tmp_path)
-    assert Stocks(snapshot.cluster).free == {("dra", "claimed"): 3, ("gpu1", "nvidia.com/gpu"): 4}
-    assert sum(place.gpus for workload in snapshot.workloads for place in workload.placement) == 1
-    assert [(each.name, each.gpus) for each in snapshot.cluster.waiting] == [("queued", 4)]
-    assert [workload.barrier.kind for workload in snapshot.workloads] == ["shared"] * 2
+    listing = await discover(k8s, tmp_path)
+    assert Stocks(listing.cluster).free == {("dra", "claimed"): 3, ("gpu1", "nvidia.com/gpu"): 4}
+    assert sum(place.gpus for workload in listing.workloads for place in workload.placement) == 1
+    assert [(each.name, each.gpus) for each in listing.cluster.waiting] == [("queued", 4)]
+    assert [workload.access.barrier.kind for workload in listing.workloads] == ["shared"] * 2
 
     async def unavailable(reader):
         raise WatchdogError("Kubernetes answered 503.")
 
     monkeypatch.setattr("watchdog.lanes.kubernetes.dra.offered", unavailable)
-    snapshot = await listing(k8s, tmp_path)
-    assert (len(snapshot.workloads), Stocks(snapshot.cluster).free["dra", "claimed"]) == (2, 0)
-    assert "resourceslices cannot be listed" in snapshot.remarks[0]
+    listing = await discover(k8s, tmp_path)
+    assert (len(listing.workloads), Stocks(listing.cluster).free["dra", "claimed"]) == (2, 0)
+    assert "resourceslices cannot be listed" in listing.remarks[0]
 
 
 async def test_cards_offered_both_ways_count_once_and_claimable_slices_are_not_whole(k8s, tmp_path):
@@ -299,7 +299,7 @@ async def test_cards_offered_both_ways_count_once_and_claimable_slices_are_not_w
     results = [{"request": "r", "driver": "gpu.nvidia.com", "pool": "gpu1", "device": "gpu-0"}]
     users = [{"resource": "pods", "name": "x", "uid": uid} for uid in ("ended", pod["metadata"]["uid"])]
     k8s.set_status(f"{claims}/one", {"allocation": {"devices": {"results": results}}, "reservedFor": users})
-    report = capacity.now("kubernetes", "k", await listing(k8s, tmp_path), {})
+    report = capacity.now("kubernetes", "k", await discover(k8s, tmp_path), {})
     assert [report[key] for key in ("total", "allocated", "free", "free_whole")] == [11, 3, 8, 1]
     assert {each["name"]: each["gpus"] for each in report["holders"]} == {"plain": 2, "live": 1}
 
@@ -309,10 +309,10 @@ async def test_slices_that_cannot_be_listed_are_not_a_cluster_without_gpus(k8s, 
         raise WatchdogError("Kubernetes answered 503.")
 
     monkeypatch.setattr("watchdog.lanes.kubernetes.dra.offered", unavailable)
-    assert "503" in (await listing(k8s, tmp_path)).remarks[0]
+    assert "503" in (await discover(k8s, tmp_path)).remarks[0]
     for node in ("gpu1", "cordoned"):
         k8s.set_status(f"/api/v1/nodes/{node}", {"allocatable": {"nvidia.com/gpu": "0"}})
-    report = capacity.now("kubernetes", "k", await listing(k8s, tmp_path), {})
+    report = capacity.now("kubernetes", "k", await discover(k8s, tmp_path), {})
     assert (report["total"], bool(report["error"]), "503" in report["notes"][0]) == (None, True, True)
 
 
@@ -340,8 +340,8 @@ async def test_a_role_with_only_pods_and_nodes_is_enough_without_claims(k8s, tmp
     k8s.create(f"{rbac}/clusterrolebindings", {"metadata": {"name": "least"}, **binding})
     until(lambda: k8s.admin.get("/api/v1/pods", headers={"Authorization": "Bearer least-token"}).is_success)
     k8s.add_pod("ml", "train", "gpu1", 2)
-    snapshot = await listing(k8s, tmp_path, token="least-token")
-    assert ([w.name for w in snapshot.workloads], snapshot.unseen, snapshot.remarks) == (["train"], {}, ())
+    listing = await discover(k8s, tmp_path, token="least-token")
+    assert ([w.name for w in listing.workloads], listing.errors, listing.remarks) == (["train"], {}, ())
 
 
 def test_a_container_that_keeps_crashing_is_a_crash_loop_and_its_helper_is_not(world, daemons, k8s):

@@ -106,5 +106,5 @@ async def test_one_refusal_stands_for_all_the_nodes_of_a_cluster(sshd, pool):
     nodes = [on(endpoint(sshd, name, via=endpoint(sshd, "login"))) for name in "abcde"]
     for _ in range(2):
         assert {sample.barrier.name for sample in await sweep(pool, *nodes)} == {"login"}
-        pool.keep([])
+        pool.close_unused([])
     assert sshd.log.read_text().count("Failed publickey") == 1

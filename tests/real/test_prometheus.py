@@ -5,7 +5,7 @@ from tests.support.standins.server import StandIn
 from tests.support.timeline import Life, card, gpus
 from watchdog.demo.machine import slurm_job
 from watchdog.demo.server import Reply
-from watchdog.model import Workload
+from watchdog.model import Access, Workload
 from watchdog.probe import prometheus as source
 from watchdog.transport.http import BearerToken, Reader
 
@@ -56,7 +56,10 @@ async def test_hosts_and_slurm_jobs_and_each_way_that_a_series_can_mislead(world
             "mig": "busy",
             "encoding": "busy",
         } | dict.fromkeys(("blank", "nan", "mig-zero", "absent"), "unknown")
-        reader, pod = Reader(prometheus.url, BearerToken(None)), Workload("", "", "", "", pod="n/p")
+        reader, pod = (
+            Reader(prometheus.url, BearerToken(None)),
+            Workload("", "", "", "", access=Access(pod="n/p")),
+        )
         assert [
             gpu.util
             for gpu in (await source.Prometheus(reader, 'job="dcgm"').scrape(60)).sample(pod, 60).gpus
@@ -86,11 +89,11 @@ def test_the_number_of_queries_is_fixed_and_they_carry_the_credentials(world, da
 def test_a_missing_series_is_no_fault_and_another_domain_is_another_machine():
     scrape = source.Scrape()
     scrape.pods["n/p"] = {"GPU-0": card(0, 90), "GPU-1": card(1, 90)}
-    life = Life(gpus(2, pod="n/p"))
+    life = Life(gpus(2, access=Access(pod="n/p")))
     life.play([lambda _: scrape.sample(life.workload, 60)])
     del scrape.pods["n/p"]["GPU-1"]
     assert life.play([lambda _: scrape.sample(life.workload, 60)] * 9).told == []
     assert [
-        bool({*source._asked_as(name)} & {*source._filed_as("gpu1.a.org:9400")})
+        bool({*source._lookup_keys(name)} & {*source._index_keys("gpu1.a.org:9400")})
         for name in ("gpu1", "gpu1.a.org", "gpu1.b.org")
     ] == [True, True, False]

@@ -30,25 +30,31 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import anyio
+from watchdog.console.listener import Listener
+from watchdog.daemon.sources import Project, Source
+from watchdog.lanes.gcp.limits import ProjectLimits
+from watchdog.notify.chats import Chats
+from watchdog.notify.markup import as_html
+from watchdog.notify.sender import Sender
+from watchdog.notify.telegram import Passing, _refusal
+from watchdog.notify.wording import word
+from watchdog.store.ledger import Ledger
 
 from tests.released import stand_ins
 from tests.released.support import COMMANDS, FORMAT_1, GUARD, NOW, RELEASE, ROOT, command_at, install
 from tests.support.daemon import Daemons
 from watchdog import clock, logs
 from watchdog.config.load import load
-from watchdog.console.listener import Listener
 from watchdog.daemon import state_alerts
 from watchdog.daemon.app import Daemon
 from watchdog.daemon.digest import send_digests
 from watchdog.daemon.health import Health
-from watchdog.daemon.sources import Project, Source
 from watchdog.daemon.watch import Watch
 from watchdog.demo.world import World
 from watchdog.errors import WatchdogError
 from watchdog.lanes.gcp.bucket import Bucket
 from watchdog.lanes.gcp.guest import Guest
 from watchdog.lanes.gcp.lane import GcpLane
-from watchdog.lanes.gcp.limits import ProjectLimits
 from watchdog.lanes.hosts import HostLane
 from watchdog.lanes.htcondor import ads
 from watchdog.lanes.htcondor.lane import HtcondorLane
@@ -59,13 +65,7 @@ from watchdog.lanes.slurm.job import Job, Listing
 from watchdog.lanes.slurm.lane import SlurmLane
 from watchdog.model import Barrier, Cluster, Evidence, Gpu, Kind, Moment, Node, Sample, Waiting
 from watchdog.notify import parcels
-from watchdog.notify.chats import Chats
-from watchdog.notify.markup import as_html
-from watchdog.notify.sender import Sender
-from watchdog.notify.telegram import Passing, _refusal
-from watchdog.notify.wording import word
 from watchdog.store.database import Database
-from watchdog.store.ledger import Ledger
 from watchdog.store.outbox import MESSAGE, Outbox
 from watchdog.store.pins import StoredPins
 from watchdog.store.snoozes import Snoozes

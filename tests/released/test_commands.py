@@ -2,7 +2,37 @@
 
 import pytest
 
-from tests.released.support import COMMANDS, command_at, golden, install, parse, without_new_fields
+from tests.released.support import COMMANDS, FORMAT_1, command_at, install, parse, without_new_fields
+
+_THREAD = (
+    "chat_id = -200 (rule[1])\n",
+    "chat_id = -200 (rule[1])\n           message_thread_id = 7 (rule[1])\n",
+)
+# Where the release was wrong: what it said, and what is right.
+CORRECTED = {
+    # Its forecast left out silences.
+    "explain-train-7.txt": ("at the next sample", "in 7 h, at 16:50 UTC"),
+    "explain-done-1.txt": ("at the next sample", "in 11 h, at 20:50 UTC"),
+    "explain-wide.txt": ("in 20 min, at 10:10 UTC", "in 11 h 30 min, at 21:20 UTC"),
+    "explain-dark.txt": ("in 1 h 40 min, at 11:30 UTC", "in 23 h 50 min, at 2026-03-03 09:40 UTC"),
+    # It foretold alerts that would not have been sent.
+    "explain-eval-2.txt": (
+        "gpu-idle-advisory (silent) in 20 min, at 10:10 UTC, if nothing changes",
+        "no alert, because it is working.",
+    ),
+    "explain-crasher.txt": (
+        "gpu-idle-escalation (loud) in 1 h, at 10:50",
+        "resolved (silent) in 30 min, at 10:20",
+    ),
+    # It left out one key of a rule.
+    "explain-notebook.txt": _THREAD,
+    "explain-flaky.txt": _THREAD,
+    # It replayed a pod's crash loop twenty minutes later than the daemon had sent it.
+    "replay.jsonl": (
+        '1772444400, "kind": "gpu-idle-advisory", "workload": "crasher"',
+        '1772443200, "kind": "gpu-idle-advisory", "workload": "crasher"',
+    ),
+}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -11,7 +41,10 @@ def test_it_says_the_same_and_changes_nothing(tmp_path, name):
     before, log = state.read_bytes(), state.with_name("state.db-wal")
     done = command_at(tmp_path, *COMMANDS[name])
     assert (done.returncode, done.stderr) == (0, "")
-    released = golden(f"commands/{name}")
+    text = (FORMAT_1 / "commands" / name).read_text(encoding="utf-8")
+    released = parse(name, text.replace(*CORRECTED[name]) if name in CORRECTED else text)
+    if name == "replay.jsonl":
+        released.sort(key=lambda alert: alert["time"])
     assert without_new_fields(parse(name, done.stdout), released) == released
     assert state.read_bytes() == before
     assert not log.exists() or log.stat().st_size == 0

@@ -7,8 +7,8 @@ import pytest
 from tests.released.support import Released, extract_release, user_version
 from tests.support.daemon import QUICK
 from tests.support.sshd import Sshd
+from tests.support.standins.telegram import failure
 from watchdog.demo.machine import slurm_job
-from watchdog.demo.telegram import failure
 
 ADVISORY, ESCALATION = "gpu-idle-advisory", "gpu-idle-escalation"
 
@@ -145,8 +145,6 @@ def test_the_release_refuses_the_state_of_a_later_format_untouched(world, old, d
         each.start()
         each.sweeps(1)
         each.stop()
-    if user_version(world.state_dir) == 1:
-        pytest.skip("the state's format is still the release's")
     before = (world.state_dir / "state.db").read_bytes()
     for command in ("run", "status"):
         done = old.command(command)

@@ -5,10 +5,10 @@ from contextlib import aclosing
 
 import pytest
 
-from watchdog.model import Moment, Sample, Workload
+from watchdog.model import Moment, Workload
 from watchdog.store.database import Database
 from watchdog.store.history import History
-from watchdog.store.ledger import Ledger
+from watchdog.store.write_buffer import WriteBuffer
 
 
 @pytest.fixture
@@ -24,16 +24,16 @@ async def report(world, daemons):
         ("busy", None, 1, 2, 0, 1),
     ]
     async with aclosing(await Database.open(world.state_dir)) as database:
-        history = History(ledger := Ledger(database))
+        history = History(writes := WriteBuffer(database))
         for name, owner, count, price, idle, days in hours:
             workload = Workload(
                 f"{name}:{days}", name, "gcp", name, owner=owner, gpu_count=count, usd_per_hour=price
             )
             now = Moment(time.time() - days * 86400, 0)
-            history.add(workload, Sample(), None, now)
+            history.add(workload, b"", now)
             history.count(workload, idle, 3600, now)
         history.flush()
-        await ledger.commit()
+        await writes.commit()
     return lambda *arguments: daemons.command("report", *arguments).stdout
 
 

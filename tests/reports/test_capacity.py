@@ -1,27 +1,27 @@
 from contextlib import aclosing
 
 from tests.support.timeline import HOUR, START, gpus
-from watchdog.model import Moment, Placed, Sample, Waiting
+from watchdog.model import Moment, Placed, WaitingJob
 from watchdog.reports.capacity import by_hour
 from watchdog.store.database import Database
 from watchdog.store.history import History
-from watchdog.store.ledger import Ledger
-from watchdog.store.peek import Peek
+from watchdog.store.reader import StateReader
+from watchdog.store.write_buffer import WriteBuffer
 
 
 async def test_each_hour_is_averaged_over_the_days_on_which_it_was_seen(tmp_path):
     job = gpus(8, owner="ml", labels={"cluster": "lab"}, placement=(Placed("n", 8),))
     async with aclosing(await Database.open(tmp_path)) as database:
-        history = History(ledger := Ledger(database))
+        history = History(writes := WriteBuffer(database))
         for hour in range(25):
             now = Moment(START + hour * HOUR, hour * HOUR)
-            history.add(job, Sample(), None, now)
+            history.add(job, b"", now)
             history.count(job, 0, HOUR, now)
-        history.count_queue("lab", [Waiting("nightly", "ci", 2, None)] * 2, HOUR, now)
+        history.count_queue("lab", [WaitingJob("nightly", "ci", 2, None)] * 2, HOUR, now)
         history.flush()
-        await ledger.commit()
-    with Peek(tmp_path) as peek:
-        rows = by_hour(peek, 0, None)
+        await writes.commit()
+    with StateReader(tmp_path) as reader:
+        rows = by_hour(reader, 0, None)
     assert [(row["mean_gpus"], row["peak_gpus"]) for row in rows] == [(8, 8)] * 24
     assert [
         (r["mean_waiting"], r["peak_waiting"], r["waiting_owners"]) for r in rows if r["peak_waiting"]

@@ -2,19 +2,19 @@ import sqlite3
 import stat
 import threading
 from contextlib import aclosing, closing
+from dataclasses import replace
 
 import pytest
 
 from tests.support.sampling import on
 from tests.support.timeline import Life, gpus, idle
+from watchdog.engine.records import WorkloadChanged
 from watchdog.model import Endpoint
 from watchdog.store.database import Database
-from watchdog.store.ledger import Ledger
 from watchdog.store.liveness import daemon_lock
-from watchdog.store.outbox import Outbox
 from watchdog.store.pins import StoredPins
-from watchdog.store.records import Records
 from watchdog.store.schema import StoreError
+from watchdog.store.store import Store
 
 
 @pytest.fixture
@@ -30,20 +30,20 @@ async def test_it_is_private_in_wal_mode_and_used_off_the_loop(database):
 
 
 async def test_a_state_change_and_its_alert_are_saved_together_or_not_at_all(database):
-    life, ledger = Life(gpus(8)).play(idle(31, "upload")), Ledger(database)
+    life, (store, _, _) = Life(gpus(8)).play(idle(31, "upload")), await Store.load(database)
     workload = on(Endpoint("n", "n", via=Endpoint("login", "login")), 0, 1)
-    records, outbox = Records(ledger), await Outbox.load(ledger)
-    records.put_workload("lane", workload, life.limits)
-    records.put_state(workload.id, life.state, {})
-    outbox.add(life.alerts[0][1], None, "", deliver=True)
-    ledger.stage("last", "INSERT INTO nowhere VALUES (1)")
-    await ledger.commit()
-    assert (await records.workloads(), (await Outbox.load(ledger)).pending) == ([], {})
-    assert (len(outbox.pending), bool(ledger.trouble)) == (1, True)
-    ledger.stage("last", "SELECT 1")
-    await ledger.commit()
-    assert await records.workloads() == [("lane", workload, life.state)]
-    assert ((await Outbox.load(ledger)).pending, ledger.trouble) == (outbox.pending, None)
+    store.recorder.record(WorkloadChanged(replace(life.tracked, listed=workload)), life.now)
+    store.outbox.add(life.alerts[0][1], {"chat": {"room": 7}})
+    store.writes.stage("last", "INSERT INTO nowhere VALUES (1)")
+    await store.writes.commit()
+    again, records, _ = await Store.load(database)
+    assert (records.workloads, again.outbox.pending()) == ([], [])
+    assert (len(store.outbox.pending()), bool(store.writes.error)) == (1, True)
+    store.writes.stage("last", "SELECT 1")
+    await store.writes.commit()
+    again, records, _ = await Store.load(database)
+    assert records.workloads == [(life.tracked.source, workload, life.state)]
+    assert (again.outbox.pending(), store.writes.error) == (store.outbox.pending(), None)
 
 
 def test_a_second_daemon_is_locked_out(tmp_path):

@@ -5,7 +5,7 @@ import subprocess
 
 from tests.support.waiting import until
 from watchdog.demo.world import COMMAND
-from watchdog.store.peek import Peek
+from watchdog.store.reader import StateReader
 
 QUICK = {"sample_every": "100ms", "discover_every": "200ms"}
 
@@ -59,8 +59,8 @@ class Daemons:
         self.until(lambda: len(self.events("sweep")) >= goal)
 
     def fleet(self):
-        with Peek(self.world.state_dir) as peek:
-            return {row["name"]: row for row in peek.views()}
+        with StateReader(self.world.state_dir) as reader:
+            return {row["name"]: row for row in reader.workload_rows()}
 
     def told(self, kind):
         return self.until(lambda: next((m for m in self.world.telegram.messages if m.kind == kind), None))

@@ -1,4 +1,4 @@
-from watchdog.model import Endpoint, Share, SshOptions, Workload
+from watchdog.model import Access, Endpoint, Share, SshOptions, Workload
 from watchdog.probe.sampler import Sampler
 
 
@@ -6,9 +6,16 @@ def endpoint(network, alias, ssh=None, **more):
     return Endpoint(alias, alias, SshOptions(config_file=str(network.config_file), **ssh or {}), **more)
 
 
-def on(endpoint, *indexes, **more):
+def on(endpoint, *indexes, started=None, **access):
     name = f"{endpoint.name}{indexes or ''}"
-    return Workload(name, name, "test", name, shares=(Share(endpoint, indexes or None),), **more)
+    return Workload(
+        name,
+        name,
+        "test",
+        name,
+        started=started,
+        access=Access((Share(endpoint, indexes or None),), **access),
+    )
 
 
 async def sweep(sampler, *workloads):

@@ -1,14 +1,18 @@
-"""Plays a workload's life through the policy, one sample a minute."""
+"""Plays a workload's life through the engine, one sample a minute."""
 
 from dataclasses import replace
 
-from watchdog.model import Evidence, Gpu, Moment, Sample, Workload
-from watchdog.notify.markup import as_plain
-from watchdog.notify.wording import word
-from watchdog.policy.judge import judge
-from watchdog.policy.lifetime import begin, depart
-from watchdog.policy.limits import Layer, merge
+from watchdog.engine import events
+from watchdog.engine.engine import Engine
+from watchdog.engine.forecast import Case, forecast
+from watchdog.engine.records import Judged, Records, SavedWorkload
+from watchdog.model import Alert, Condition, Evidence, Gpu, Listing, Moment, Sample, Source, Workload
+from watchdog.policy.thresholds import Layer, Rulebook
+from watchdog.store import sample_codec
+from watchdog.wording.alerts import word
+from watchdog.wording.message import plain_text
 
+SOURCE = Source("test", "fleet", "Test")
 START = 1_800_000_000
 MINUTE, HOUR = 60, 3600
 
@@ -67,52 +71,85 @@ def down(minutes):
 
 
 class Life:
-    def __init__(self, workload, state=None, **limits):
+    def __init__(self, workload, records=None, one_look=False, **thresholds):
         self.workload = workload
-        self.limits = merge([Layer("test", limits)])
         self.minute = 0
         self.skew = 0
-        self.hushes = []
+        self.silences = []
         self.clock = "first boot"
         self.alerts = []
-        self.state = state or begin(None, workload, self.now)
+        self.sample = None
+        self.engine = Engine(records, one_look=one_look)
+        self.configure(**thresholds).list(workload)
 
     @property
     def now(self):
         return Moment(START + self.minute * MINUTE + self.skew, self.minute * MINUTE, self.clock)
 
     @property
+    def tracked(self):
+        return self.engine.workloads[self.workload.id]
+
+    @property
+    def state(self):
+        return self.tracked.state
+
+    @property
+    def episode(self):
+        return self.state.timers.get(Condition.IDLE)
+
+    @property
     def told(self):
         return [(minute, str(alert.kind)) for minute, alert in self.alerts]
 
+    @property
+    def texts(self):
+        return [plain_text(word(alert)) for _, alert in self.alerts]
+
+    def take(self, event):
+        for output in self.engine.handle(event, self.now):
+            if isinstance(output, Alert):
+                self.alerts.append((self.minute, output))
+            elif isinstance(output, Judged):
+                self.sample = output.sample
+        return self
+
+    def configure(self, **thresholds):
+        self.settings = events.Configured(Rulebook([Layer("test", thresholds)]), [SOURCE])
+        return self.take(self.settings)
+
+    def list(self, *workloads, **more):
+        return self.take(events.Listed(SOURCE.key, Listing(workloads, **more)))
+
     def play(self, *stretches):
+        self.take(events.Silenced({self.workload.lineage: self.silences}))
         for make in (make for stretch in stretches for make in stretch):
             if make:
-                sample = make(self.workload.gpu_count or 1)
-                self.state, alerts = judge(
-                    self.state, self.workload, sample, self.limits, self.now, hushes=self.hushes
-                )
-                self.alerts += [(self.minute, alert) for alert in alerts]
+                self.take(events.Sampled({self.workload.id: make(self.workload.gpu_count or 1)}))
             self.minute += 1
         return self
 
     def restart(self, after=0):
         """It ends and starts again: at once, or `after` so many minutes."""
-        past, alerts = depart(self.state, self.workload, None, self.limits, self.now, restarted=not after)
-        self.alerts += [(self.minute, alert) for alert in alerts]
-        self.minute += after
-        self.change(id=f"w:{self.minute}", started=self.now.epoch)
-        self.state = begin(past, self.workload, self.now)
-        return self
-
-    @property
-    def texts(self):
-        return [as_plain(word(alert)) for _, alert in self.alerts]
+        if after:
+            self.list().minute += after
+        return self.change(id=f"{self.workload.id}+", started=self.now.epoch)
 
     def change(self, **fields):
         self.workload = replace(self.workload, **fields)
-        return self
+        return self.list(self.workload)
+
+    def resume(self, state):
+        """A new engine takes over, with this state."""
+        self.engine = Engine(Records([SavedWorkload(SOURCE.key, self.workload, state)]))
+        return self.take(self.settings)
+
+    def forecast(self):
+        """What `explain` would say, from the latest sample as it is stored."""
+        stored = self.sample and sample_codec.encode(self.sample, self.state.phase.name, self.now)
+        sample = stored and sample_codec.decode(0, stored)[0]
+        return forecast(Case(self.workload, self.state, self.tracked.thresholds, sample, self.silences))
 
 
-def run(workload, *stretches, **limits):
-    return Life(workload, **limits).play(*stretches).told
+def run(workload, *stretches, **thresholds):
+    return Life(workload, **thresholds).play(*stretches).told

@@ -90,7 +90,7 @@ async def test_nodes_share_one_connection_to_their_gateway(network, pool, how):
     options = {"via": {"via": endpoint(network, "login")}, "jump": {"ssh": {"jump": "login"}}}.get(how, {})
     nodes = [endpoint(network, name, **options) for name in names]
     assert [sample.problem for sample in await sweep(pool, *map(on, nodes))] == [None] * 12
-    pool.keep(nodes[:1])
+    pool.close_unused(nodes[:1])
     await eventually(lambda: not network.servers["node1"].connections)
     assert (await probe(pool, nodes[0]), login.logins, network.servers["node0"].logins) == ([3], 1, 1)
     network.unplug("login")

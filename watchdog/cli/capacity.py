@@ -1,7 +1,6 @@
 import json
 import logging
 import time
-from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +10,15 @@ import click
 from watchdog import logs
 from watchdog.cli import options
 from watchdog.cli.table import print_table
-from watchdog.config.load import Config, load
+from watchdog.collector.once import current_states, lane_context
+from watchdog.collector.sources import open_sources
+from watchdog.config.load import Config
 from watchdog.config.schema import ClusterTable
-from watchdog.daemon import sources
-from watchdog.daemon.once import current_states, only
+from watchdog.lanes.registry import lane_specs
+from watchdog.plugins import load_config
 from watchdog.reports import capacity
-from watchdog.store.database import Database
-from watchdog.store.peek import Peek
-from watchdog.store.pins import StoredPins
+from watchdog.store.reader import StateReader
 from watchdog.text import clean, span, when
-from watchdog.transport.pool import Pool
 
 # Slurm asks not to be polled in a tight loop.
 _POLL_SECONDS = 30
@@ -53,17 +51,20 @@ def command(
     if (wait and not need) or (by_hour and need):
         raise click.UsageError("--wait goes with --need, and --by-hour with neither.")
     logs.configure("console", logging.ERROR)
-    config = load(config_file, required=True)
-    tables = [t for t in config.settings.lanes if isinstance(t, ClusterTable) and cluster in (None, t.title)]
+    config = load_config(config_file, required=True)
+    tables = [table for table in config.tables(ClusterTable) if cluster in (None, table.title)]
     if not tables:
+        kinds = [
+            spec.table.heading() for spec in lane_specs().values() if issubclass(spec.table, ClusterTable)
+        ]
         raise click.UsageError(
-            f"The config has no [[kubernetes]], [[slurm]] or [[htcondor]]{f' called {cluster}' if cluster else ''}."
+            f"The config has no {' or '.join(kinds)}{when(cluster, f' called {cluster}')}."
         )
     if by_hour:
-        with Peek(config.settings.state_dir) as peek:
-            _show_hours(capacity.by_hour(peek, time.time() - since, cluster), as_json)
+        with StateReader(config.settings.state_dir) as reader:
+            _show_hours(capacity.by_hour(reader, time.time() - since, cluster), as_json)
         return
-    reports = anyio.run(_survey, only(config, tables), need, wait or 0)
+    reports = anyio.run(_survey, config.only(tables), need, wait or 0)
     enough = _has(reports, need) if need else not any(report["error"] for report in reports)
     if as_json:
         click.echo(
@@ -82,18 +83,11 @@ def _has(reports: list[dict[str, Any]], need: int) -> bool:
 
 async def _survey(config: Config, need: int | None, wait: float) -> list[dict[str, Any]]:
     deadline = anyio.current_time() + wait
-    async with AsyncExitStack() as stack:
-        pool = Pool(
-            StoredPins(
-                await stack.enter_async_context(aclosing(await Database.open(config.settings.state_dir)))
-            ),
-            0,
-        )
-        stack.callback(pool.close)
-        clusters = await sources.build(config, pool, stack)
+    async with lane_context(config) as context:
+        clusters = open_sources(context)
         while True:
-            listings = [(source, await source.discover(survey=True)) for source in clusters]
-            reports = [capacity.now(source.lane, source.name, snapshot, {}) for source, snapshot in listings]
+            listings = [(each.source, await each.discover(with_queue=True)) for each in clusters]
+            reports = [capacity.now(source.lane, source.name, listing, {}) for source, listing in listings]
             if need and _has(reports, need):
                 return reports  # A pre-flight check that passes has no need of samples.
             if anyio.current_time() >= deadline:
@@ -101,8 +95,8 @@ async def _survey(config: Config, need: int | None, wait: float) -> list[dict[st
             await anyio.sleep(
                 min(_POLL_SECONDS, config.settings.discover_every, deadline - anyio.current_time())
             )
-    states = await current_states(config, *config.settings.lanes)
-    return [capacity.now(source.lane, source.name, snapshot, states) for source, snapshot in listings]
+    states = await current_states(config, config.lanes)
+    return [capacity.now(source.lane, source.name, listing, states) for source, listing in listings]
 
 
 def _show(reports: list[dict[str, Any]], need: int | None, enough: bool) -> None:

@@ -31,7 +31,7 @@ def command(context: click.Context, config_file: Path | None) -> None:
         try:
             for number in range(story.ALERTS + 1):
                 if number == story.ALERTS:
-                    story.carry_on(world)
+                    story.resume_notebook(world)
                 _print_message(world, number, daemon, log, deadline)
         finally:
             daemon.terminate()

@@ -6,10 +6,10 @@ import click
 
 from watchdog import logs
 from watchdog.cli import options
-from watchdog.config.load import load
 from watchdog.doctor.checks import examine
-from watchdog.doctor.findings import Findings, Grade
 from watchdog.errors import ConfigError
+from watchdog.findings import Findings, Grade
+from watchdog.plugins import load_config
 from watchdog.text import clean, count, when
 
 _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
@@ -21,14 +21,14 @@ def _show(grade: Grade, step: str, text: str) -> None:
 
 @click.command("doctor")
 @options.config
-@click.option("--send-test", is_flag=True, help="Also send a sample alert to each chat.")
+@click.option("--send-test", is_flag=True, help="Also send a sample alert to each destination.")
 def command(config_file: Path | None, send_test: bool) -> None:
-    """Check the set-up step by step, and give the mend for each failure. Exits 1 if a step failed."""
+    """Check the set-up step by step, and give the fix for each failure. Exits 1 if a step failed."""
     logs.configure("console", logging.ERROR)
     findings = Findings(_show)
     try:
         # Files and secrets are checked in their own steps, so that a missing one hides nothing else.
-        config = load(config_file, required=True)
+        config = load_config(config_file, required=True)
     except ConfigError as error:
         for fault in error.faults:
             findings.fail("config", fault)
@@ -37,5 +37,5 @@ def command(config_file: Path | None, send_test: bool) -> None:
     if findings.failures:
         click.echo(f"\n{count(findings.failures, 'step')} failed.")
         raise SystemExit(1)
-    untried = config.settings.telegram and not send_test
+    untried = config.destinations and not send_test
     click.echo("\nAll is well." + when(untried, " To see an alert arrive, add --send-test."))

@@ -6,9 +6,9 @@ import click
 from watchdog.cli import options
 from watchdog.config.state_dir import state_dir
 from watchdog.reports.explain import explain
-from watchdog.store import recall
+from watchdog.store import queries
 from watchdog.store.liveness import is_running
-from watchdog.store.peek import Peek
+from watchdog.store.reader import StateReader
 from watchdog.text import clean
 
 # An array can have thousands of tasks of one name.
@@ -21,11 +21,11 @@ _MOST = 5
 def command(name: str, config_file: Path | None) -> None:
     """Say why a workload did or did not alert, and what happens next. NAME can also be an id or a job id."""
     folder = state_dir(config_file)
-    with Peek(folder) as peek:
-        rows = recall.find(peek, name)
+    with StateReader(folder) as reader:
+        rows = queries.find(reader, name)
         for row in rows[:_MOST]:
             click.secho(clean(f"{row['name']} ({row['id']})", 400), bold=True)
-            for title, lines in explain(peek, row["id"], time.time()):
+            for title, lines in explain(reader, row["id"], time.time()):
                 for number, line in enumerate(lines):
                     shown = line if title == "Samples" else clean(line, 1000)
                     click.echo(f"  {click.style(f'{title * (not number):8}', bold=True)} {shown}")

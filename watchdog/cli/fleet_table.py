@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from watchdog.cli.table import Cell, print_table
-from watchdog.notify.phrases import gpus
 from watchdog.reports.fleet_summary import named, summary, worst_first
 from watchdog.text import clean, dollars, span, when
+from watchdog.wording.phrases import gpus
 
 Row = dict[str, Any]
 

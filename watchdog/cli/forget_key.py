@@ -28,5 +28,5 @@ async def _forget(folder: Path, name: str) -> list[str]:
         if forgotten := await pins.forget(name):
             return forgotten
         close = get_close_matches(name, await pins.names(), 3)
-    mend = f"Did you mean {' or '.join(close)}?" if close else "A key in known_hosts is changed in that file."
-    raise WatchdogError(f"no host key is pinned for {name}. {mend}")
+    fix = f"Did you mean {' or '.join(close)}?" if close else "A key in known_hosts is changed in that file."
+    raise WatchdogError(f"no host key is pinned for {name}. {fix}")

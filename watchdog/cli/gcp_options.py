@@ -3,14 +3,14 @@
 import click
 
 from watchdog.config.load import Config
-from watchdog.config.schema import GcpTable
+from watchdog.lanes.gcp.settings import GcpTable
 
 project = click.option("--project", help="Default: those in the config.")
 
 
 def tables(config: Config, named: str | None) -> list[GcpTable]:
     """A project that is not in the config is read with the credentials of the first that is."""
-    known = list(config.settings.gcp)
+    known = config.tables(GcpTable)
     if not named:
         return known
     return [t for t in known if t.project == named] or [

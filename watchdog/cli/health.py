@@ -6,7 +6,7 @@ from watchdog import clock
 from watchdog.cli import options
 from watchdog.config.state_dir import state_dir
 from watchdog.store.liveness import is_running, sweep_patience
-from watchdog.store.peek import Peek
+from watchdog.store.reader import StateReader
 from watchdog.text import span
 
 
@@ -22,8 +22,8 @@ def command(config_file: Path | None) -> None:
 def _check(folder: Path) -> tuple[list[str], float]:
     if not is_running(folder):
         return [f"no daemon is running on {folder}."], 0
-    with Peek(folder) as peek:
-        swept, problems = peek.fact("swept"), peek.fact("problems") or []
+    with StateReader(folder) as reader:
+        swept, problems = reader.metadata("swept"), reader.metadata("problems") or []
     if not swept:
         return ["the daemon has not finished a sweep yet."], 0
     now = clock.now()

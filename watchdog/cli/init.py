@@ -1,6 +1,7 @@
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,74 +9,61 @@ from watchdog.cli import options
 from watchdog.config.file import PLACES, expand_path
 from watchdog.config.state_dir import SYSTEM_STATE
 from watchdog.config.values import parse_target
+from watchdog.destinations.registry import destination_specs
 from watchdog.errors import WatchdogError
+from watchdog.lanes.registry import lane_specs
+from watchdog.lanes.spec import LaneSpec
 from watchdog.text import when
 
-_TOP = """\
-# Every key is described in docs/configuration.md.
-{state}
-[telegram]                      # the token comes from $TELEGRAM_BOT_TOKEN, or credentials/telegram_bot_token
-#chat_id = -1001234567890       # `gpu-watchdog doctor` finds yours
-
+_POLICY = """\
 #[policy]
 #advisory_after = "30m"         # silent
 #escalation_after = "60m"       # loud
 """
-# Each lane's table, and what stands in for a value that was not given.
-_LANES = {
-    "gcp": ('[[gcp]]\nproject = {value}\n#ssh = {{ user = "watchdog" }}', "my-project"),
-    "runpod": (
-        "[[runpod]]   # the key comes from $RUNPOD_API_KEY, or credentials/runpod_api_key\nname = {value}",
-        "",
-    ),
-    "slurm": ('[[slurm]]\nname = {name}\nlogin = {value}\n#users = ["*"]', "login.example.org"),
-    "kubernetes": ("[[kubernetes]]   # add prometheus_url to sample its pods\ncontext = {value}", ""),
-    "htcondor": ("[[htcondor]]\nname = {name}\nlogin = {value}", "submit.example.org"),
-    "host": ("[[host]]\nname = {name}\naddress = {value}\n#usd_per_hour = 2.49", "gpu-box.example.org"),
-}
 
 
 @click.command("init")
-@click.argument("lanes", nargs=-1, required=True, metavar="LANE[=VALUE]...")
+@click.argument("wanted", nargs=-1, required=True, metavar="LANE[=VALUE]...")
 @options.config
-def command(lanes: tuple[str, ...], config_file: Path | None) -> None:
+def command(wanted: tuple[str, ...], config_file: Path | None) -> None:
     """Write a short starter config. An existing one is never overwritten.
 
     \b
     gpu-watchdog init gcp=my-project runpod slurm=login.example.org host=you@gpu-box
     """
     path = expand_path(str(config_file or os.environ.get("GPU_WATCHDOG_CONFIG") or PLACES[0]))
-    tables = [_table(*lane.partition("=")[::2]) for lane in dict.fromkeys(lanes)]
+    known, destinations = lane_specs(), destination_specs()
+    lanes = [each.partition("=")[::2] for each in dict.fromkeys(wanted) if each not in destinations]
+    if unknown := [lane for lane, _ in lanes if lane not in known]:
+        raise click.UsageError(f"{unknown[0]!r} is not a lane. The lanes are {', '.join(known)}.")
+    chosen = [spec for name, spec in destinations.items() if name in wanted]
     # Commands that an administrator runs must find the system service's state.
-    state = (
-        f'state_dir = "{SYSTEM_STATE}"\n' if str(path) == PLACES[-1] and path.is_relative_to("/etc") else ""
-    )
+    state = when(str(path) == PLACES[-1] and path.is_relative_to("/etc"), f'state_dir = "{SYSTEM_STATE}"\n')
+    parts = [
+        f"# Every key is described in docs/configuration.md.\n{state}",
+        *(spec.starter for spec in chosen or [spec for spec in destinations.values() if spec.suggestion]),
+        _POLICY,
+        *(_table(known[lane], value) for lane, value in lanes),
+    ]
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
-            file.write("\n".join([_TOP.format(state=state), *tables]))
+            file.write("\n".join(parts))
     except FileExistsError:
         raise WatchdogError(f"{path} exists already. Edit it, or give another --config.") from None
     except OSError as error:
         raise WatchdogError(f"{path} cannot be written ({error.strerror}). Give another --config.") from None
-    edit = (
-        "Replace the example values in it, then"
-        if any("=" not in x and x not in ("runpod", "kubernetes") for x in lanes)
-        else "Next,"
-    )
+    has_examples = any(known[lane].example and not value.strip() for lane, value in lanes)
+    edit = "Replace the example values in it, then" if has_examples else "Next,"
     click.echo(f"Wrote {path}.\n{edit} run: gpu-watchdog doctor" + when(config_file, f" --config {path}"))
 
 
-def _table(lane: str, value: str) -> str:
-    if lane not in _LANES:
-        raise click.UsageError(f"{lane!r} is not a lane. The lanes are {', '.join(_LANES)}.")
-    template, example = _LANES[lane]
-    value = name = value.strip() or example
-    if "{name}" in template:
+def _table(spec: LaneSpec[Any], value: str) -> str:
+    value = host = value.strip() or spec.example
+    if "{host}" in spec.starter:
         try:
-            name = parse_target(value)[1]
+            host = parse_target(value)[1]
         except ValueError as error:
             raise click.UsageError(f"{value!r} {error}") from None
-    if not value:
-        template = template.partition("\n")[0]
-    return template.format(value=json.dumps(value, ensure_ascii=False), name=json.dumps(name)) + "\n"
+    template = spec.starter if value else spec.starter.partition("\n")[0]
+    return template.format(value=json.dumps(value, ensure_ascii=False), host=json.dumps(host)) + "\n"

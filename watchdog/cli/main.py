@@ -23,7 +23,7 @@ COMMANDS = {
     "probe-script": "Print the probe, to restrict an SSH key to it.",
     "forget-key": "Drop a machine's pinned SSH host key.",
     "init": "Write a short starter config.",
-    "doctor": "Check the set-up, and give the mend for each failure.",
+    "doctor": "Check the set-up, and give the fix for each failure.",
     "health": "Check the running daemon.",
     "demo": "Run the daemon against a simulated fleet.",
 }

@@ -11,12 +11,13 @@ import click
 from watchdog import logs
 from watchdog.cli import gcp_options, options
 from watchdog.cli.table import print_table
-from watchdog.config.load import Config, load
-from watchdog.config.schema import GcpTable
-from watchdog.daemon.once import current_states
-from watchdog.daemon.sources import Project, open_project
-from watchdog.model import Machine, Workload
-from watchdog.policy import quota
+from watchdog.collector.once import current_states
+from watchdog.config.load import Config
+from watchdog.lanes.gcp import quota
+from watchdog.lanes.gcp.project import Project
+from watchdog.lanes.gcp.settings import GcpTable
+from watchdog.model import Machine
+from watchdog.plugins import load_config
 from watchdog.text import clean, when
 
 _NO_GPUS = (
@@ -37,7 +38,7 @@ def command(
     if bool(machine_type) != bool(zone):
         raise click.UsageError("Give --machine-type and --zone together.")
     logs.configure("console", logging.ERROR)
-    config = load(config_file)
+    config = load_config(config_file)
     if not (tables := gcp_options.tables(config, project)):
         raise click.UsageError("Give --project, or add [[gcp]] to the config.")
     reports = [anyio.run(_report, table, config, machine_type, zone) for table in tables]
@@ -58,17 +59,15 @@ async def _report(
     table: GcpTable, config: Config, machine_type: str | None, zone: str | None
 ) -> dict[str, Any]:
     async with contextlib.AsyncExitStack() as stack:
-        project = await open_project(table, config, stack)
-        quotas, snapshot = await project.limits.quotas(), await project.lane.machines()
-        held = quota.holders(
-            await project.limits.sized(m for m in snapshot.machines if m.holds_quota), quotas
-        )
-        report: dict[str, Any] = {"project": table.project, "notes": list(snapshot.unseen.values())}
+        project = Project(table, config, stack)
+        quotas, listing = await project.quota_api.quotas(), await project.vms.machines()
+        held = quota.holders(await project.with_sizes(m for m in listing.machines if m.holds_quota), quotas)
+        report: dict[str, Any] = {"project": table.project, "notes": list(listing.errors.values())}
         if machine_type and zone:
             wanted = await _one_more(project, machine_type, zone, quotas, report)
             held = {each: held.get(each, []) for each in wanted}
     states = (
-        await current_states(config, table)
+        await current_states(config, [table])
         if any(m.workload.gpu_count for each in held.values() for m, _ in each)
         else {}
     )
@@ -99,23 +98,17 @@ async def _one_more(
     project: Project, name: str, zone: str, quotas: quota.Quotas, report: dict[str, Any]
 ) -> list[quota.Quota]:
     """Adds the answer to the report, and returns the quotas that it rests on."""
-    kind = await project.limits.machine_type(zone, name)
+    kind = await project.quota_api.machine_type(zone, name)
     if kind is None:
-        nearest = get_close_matches(name, await project.limits.type_names(zone), 3, 0.3)
+        nearest = get_close_matches(name, await project.quota_api.type_names(zone), 3, 0.3)
         report |= {"exists": False, "fits": False, "nearest": nearest}
         report["notes"].append(
             f"{zone} has no {name}." + when(nearest, f" The nearest there: {', '.join(nearest)}.")
         )
         return []
     gpus, accelerator = kind.gpus
-    machine = Machine(
-        Workload("", "", "gcp", name, scope=zone, gpu_count=gpus),
-        "running",
-        name,
-        accelerator,
-        kind.guest_cpus,
-    )
-    needs = {quota.look_up(quotas, key): amount for key, amount in quota.demands(machine, quotas).items()}
+    size = quota.Size(zone, name, gpus, accelerator, kind.guest_cpus)
+    needs = {quota.look_up(quotas, key): amount for key, amount in quota.demands(size, quotas).items()}
     rooms = {each: quota.room_for(each, amount) for each, amount in needs.items()}
     fits = False if False in rooms.values() else None if None in rooms.values() else True
     report |= {"exists": True, "gpus": gpus, "cpus": kind.guest_cpus, "fits": fits}

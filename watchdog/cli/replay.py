@@ -12,11 +12,12 @@ import click
 
 from watchdog.cli import options
 from watchdog.cli.table import print_table
-from watchdog.config.load import load
+from watchdog.engine.events import Sampled
 from watchdog.model import Alert
+from watchdog.plugins import load_config
 from watchdog.reports import sample_csv
-from watchdog.reports.replay import Event, Replay
-from watchdog.store.peek import Peek
+from watchdog.reports.replay import Replay, Timed, as_events
+from watchdog.store.reader import StateReader
 from watchdog.text import count, dollars, span
 
 # Fewer samples than this are done before a progress bar could be read.
@@ -43,27 +44,27 @@ def command(
     The CSV's columns are time, workload, gpu and util, and optionally mem_mib, mem_util, power_w,
     power_limit_w, phase and usd_per_hour.
     """
-    configs = [load(config_file), *([load(against)] if against else [])]
+    configs = [load_config(config_file), *([load_config(against)] if against else [])]
     replays = [Replay(config.rules) for config in configs]
     gc.disable()  # Millions of small objects are made, and none in a cycle.
     if file and since:
         raise click.UsageError("--since is for the daemon's history. Leave it out, or leave FILE out.")
     if file:
         try:
-            events = sample_csv.read(file.read(sample_csv.LARGEST + 1))
+            recording = sample_csv.read(file.read(sample_csv.LARGEST + 1))
         except sample_csv.CsvError as error:
             click.echo(f"{file.name}: {error}", err=True)
             raise SystemExit(2) from None
-        samples = _play(events, len(events), replays)
+        samples = _play(as_events(recording), len(recording), replays)
         for replay in replays:
             replay.alerts.sort(key=lambda alert: alert.time)
     else:
         from watchdog.reports.recorded import history
-        from watchdog.store import recall
+        from watchdog.store import queries
 
-        with Peek(configs[0].settings.state_dir) as peek:
+        with StateReader(configs[0].settings.state_dir) as reader:
             start = time.time() - since if since else 0
-            samples = _play(history(peek, start), recall.count_samples(peek, start), replays)
+            samples = _play(history(reader, start), queries.count_samples(reader, start), replays)
     changes = (
         _difference(replays[0].alerts, replays[1].alerts) if against else [("", a) for a in replays[0].alerts]
     )
@@ -77,13 +78,14 @@ def command(
         click.echo(f"{config.path or 'The default policy'}: {told}, from {samples:,} samples.")
 
 
-def _play(events: Iterable[Event], total: int, replays: Sequence[Replay]) -> int:
+def _play(events: Iterable[Timed], total: int, replays: Sequence[Replay]) -> int:
     hidden = total < _LONG_RUN or not sys.stderr.isatty()
     with click.progressbar(length=total, label="Replaying", file=sys.stderr, hidden=hidden) as bar:
-        for number, event in enumerate(events, 1):
+        played = 0
+        for event, now in events:
             for replay in replays:
-                replay.take(*event)
-            if number % 1000 == 0:
+                replay.take(event, now)
+            if isinstance(event, Sampled) and (played := played + 1) % 1000 == 0:
                 bar.update(1000)
         bar.update(total % 1000)
     return total
@@ -91,7 +93,7 @@ def _play(events: Iterable[Event], total: int, replays: Sequence[Replay]) -> int
 
 def _difference(ours: list[Alert], theirs: list[Alert]) -> list[Change]:
     def key(alert: Alert) -> tuple[object, ...]:
-        return alert.time, alert.workload.id, alert.kind, alert.loud
+        return alert.time, alert.subject.id, alert.kind, alert.loud
 
     both = Counter(map(key, ours)) & Counter(map(key, theirs))
     changes = [("removed", alert) for alert in ours] + [("added", alert) for alert in theirs]
@@ -106,7 +108,7 @@ def _as_json(change: str, alert: Alert) -> dict[str, object]:
     fields = {
         "time": at,
         "kind": alert.kind,
-        "workload": alert.workload.name,
+        "workload": alert.subject.name,
         "wasted_usd": wasted,
         "loud": alert.loud,
     }
@@ -121,7 +123,7 @@ def _print(changes: list[Change], *, compared: bool) -> None:
         [
             *([("+", "green") if change == "added" else ("-", "red")] if compared else []),
             datetime.fromtimestamp(alert.time, UTC).strftime("%Y-%m-%d %H:%M:%S"),
-            alert.workload.name,
+            alert.subject.name,
             str(alert.kind),
             "loud" if alert.loud else "silent",
             span(alert.seconds),

@@ -10,10 +10,11 @@ import click
 from watchdog.cli import options
 from watchdog.cli.table import print_table
 from watchdog.config.state_dir import state_dir
-from watchdog.reports.bill import FIGURES, By, bill, hours, waste
+from watchdog.reports.bill import FIGURES, By, bill, waste_in
 from watchdog.reports.fleet_summary import named
-from watchdog.store.peek import Peek
+from watchdog.store.reader import StateReader
 from watchdog.text import span
+from watchdog.wording.bill import hours, waste
 
 _MOST_ROWS = 25
 
@@ -31,8 +32,8 @@ def command(since: float, by: By, as_json: bool, as_csv: bool, config_file: Path
     if as_json and as_csv:
         raise click.UsageError("Give --json or --csv, not both.")
     now = time.time()
-    with Peek(state_dir(config_file)) as peek:
-        start, total, rows = bill(peek, now - since, by)
+    with StateReader(state_dir(config_file)) as reader:
+        start, total, rows = bill(reader, now - since, by)
     names = ("workload", "lane", "owner") if by == "workload" else (by,)
     if as_json:
         click.echo(
@@ -58,7 +59,7 @@ def command(since: float, by: By, as_json: bool, as_csv: bool, config_file: Path
 
 
 def _figures(row: dict[str, Any]) -> list[str]:
-    return [*(hours(row[name]) for name in FIGURES[:3]), waste(row)]
+    return [*(hours(row[name]) for name in FIGURES[:3]), waste(waste_in(row))]
 
 
 def _inert(cell: object) -> object:

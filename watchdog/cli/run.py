@@ -26,13 +26,13 @@ def command(config_file: Path | None, log_format: str) -> None:
     import structlog
 
     from watchdog import logs
-    from watchdog.config.load import load
     from watchdog.daemon.app import serve
+    from watchdog.plugins import load_config
 
     in_journal = logs.configure(log_format) == "journal"
 
     async def serve_and_exit() -> None:
-        await serve(load(config_file, lanes=True, telegram=True))
+        await serve(load_config(config_file, lanes=True, destinations=True))
         # All is saved. An orderly exit would wait for threads that are stuck on a name server.
         sys.stderr.flush()
         os._exit(0)

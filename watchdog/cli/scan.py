@@ -7,10 +7,11 @@ import click
 
 from watchdog import logs
 from watchdog.cli import fleet_table, options
-from watchdog.config.load import Config, load
-from watchdog.config.schema import HostTable
+from watchdog.collector.once import scan
+from watchdog.config.load import Config
 from watchdog.config.values import parse_target
-from watchdog.daemon.once import only, scan
+from watchdog.lanes.hosts import HostTable
+from watchdog.plugins import load_config
 
 
 @click.command("scan")
@@ -24,7 +25,7 @@ def command(hosts: tuple[str, ...], config_file: Path | None, as_json: bool) -> 
     Exits 1 if a lane could not be listed, or a host that is named here could not be read.
     """
     logs.configure("console", logging.WARNING)
-    config = load(config_file, lanes=not hosts)
+    config = load_config(config_file, lanes=not hosts)
     lanes, workloads = anyio.run(scan, _only(config, hosts) if hosts else config)
     if hosts and (unread := [row["name"] for row in workloads if row["gpu_util"] is None]):
         lanes[0] |= {"ok": False, "error": f"{', '.join(sorted(unread))} could not be read."}
@@ -34,11 +35,11 @@ def command(hosts: tuple[str, ...], config_file: Path | None, as_json: bool) -> 
 
 
 def _only(config: Config, hosts: tuple[str, ...]) -> Config:
-    known = {host.name: host for host in config.settings.host}
+    known = {host.name: host for host in config.tables(HostTable)}
     for host in set(hosts) - known.keys():
         try:
             parse_target(host)
         except ValueError as error:
             raise click.UsageError(f"{host!r} {error}") from None
     tables = tuple(known.get(host) or HostTable(name=host) for host in dict.fromkeys(hosts))
-    return only(config, tables)
+    return config.only(tables)

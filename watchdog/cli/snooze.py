@@ -9,9 +9,9 @@ import click
 from watchdog.cli import options
 from watchdog.config.state_dir import state_dir
 from watchdog.reports.explain import clock_time
-from watchdog.store import recall
+from watchdog.store import queries
 from watchdog.store.database import Database
-from watchdog.store.peek import Peek
+from watchdog.store.reader import StateReader
 from watchdog.store.snoozes import LONGEST_SNOOZE, Snoozes
 from watchdog.text import count, span, when
 
@@ -30,8 +30,8 @@ def command(name: str, duration: float, config_file: Path | None) -> None:
             f"A snooze lasts up to {span(LONGEST_SNOOZE)}. For good, use a rule with ignore = true."
         )
     folder, now = state_dir(config_file), time.time()
-    with Peek(folder) as peek:
-        lineages = recall.lineages(peek, name)
+    with StateReader(folder) as reader:
+        lineages = queries.lineages(reader, name)
 
     async def write() -> None:
         async with aclosing(await Database.open(folder, create=False)) as database:

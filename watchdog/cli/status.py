@@ -6,7 +6,7 @@ import click
 from watchdog.cli import fleet_table, options
 from watchdog.config.state_dir import state_dir
 from watchdog.store.liveness import is_running, sweep_patience
-from watchdog.store.peek import Peek
+from watchdog.store.reader import StateReader
 from watchdog.text import count, span, when
 
 
@@ -16,9 +16,13 @@ from watchdog.text import count, span, when
 def command(config_file: Path | None, as_json: bool) -> None:
     """Print the fleet as the daemon last saw it, and how long ago that was."""
     folder = state_dir(config_file)
-    with Peek(folder) as peek:
-        swept, lanes, workloads = peek.fact("swept"), peek.fact("lanes") or [], peek.views()
-        (waiting, why), conflict = peek.waiting(), peek.conflict()
+    with StateReader(folder) as reader:
+        swept, lanes, workloads = (
+            reader.metadata("swept"),
+            reader.metadata("lanes") or [],
+            reader.workload_rows(),
+        )
+        (waiting, why), warnings, unreadable = reader.undelivered(), reader.warnings(), reader.unreadable()
     notes = ["The daemon has not finished a sweep yet."]
     if swept:
         age = max(0, time.time() - swept["epoch"])
@@ -29,6 +33,9 @@ def command(config_file: Path | None, as_json: bool) -> None:
         notes.append("No daemon is running.")
     if why:
         notes.append(f"{count(waiting, 'alert')} not delivered yet: {why}")
-    if conflict:
-        notes.append(f"Buttons and commands may go unheard: {conflict}")
+    if unreadable:
+        notes.append(
+            f"{count(unreadable, 'stored record')} cannot be read, so something may be missing here."
+        )
+    notes += warnings.values()
     fleet_table.show(swept and swept["epoch"], lanes, workloads, as_json=as_json, notes=notes)

@@ -8,9 +8,10 @@ import click
 
 from watchdog import logs
 from watchdog.cli import gcp_options, options
-from watchdog.config.load import load
-from watchdog.daemon.triage import triage
-from watchdog.lanes.gcp.bucket import RunFile, normal_prefix, read_run_file
+from watchdog.lanes.gcp.bucket import normal_prefix, read_run_file
+from watchdog.lanes.gcp.triage import triage
+from watchdog.model import RunFile
+from watchdog.plugins import load_config
 from watchdog.text import clean
 
 
@@ -25,7 +26,7 @@ def command(target: str, project: str | None, config_file: Path | None, as_json:
     Exits 1 if that cannot be told.
     """
     logs.configure("console", logging.ERROR)
-    config, run = load(config_file), _run_named_by(target)
+    config, run = load_config(config_file), _run_named_by(target)
     tables = gcp_options.tables(config, project or run.project)
     if not tables and not run.prefix:
         raise click.UsageError("Give --project, or add [[gcp]] to the config.")

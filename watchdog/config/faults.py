@@ -1,4 +1,4 @@
-"""Turns pydantic's findings into lines that name the key and the mend."""
+"""Turns pydantic's findings into lines that name the key and the fix."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -8,12 +8,12 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from watchdog.config.schema import Settings, Table
+from watchdog.config.schema import PluginTable, Settings, Table
 from watchdog.text import clean
 
 Location = Sequence[int | str]
 
-_MENDS = {
+_FIXES = {
     "bool_parsing": "is neither true nor false. Write one of them, without quotes.",
     "bool_type": "is neither true nor false. Write one of them, without quotes.",
     "string_type": "is not text. Put it in quotes.",
@@ -28,16 +28,12 @@ _MENDS = {
     "dict_type": 'is not a table. Write one like {{ team = "search" }}.',
     "string_pattern_mismatch": 'is not a guest attribute. Write it as "namespace/key".',
 }
-_SECRET_MENDS = {
-    "telegram": "Secrets stay out of the config: set $TELEGRAM_BOT_TOKEN, or name a file in token_file.",
-    "runpod": "Secrets stay out of the config: set $RUNPOD_API_KEY, or name a file in api_key_file.",
-}
 
 
-def describe(error: ValidationError) -> list[str]:
+def describe(error: ValidationError, model: type[Settings]) -> list[str]:
     found = error.errors(include_url=False)
     # A list whose only entry is wrong is also reported as empty.
-    return [_describe(e) for e in found if not (e["type"] == "too_short" and e["input"])]
+    return [_describe(e, model) for e in found if not (e["type"] == "too_short" and e["input"])]
 
 
 def key_name(location: Location) -> str:
@@ -45,11 +41,11 @@ def key_name(location: Location) -> str:
     return "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
 
 
-def _describe(error: ErrorDetails) -> str:
+def _describe(error: ErrorDetails, model: type[Settings]) -> str:
     location, kind, value = error["loc"], error["type"], error["input"]
     key = key_name(location)
     if kind == "extra_forbidden":
-        return f"{key} is not a known key. {_suggest(location)}"
+        return f"{key} is not a known key. {_suggest(location, model)}"
     if kind == "missing":
         return f"{key} is missing. Add it."
     if kind == "tuple_type" and len(location) == 1:
@@ -59,35 +55,36 @@ def _describe(error: ErrorDetails) -> str:
         return f"{key} is a table. Write it as {form}."
     context = error.get("ctx", {})
     if kind == "value_error":
-        mend = str(context["error"])
+        fix = str(context["error"])
     else:
-        mend = _MENDS.get(kind, "is not valid. See docs/configuration.md.").format(**context)
+        fix = _FIXES.get(kind, "is not valid. See docs/configuration.md.").format(**context)
     # A web address can hold a password, and a table anything.
     if key.endswith("_url") or isinstance(value, dict | list):
-        return f"{key} {mend}"
-    return f"{key} = {clean(json.dumps(value, default=str, ensure_ascii=False), 120)} {mend}"
+        return f"{key} {fix}"
+    return f"{key} = {clean(json.dumps(value, default=str, ensure_ascii=False), 120)} {fix}"
 
 
-def _suggest(location: Location) -> str:
+def _suggest(location: Location, model: type[Settings]) -> str:
     word = str(location[-1]).lower().replace("-", "_")
-    if word in ("token", "bot_token", "api_key", "key") and location[0] in _SECRET_MENDS:
-        return _SECRET_MENDS[str(location[0])]
-    table: type[Table] = Settings
+    table: type[Table] = model
     for part in location[:-1]:
         if isinstance(part, str):
             table = next(_tables(table.model_fields[part].annotation))
-    if word not in table.model_fields and (home := _home_of(word)):
+    if word in ("token", "bot_token", "api_key", "key") and issubclass(table, PluginTable) and table.secret:
+        return f"Secrets stay out of the config: set ${table.secret.variable}, or name a file in {table.secret.key}."
+    if word not in table.model_fields and (home := _home_of(word, model)):
         return f"Did you mean to put it {home}?"
     if close := get_close_matches(word, table.model_fields, 1):
         return f"Did you mean {close[0]}?"
     return f"The keys here are {', '.join(table.model_fields)}."
 
 
-def _home_of(word: str) -> str | None:
-    if word in Settings.model_fields:
+def _home_of(word: str, model: type[Settings]) -> str | None:
+    """Says where a key belongs, if that is the top of the file or a table of which there is only one."""
+    if word in model.model_fields:
         return "at the top of the file, above every [table]"
-    for name in ("policy", "telegram", "ssh"):
-        if word in next(_tables(Settings.model_fields[name].annotation)).model_fields:
+    for name, field in model.model_fields.items():
+        if field.default != () and any(word in table.model_fields for table in _tables(field.annotation)):
             return "under [ssh], or in a lane's ssh = { ... }" if name == "ssh" else f"under [{name}]"
     return None
 

@@ -44,10 +44,10 @@ def read(path: Path) -> dict[str, Any]:
     except UnicodeError:
         raise ConfigError([f"{path} is not UTF-8 text. Save it as UTF-8."]) from None
     except (ValueError, RecursionError) as error:
-        raise ConfigError([f"{path} is not valid TOML: {error}. {_syntax_mend(text, str(error))}"]) from None
+        raise ConfigError([f"{path} is not valid TOML: {error}. {_syntax_fix(text, str(error))}"]) from None
 
 
-def _syntax_mend(text: str, message: str) -> str:
+def _syntax_fix(text: str, message: str) -> str:
     found = re.search(r"line (\d+)", message)
     line = text.split("\n")[int(found[1]) - 1] if found else ""
     if re.search("[“”‘’]", line):

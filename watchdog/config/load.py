@@ -1,37 +1,61 @@
 """Finds and reads the config file, and reports all its faults at once."""
 
+import functools
 import hashlib
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import GenericAlias
+from typing import Any, NamedTuple, TypeVar
 
-from pydantic import ValidationError
+from pydantic import ValidationError, create_model
 
-from watchdog.config import faults as wording
-from watchdog.config.file import expand_path, find, read
-from watchdog.config.schema import LANES, LaneTable, ScrapedTable, Settings
-from watchdog.config.secrets import RUNPOD_KEY, TELEGRAM_TOKEN, Secret, add_credentials
+from watchdog.config import checks
+from watchdog.config.faults import describe
+from watchdog.config.file import find, read
+from watchdog.config.schema import (
+    DestinationTable,
+    LaneTable,
+    PluginTable,
+    RuleTable,
+    ScrapedTable,
+    Settings,
+    Table,
+)
+from watchdog.config.secrets import credential_file
 from watchdog.config.state_dir import default_state_dir
 from watchdog.config.values import parse_target
-from watchdog.errors import ConfigError, WatchdogError
+from watchdog.errors import ConfigError
 from watchdog.model import Endpoint, SshOptions
-from watchdog.policy.limits import Layer, Rule, Rulebook
+from watchdog.policy.thresholds import Layer, Rule, Rulebook
+
+T = TypeVar("T", bound=LaneTable)
 
 VARIABLES = {"EPM_GPU_IDLE_ADVISORY_MIN": "advisory_after", "EPM_GPU_IDLE_ESCALATION_MIN": "escalation_after"}
 
 
 @dataclass(frozen=True)
 class Config:
+    """A config file and the environment, checked."""
+
     path: Path | None
     settings: Settings
     rules: Rulebook
+    lanes: tuple[LaneTable, ...]
+    destinations: tuple[DestinationTable, ...]
+
+    def tables(self, kind: type[T]) -> list[T]:
+        """Returns the lane tables of one class."""
+        return [table for table in self.lanes if isinstance(table, kind)]
+
+    def only(self, lanes: Iterable[LaneTable]) -> "Config":
+        """Returns the config with these lane tables in place of its own."""
+        return replace(self, lanes=tuple(lanes))
 
     def ssh_for(self, lane: LaneTable) -> SshOptions:
-        """The lane's own `ssh` keys over `[ssh]`."""
+        """Returns the lane's own `ssh` keys laid over `[ssh]`."""
         values: dict[str, Any] = {}
         for table in (self.settings.ssh, lane.ssh):
             values |= {key: value for key, value in table if value is not None}
@@ -51,12 +75,14 @@ class Config:
         )
 
     def prometheus_key(self, lane: LaneTable) -> str | None:
-        """Stands for the options in what is stored, because an address can hold a password."""
+        """Returns what stands for the options in the store, because an address can hold a password."""
         options = self.prometheus_for(lane)
         return hashlib.sha256(repr(options).encode()).hexdigest()[:12] if options else None
 
 
 class PrometheusOptions(NamedTuple):
+    """How to query one Prometheus."""
+
     url: str
     token_file: Path | None
     tenant: str | None
@@ -64,89 +90,80 @@ class PrometheusOptions(NamedTuple):
 
 
 def endpoint_at(address: str, ssh: SshOptions, name: str | None = None) -> Endpoint:
-    """The endpoint for `[user@]host[:port]`."""
+    """Returns the endpoint for `[user@]host[:port]`."""
     user, host, port = parse_target(address)
     return Endpoint(name or host, host, replace(ssh, user=user or ssh.user, port=port or ssh.port))
 
 
 def load(
-    given: Path | None, *, required: bool = False, lanes: bool = False, telegram: bool = False
+    given: Path | None,
+    plugins: Sequence[type[PluginTable]],
+    *,
+    required: bool = False,
+    lanes: bool = False,
+    destinations: bool = False,
 ) -> Config:
-    """Reads the config. `lanes` and `telegram` say whose files and secrets the command needs."""
+    """Reads a config that may have these tables. `lanes` and `destinations` say which the command will open."""
     path, required = find(given), required or lanes
     if path is None and required:
         raise ConfigError(["There is no config file. Write one with `gpu-watchdog init`, or give --config."])
     raw = read(path) if path else {}
     folder = path.absolute().parent if path else Path.cwd()
     if path:
-        add_credentials(raw, folder)
+        _add_credentials(raw, plugins, folder)
         raw.setdefault("state_dir", str(default_state_dir(path).absolute()))
-    faults, settings = [], None
+    faults, settings, model = [], None, _model(tuple(plugins))
     try:
-        settings = Settings.model_validate(raw, context={"folder": folder, "lanes": lanes})
+        settings = model.model_validate(raw, context={"folder": folder, "lanes": lanes})
     except ValidationError as error:
-        faults += wording.describe(error)
-    faults += _cross_check(raw)
-    if telegram and isinstance(raw.get("telegram"), dict):
-        faults += _check_secret(TELEGRAM_TOKEN, "telegram", raw["telegram"], folder)
-        if "chat_id" not in raw["telegram"]:
-            faults.append("telegram.chat_id is missing. `gpu-watchdog doctor` finds it for you.")
-    if lanes:
-        for key, table in _tables(raw, "runpod"):
-            faults += _check_secret(RUNPOD_KEY, key, table, folder)
-    if required and not faults and not any(raw.get(lane) for lane in LANES):
-        faults.append(f"there is nothing to watch. Add one of {', '.join(f'[[{lane}]]' for lane in LANES)}.")
+        faults += describe(error, model)
+    faults += checks.between_keys(raw, plugins)
+    opened = [each for each in plugins if (lanes if issubclass(each, LaneTable) else destinations)]
+    faults += checks.in_use(raw, opened, folder)
+    known_lanes = [each for each in plugins if issubclass(each, LaneTable)]
+    if required and not faults and not any(raw.get(each.section) for each in known_lanes):
+        faults.append(
+            f"there is nothing to watch. Add one of {', '.join(each.heading() for each in known_lanes)}."
+        )
     faults = [f"{path}: {fault}" for fault in faults]
     from_environment = list(_environment(faults))
     if faults or settings is None:
         raise ConfigError(faults)
-    return Config(path, settings, _rulebook(settings, from_environment))
+    sections = ((each, getattr(settings, each.section)) for each in plugins)
+    tables = [table for each, value in sections for table in (value if each.repeats else [value])]
+    return Config(
+        path,
+        settings,
+        _rulebook(settings, from_environment),
+        tuple(table for table in tables if isinstance(table, LaneTable)),
+        tuple(table for table in tables if isinstance(table, DestinationTable)),
+    )
 
 
-def _tables(raw: dict[str, Any], name: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The well-formed tables of one list, with their names. The schema reports the others."""
-    tables = raw.get(name)
-    for number, table in enumerate(tables if isinstance(tables, list) else []):
-        if isinstance(table, dict):
-            yield wording.key_name((name, number)), table
+@functools.cache
+def _model(plugins: tuple[type[PluginTable], ...]) -> type[Settings]:
+    """Returns `Settings` with a field for each plug-in, and with the keys that destinations add to rules."""
+    rule_keys: list[type[Table]] = [
+        each.rule_keys for each in plugins if issubclass(each, DestinationTable) and each.rule_keys
+    ]
+    bases: tuple[type[Table], ...] = (*rule_keys, RuleTable)
+    rule = create_model("RuleTable", __base__=bases)
+    fields: dict[str, Any] = {"rule": (GenericAlias(tuple, (rule, ...)), ())}
+    for each in plugins:
+        fields[each.section] = (GenericAlias(tuple, (each, ...)), ()) if each.repeats else (each | None, None)
+    return create_model("Settings", __base__=Settings, **fields)
 
 
-def _cross_check(raw: dict[str, Any]) -> Iterator[str]:
-    telegram = raw.get("telegram")
-    if isinstance(telegram, dict) and "quiet_hours" in telegram and "time_zone" not in telegram:
-        yield 'telegram.time_zone is missing, and quiet_hours needs it. Add one like "Europe/Berlin".'
-    for lane in LANES:
-        seen: dict[str, str] = {}
-        field = "project" if lane == "gcp" else "name"
-        for key, table in _tables(raw, lane):
-            title = table.get(field, table.get("context", lane) if lane in ("runpod", "kubernetes") else None)
-            if table.get("sample_via") == "prometheus" and not table.get(
-                "prometheus_url", raw.get("prometheus_url")
-            ):
-                yield f'{key}.prometheus_url is missing, and sample_via = "prometheus" needs it. Add it.'
-            if isinstance(title, str) and seen.setdefault(title.strip(), key) != key:
-                yield f"{key}.{field} is the same as in {seen[title.strip()]}. Give each its own {field}."
-    for key, table in _tables(raw, "host"):
-        if "address" not in table and isinstance(table.get("name"), str):
-            try:
-                parse_target(table["name"])
-            except ValueError:
-                yield f"{key}.address is missing, and the name cannot serve as one. Add it."
-    for key, table in _tables(raw, "rule"):
-        glob = table["match"].get("lane") if isinstance(table.get("match"), dict) else None
-        if isinstance(glob, str) and not any(fnmatchcase(lane, glob.strip()) for lane in LANES):
-            yield f'{key}.match.lane = "{glob}" matches no lane. The lanes are {", ".join(LANES)}.'
-        if "chat_id" in table and "telegram" not in raw:
-            yield f"{key}.chat_id has no bot to send with. Add a [telegram] table."
-
-
-def _check_secret(secret: Secret, key: str, table: dict[str, Any], folder: Path) -> Iterator[str]:
-    file = table.get(secret.key)
-    if file is None or isinstance(file, str):
-        try:
-            secret.read(expand_path(file, folder) if file else None)
-        except WatchdogError as error:
-            yield f"{key}: {error}"
+def _add_credentials(raw: dict[str, Any], plugins: Sequence[type[PluginTable]], folder: Path) -> None:
+    """Fills the config's empty file keys from the systemd credentials that there are."""
+    if (file := credential_file("ssh_key", folder)) and isinstance(raw.setdefault("ssh", {}), dict):
+        raw["ssh"].setdefault("key_file", file)
+    for plugin in plugins:
+        of_secret = [(plugin.secret.variable.lower(), plugin.secret.key)] if plugin.secret else []
+        for name, key in (*of_secret, *plugin.credentials):
+            if file := credential_file(name, folder):
+                for _, table in checks.tables_in(raw, plugin.section, repeats=plugin.repeats):
+                    table.setdefault(key, file)
 
 
 def _environment(faults: list[str]) -> Iterator[Layer]:
@@ -163,13 +180,12 @@ def _environment(faults: list[str]) -> Iterator[Layer]:
 
 
 def _rulebook(settings: Settings, from_environment: list[Layer]) -> Rulebook:
-    rules = [
-        Rule(
-            Layer(f"rule[{number}]", {key: v for key, v in rule if v is not None and key != "match"}),
-            {key: glob for key, glob in rule.match if isinstance(glob, str)},
-            rule.match.labels,
-        )
-        for number, rule in enumerate(settings.rule, 1)
-    ]
+    rules = []
+    for number, rule in enumerate(settings.rule, 1):
+        given = {key: value for key, value in rule if value is not None and key != "match"}
+        values = {key: value for key, value in given.items() if key in RuleTable.model_fields}
+        routing = {key: value for key, value in given.items() if key not in values}
+        globs = {key: glob for key, glob in rule.match if isinstance(glob, str)}
+        rules.append(Rule(Layer(f"rule[{number}]", values, routing), globs, rule.match.labels))
     policy = Layer("[policy]", {key: value for key, value in settings.policy if value is not None})
     return Rulebook([policy, *from_environment], rules)

@@ -1,16 +1,20 @@
-"""The tables and keys of the config file. docs/configuration.md describes each."""
+"""The config's own tables, and the base classes of those that lanes and destinations add.
 
+docs/configuration.md describes each key.
+"""
+
+from collections.abc import Iterator
 from datetime import time
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from watchdog.config.secrets import Secret
 from watchdog.config.state_dir import default_state_dir
 from watchdog.config.values import (
     Amount,
     AnyPath,
-    ChatId,
     Duration,
     Hours,
     Interval,
@@ -18,23 +22,21 @@ from watchdog.config.values import (
     LaneFile,
     Line,
     Listen,
-    Person,
-    SocketUrl,
-    Target,
     TimeOfDay,
     Url,
-    Users,
     Words,
     Zone,
 )
 
 
 class Table(BaseModel):
+    """A table of the config file. A key that it does not know is an error."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class WorkloadPolicy(Table):
-    """`None` is "not set here". The defaults are those of `policy.limits.Limits`."""
+    """The thresholds that `[policy]` and a rule can both set. The defaults are those of `Thresholds`."""
 
     idle_percent: Annotated[Amount, Field(lt=100)] | None = None
     advisory_after: Duration | None = None
@@ -52,11 +54,15 @@ class WorkloadPolicy(Table):
 
 
 class PolicyTable(WorkloadPolicy):
+    """`[policy]`."""
+
     contention_after: Duration | None = None
     blind_after: Duration | None = None
 
 
 class MatchTable(Table):
+    """The globs that say which subjects a rule is for."""
+
     lane: Line | None = None
     name: Line | None = None
     owner: Line | None = None
@@ -64,32 +70,16 @@ class MatchTable(Table):
 
 
 class RuleTable(WorkloadPolicy):
+    """`[[rule]]`, without the keys that destinations add to it."""
+
     match: MatchTable
     ignore: bool | None = None
     usd_per_hour: Amount | None = None
-    chat_id: ChatId | None = None
-    message_thread_id: Annotated[int, Field(gt=0)] | None = None
-
-
-class TelegramTable(Table):
-    chat_id: ChatId | None = None
-    token_file: AnyPath | None = None
-    api_url: Url = "https://api.telegram.org"
-    message_thread_id: Annotated[int, Field(gt=0)] | None = None
-    commands: bool = False
-    allowed_users: tuple[Person, ...] = ()
-    time_zone: Zone = "UTC"
-    quiet_hours: Hours | None = None
-    ring_above_usd_per_hour: Amount | None = None
-    digest: Literal["daily", "weekly"] | None = None
-    digest_at: TimeOfDay = time(9)
-
-    @property
-    def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.time_zone)
 
 
 class SshTable(Table):
+    """`[ssh]`, or a lane's own `ssh`."""
+
     user: Line | None = None
     port: Annotated[int, Field(gt=0, lt=65536)] | None = None
     key_file: LaneFile | None = None
@@ -100,106 +90,9 @@ class SshTable(Table):
     client: Literal["builtin", "openssh"] | None = None
 
 
-class LaneTable(Table):
-    lane: ClassVar[str]
-    ssh: SshTable = Field(default_factory=SshTable)
-    phase_log: Line | None = None
-    blind_after: Duration | None = None
-
-    @property
-    def title(self) -> str:
-        """Tells it from the other tables of its lane."""
-        return str(getattr(self, "name", None) or getattr(self, "project", self.lane))
-
-
-class HintTable(Table):
-    text: Line
-    hint: Line
-
-
-class GcpTable(LaneTable):
-    lane = "gcp"
-    project: Line
-    credentials_file: LaneFile | None = None
-    connect: Literal["auto", "external", "internal", "iap"] = "auto"
-    phase_attribute: Annotated[str, Field(pattern=r"^[\w-]+/[\w-]+$")] = "eps/phase"
-    api_url: Url = "https://compute.googleapis.com"
-    iap_url: SocketUrl = "wss://tunnel.cloudproxy.app"
-    oslogin_url: Url = "https://oslogin.googleapis.com"
-    storage_url: Url = "https://storage.googleapis.com"
-    run_prefix_key: str = "benchmark-run-prefix"
-    run_files: AnyPath | None = None
-    done_marker: Line = "DONE"
-    failed_marker: Line = "FAILED"
-    exit_code_file: Line = "exit_code.txt"
-    log_file: Line = "vm.log"
-    results_folder: Line = "results"
-    send_log_tail: bool = False
-    hints: tuple[HintTable, ...] = ()
-
-
-class RunpodTable(LaneTable):
-    lane = "runpod"
-    name: Line | None = None
-    api_key_file: AnyPath | None = None
-    api_url: Url = "https://api.runpod.io"
-
-
-class ScrapedTable(LaneTable):
-    """A lane that can be sampled through Prometheus."""
-
-    prometheus_url: Url | None = None
-    prometheus_token_file: LaneFile | None = None
-    prometheus_tenant: Line | None = None
-    prometheus_selector: Line | None = None
-
-
-class ClusterTable(ScrapedTable):
-    usd_per_gpu_hour: Amount | None = None
-
-
-class SlurmTable(ClusterTable):
-    lane = "slurm"
-    name: Line
-    login: Target | None = None
-    users: Annotated[Users, Field(min_length=1)] | None = None
-    sample_via: Literal["ssh", "srun", "prometheus"] = "ssh"
-    srun_every: Interval = 300.0
-    gpu_order: Literal["auto", "pci", "minor"] = "auto"
-
-
-class KubernetesTable(ClusterTable):
-    lane = "kubernetes"
-    name: Line | None = None
-    kubeconfig: LaneFile | None = None
-    context: Line | None = None
-    allow_exec: bool = False
-    leak_namespaces: Words = ()
-    leak_after: Duration = 6 * 3600.0
-
-    @property
-    def title(self) -> str:
-        return self.name or self.context or self.lane
-
-
-class HtcondorTable(ClusterTable):
-    lane = "htcondor"
-    name: Line
-    login: Target | None = None
-    sample_via: Literal["ssh", "prometheus"] = "ssh"
-
-
-class HostTable(ScrapedTable):
-    lane = "host"
-    name: Line
-    address: Target | None = None
-    sample_via: Literal["ssh", "prometheus"] = "ssh"
-    owner: Line | None = None
-    labels: dict[str, str] = Field(default_factory=dict)
-    usd_per_hour: Amount | None = None
-
-
 class Settings(Table):
+    """The top of the file, without the tables of lanes and destinations."""
+
     state_dir: AnyPath = Field(default_factory=default_state_dir)
     sample_every: Interval = 60.0
     discover_every: Interval = 120.0
@@ -210,20 +103,92 @@ class Settings(Table):
     heartbeat_url: Url | None = None
     policy: PolicyTable = Field(default_factory=PolicyTable)
     rule: tuple[RuleTable, ...] = ()
-    telegram: TelegramTable | None = None
     ssh: SshTable = Field(default_factory=SshTable)
-    gcp: tuple[GcpTable, ...] = ()
-    runpod: tuple[RunpodTable, ...] = ()
-    slurm: tuple[SlurmTable, ...] = ()
-    kubernetes: tuple[KubernetesTable, ...] = ()
-    htcondor: tuple[HtcondorTable, ...] = ()
-    host: tuple[HostTable, ...] = ()
+
+
+class PluginTable(Table):
+    """The table of a lane or a destination. Its class says how the config reader is to treat it."""
+
+    section: ClassVar[str]
+    """Its name in the file."""
+    repeats: ClassVar[bool] = True
+    """It is written in double brackets, and there can be several."""
+    title_keys: ClassVar[tuple[str, ...]] = ("name",)
+    """The first of these that is set tells it from the others of its section."""
+    secret: ClassVar[Secret | None] = None
+    credentials: ClassVar[tuple[tuple[str, str], ...]] = ()
+    """Beside that of its secret: the names of systemd credentials, each with the key that it fills."""
+
+    @classmethod
+    def heading(cls) -> str:
+        return f"[[{cls.section}]]" if cls.repeats else f"[{cls.section}]"
 
     @property
-    def lanes(self) -> tuple[LaneTable, ...]:
-        return (*self.gcp, *self.runpod, *self.slurm, *self.kubernetes, *self.htcondor, *self.host)
+    def title(self) -> str:
+        return str(next(filter(None, (getattr(self, key, None) for key in self.title_keys)), self.section))
+
+    @classmethod
+    def faults(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
+        """Yields what is wrong between keys. It gets the file unchecked, so that all faults can come at once."""
+        yield from ()
+
+    @classmethod
+    def faults_in_use(cls, key: str, table: dict[str, Any]) -> Iterator[str]:
+        """Yields what is wrong only for a command that opens it."""
+        yield from ()
 
 
-LANES = tuple(
-    table.lane for table in (GcpTable, RunpodTable, SlurmTable, KubernetesTable, HtcondorTable, HostTable)
-)
+class LaneTable(PluginTable):
+    """The keys that every lane has."""
+
+    ssh: SshTable = Field(default_factory=SshTable)
+    phase_log: Line | None = None
+    blind_after: Duration | None = None
+
+
+class ScrapedTable(LaneTable):
+    """A lane that can be sampled through Prometheus."""
+
+    prometheus_url: Url | None = None
+    prometheus_token_file: LaneFile | None = None
+    prometheus_tenant: Line | None = None
+    prometheus_selector: Line | None = None
+
+    @classmethod
+    def faults(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
+        if table.get("sample_via") == "prometheus" and not table.get(
+            "prometheus_url", config.get("prometheus_url")
+        ):
+            yield f'{key}.prometheus_url is missing, and sample_via = "prometheus" needs it. Add it.'
+
+
+class ClusterTable(ScrapedTable):
+    """A lane with a scheduler, whose capacity can be asked for."""
+
+    usd_per_gpu_hour: Amount | None = None
+
+
+class DestinationTable(PluginTable):
+    """The table of a destination."""
+
+    rule_keys: ClassVar[type[Table] | None] = None
+    """The keys that it adds to a rule. They reach it as an alert's routing."""
+
+
+class AudienceTable(DestinationTable):
+    """A destination that people read."""
+
+    time_zone: Zone = "UTC"
+    quiet_hours: Hours | None = None
+    ring_above_usd_per_hour: Amount | None = None
+    digest: Literal["daily", "weekly"] | None = None
+    digest_at: TimeOfDay = time(9)
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.time_zone)
+
+    @classmethod
+    def faults(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
+        if "quiet_hours" in table and "time_zone" not in table:
+            yield f'{key}.time_zone is missing, and quiet_hours needs it. Add one like "Europe/Berlin".'

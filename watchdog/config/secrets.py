@@ -4,7 +4,6 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from watchdog.config.file import decode
 from watchdog.errors import WatchdogError
@@ -12,39 +11,32 @@ from watchdog.text import hide
 
 # Tokens and keys are under 100 characters; this only keeps a wrong file from being read whole.
 _LARGEST = 4096
-_CREDENTIALS = (
-    ("telegram_bot_token", "telegram", "token_file"),
-    ("runpod_api_key", "runpod", "api_key_file"),
-    ("gcp_credentials", "gcp", "credentials_file"),
-    ("ssh_key", "ssh", "key_file"),
-)
 
 
-def add_credentials(raw: dict[str, Any], config_folder: Path) -> None:
-    """Fills the config's empty file keys from the folder of systemd credentials.
+def credential_file(name: str, config_folder: Path) -> str | None:
+    """Returns the path of a systemd credential, unless it is empty or the variable of its name outranks it.
 
-    Outside systemd that is `credentials` beside the config, so `doctor` sees what the service sees.
+    Outside systemd they are in `credentials` beside the config, so `doctor` sees what the service sees.
     """
-    folder = Path(os.environ.get("CREDENTIALS_DIRECTORY") or config_folder / "credentials")
-    for name, section, key in _CREDENTIALS:
-        try:
-            # The unit passes an empty line for a credential that it was not given.
-            usable = (folder / name).stat().st_size > 1 and not os.environ.get(name.upper(), "").strip()
-        except OSError:
-            usable = False
-        if usable:
-            tables = raw.setdefault(section, {}) if section == "ssh" else raw.get(section)
-            for table in tables if isinstance(tables, list) else [tables]:
-                if isinstance(table, dict):
-                    table.setdefault(key, str(folder / name))
+    path = Path(os.environ.get("CREDENTIALS_DIRECTORY") or config_folder / "credentials") / name
+    try:
+        # The unit passes an empty line for a credential that it was not given.
+        return str(path) if path.stat().st_size > 1 and not os.environ.get(name.upper(), "").strip() else None
+    except OSError:
+        return None
 
 
 @dataclass(frozen=True)
 class Secret:
+    """A token or key, and the ways in which it can be given."""
+
     what: str
     key: str
+    """The config key that names its file."""
     variable: str
+    """Its environment variable. In lower case, this is also the name of its systemd credential."""
     shape: str
+    """A regular expression for it, which the next field puts into words."""
     looks: str
 
     def read(self, file: Path | None) -> str:
@@ -72,12 +64,4 @@ class Secret:
         return value
 
 
-TELEGRAM_TOKEN = Secret(
-    "bot token",
-    "token_file",
-    "TELEGRAM_BOT_TOKEN",
-    r"\d+:[\w-]+",
-    "digits, a colon and letters, from @BotFather",
-)
-RUNPOD_KEY = Secret("RunPod API key", "api_key_file", "RUNPOD_API_KEY", r"[!-~]+", "one word")
 PROMETHEUS_TOKEN = Secret("token", "prometheus_token_file", "PROMETHEUS_TOKEN", r"[!-~]+", "one word")

@@ -106,22 +106,6 @@ def _listen(value: object) -> tuple[str, int]:
     return found[1] or found[2], int(found[3])
 
 
-def _chat(value: object) -> int | str:
-    text = str(value).strip()
-    if re.fullmatch(r"-?[0-9]{1,18}", text) and int(text):
-        return int(text)
-    if re.fullmatch(r"@\w{4,}", text):
-        return text
-    raise ValueError('is not a chat id. Write its number, such as -1001234567890, or "@channelname".')
-
-
-def _person(value: object) -> int | str:
-    try:
-        return _chat(value)
-    except ValueError:
-        raise ValueError('is not a Telegram user. Write their numeric id, or their "@username".') from None
-
-
 def _time_of_day(value: object) -> time:
     found = re.fullmatch(
         r"([01]?[0-9]|2[0-3])[:.]([0-5][0-9])(?::00)?", str(value).strip().replace("24:00", "0:00")
@@ -182,8 +166,6 @@ Jump = Annotated[str, AfterValidator(_jump)]
 AnyPath = Annotated[Path, BeforeValidator(_path)]
 LaneFile = Annotated[AnyPath, AfterValidator(_lane_file)]
 Url = Annotated[str, AfterValidator(_url)]
-ChatId = Annotated[int | str, BeforeValidator(_chat)]
-Person = Annotated[int | str, BeforeValidator(_person)]
 Amount = Annotated[float, BeforeValidator(_amount)]
 Listen = Annotated[tuple[str, int], BeforeValidator(_listen)]
 Users = Annotated[tuple[Annotated[str, BeforeValidator(_user)], ...], BeforeValidator(_words)]

@@ -1,1 +1,1 @@
-"""The loops that join lanes, probes, policy, store and delivery."""
+"""What only a long-running process needs: loops, signals, reloads, health and HTTP."""

@@ -1,7 +1,7 @@
 """Starts the daemon's loops, keeps them running, and obeys signals."""
 
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from functools import partial
 from http import HTTPStatus
@@ -11,31 +11,30 @@ import anyio
 import structlog
 
 from watchdog import clock
-from watchdog.config.load import Config, load
-from watchdog.console.charts import Charts
-from watchdog.console.listener import Listener
-from watchdog.daemon import open_files, state_alerts, systemd, web
-from watchdog.daemon.blind_spots import BlindSpots
+from watchdog.collector import open_files
+from watchdog.collector.sources import configured
+from watchdog.config.load import Config
+from watchdog.config.schema import AudienceTable, Settings
+from watchdog.daemon import systemd, web
 from watchdog.daemon.digest import send_digests
-from watchdog.daemon.fleet import Fleet
+from watchdog.daemon.driver import Driver
 from watchdog.daemon.health import Health
 from watchdog.daemon.setup import Setup
-from watchdog.daemon.watch import Core, Watch
+from watchdog.daemon.watch import Watch
+from watchdog.engine import events
+from watchdog.engine.engine import Engine
 from watchdog.errors import ConfigError, WatchdogError
-from watchdog.model import Alert
-from watchdog.notify.chats import Chats
-from watchdog.notify.pace import Pace
-from watchdog.notify.sender import Sender
-from watchdog.notify.wording import headline
+from watchdog.model.facts import StateSetAside
+from watchdog.notify.destination import Interactive
+from watchdog.notify.dispatcher import Dispatcher
+from watchdog.plugins import destination_advice, load_config
 from watchdog.probe.sampler import Sampler
-from watchdog.store.history import History
-from watchdog.store.ledger import Ledger
 from watchdog.store.liveness import daemon_lock
-from watchdog.store.outbox import Outbox
 from watchdog.store.pins import StoredPins
-from watchdog.store.records import Records
-from watchdog.store.rescue import open_come_what_may
+from watchdog.store.recovery import open_or_recover
+from watchdog.store.store import Store
 from watchdog.transport.pool import Pool
+from watchdog.wording.policy import early_escalation
 
 log = structlog.get_logger()
 
@@ -43,6 +42,7 @@ log = structlog.get_logger()
 LAST_SEND_SECONDS = 2.5
 RESTART_SECONDS = 5
 PRUNE_SECONDS = 3600
+STORE_CHECK_SECONDS = 15
 
 Loop = Callable[[], Awaitable[None]]
 Signals = AsyncIterator[signal.Signals]
@@ -55,91 +55,88 @@ async def serve(config: Config) -> None:
         daemon_lock(config.settings.state_dir),
     ):
         open_files.raise_limit()
-        database, set_aside = await open_come_what_may(config.settings.state_dir)
+        database, corrupt_file = await open_or_recover(config.settings.state_dir)
         async with aclosing(database):
-            ledger = Ledger(database)
-            await Daemon(config, ledger, await Outbox.load(ledger)).run(signals, set_aside)
+            store, records, unreadable = await Store.load(database)
+            damage = (StateSetAside(corrupt_file) if corrupt_file else None, unreadable)
+            daemon = Daemon(Driver(Engine(records), store), config)
+            await daemon.run(config, signals, [events.Announced(facts) for facts in damage if facts])
 
 
 class Daemon:
-    def __init__(self, config: Config, ledger: Ledger, outbox: Outbox) -> None:
-        self._config = config
-        self._ledger = ledger
-        self._outbox = outbox
-        self._pace = Pace()
-        self._saving = state_alerts.Saving(ledger, self._raise)
-        self._history = History(ledger)
-        self._fleet = Fleet(Records(ledger), self._history, self._raise)
-        self._pool = Pool(StoredPins(ledger.database), config.settings.sample_every)
-        blind_spots, sampler = BlindSpots(ledger, self._fleet, self._raise), Sampler(self._pool, 0)
-        self._core = Core(ledger, self._history, self._fleet, blind_spots, self._pool, sampler, self._raise)
+    """Holds what outlasts a reload: the engine, the store and the SSH connections."""
 
-    async def run(self, signals: Signals, set_aside: str | None) -> None:
-        if set_aside:
-            self._raise(state_alerts.set_aside(set_aside))
-        await self._fleet.load()
-        await self._core.blind_spots.load()
-        await self._core.read_snoozes()
-        setup: Setup | None = await Setup.open(self._config, self._pool)
+    def __init__(self, driver: Driver, config: Config) -> None:
+        self._driver = driver
+        self._store = driver.store
+        self._pool = Pool(StoredPins(driver.store.writes.database), config.settings.sample_every)
+        self._sampler = Sampler(self._pool, 0)
+
+    async def run(self, config: Config, signals: Signals, news: Sequence[events.Event]) -> None:
+        """`news` is what happened while the state was opened."""
+        setup: Setup | None = await Setup.open(config, self._pool, self._store)
         try:
             while setup:
-                successor = await self._run_under(setup, signals)
+                self._apply(setup, news)
+                successor, news = await self._run_under(setup, signals), ()
                 await setup.close(successor)
                 setup = successor
         finally:
             self._pool.close()
-            self._history.flush()
-            await self._ledger.commit()
-        log.info("ended", alerts_waiting=len(self._outbox.pending))
+            self._store.history.flush()
+            await self._store.writes.commit()
+        log.info("ended", alerts_waiting=self._store.outbox.undelivered())
+
+    def _apply(self, setup: Setup, news: Sequence[events.Event]) -> None:
+        config, settings = setup.config, setup.config.settings
+        self._pool.reset_backoff(settings.sample_every)
+        self._store.writes.max_delay = min(settings.sample_every / 2, 1.0)
+        self._store.history.keeps_samples = bool(settings.keep_samples)
+        self._driver.configure(
+            configured(config, setup.listers), [table.title for table in config.destinations]
+        )
+        for event in news:
+            self._driver.take(event)
 
     async def _run_under(self, setup: Setup, signals: Signals) -> Setup | None:
-        config = self._config = setup.config
-        self._pool.try_afresh(config.settings.sample_every)
-        self._fleet.configure(config.rules, {source.key for source in setup.sources}, clock.now())
-        self._ledger.patience = min(config.settings.sample_every / 2, 1.0)
-        self._history.keeps_samples = bool(config.settings.keep_samples)
-        watch = Watch(config, setup.sources, self._core)
-        sender, telegram_loops = await self._telegram(setup, watch)
-        health = Health(watch, self._fleet, self._outbox, sender, self._ledger)
-        loops: list[Loop] = [self._ledger.run, watch.sample, health.report, self._prune]
-        loops.append(partial(self._saving.watch, config.settings.sample_every))
-        loops += (partial(watch.discover, source) for source in setup.sources)
-        loops += telegram_loops
-        if url := config.settings.heartbeat_url:
-            loops.append(partial(health.beat, url))
+        settings, driver, store = setup.config.settings, self._driver, self._store
+        watch = Watch(setup.config, setup.listers, driver, self._pool, self._sampler)
+        dispatchers = [
+            Dispatcher(table, destination, store.outbox, settings.sample_every, driver.engine.is_silenced)
+            for table, destination in setup.destinations
+        ]
+        health = Health(watch, store, dispatchers)
+        loops: list[Loop] = [store.writes.run, watch.sample, health.report]
+        loops += partial(self._prune, settings), partial(self._check_store, settings)
+        loops += (partial(watch.discover, lister) for lister in setup.listers)
+        loops += (dispatcher.run for dispatcher in dispatchers)
+        for table, destination in setup.destinations:
+            loops += destination.loops() if isinstance(destination, Interactive) else ()
+            if isinstance(table, AudienceTable) and table.digest:
+                loops.append(partial(send_digests, table, driver, watch))
+        if settings.heartbeat_url:
+            loops.append(partial(health.beat, settings.heartbeat_url))
         if setup.web:
             setup.web.pages = self._pages(watch, health)
         async with anyio.create_task_group() as tasks:
             for loop in loops:
                 tasks.start_soon(_supervise, loop)
             _announce(setup)
-            successor = await self._await_orders(setup, signals)
-            if sender:
-                await sender.finish(LAST_SEND_SECONDS)
+            successor = await self._await_signals(setup, signals)
+            async with anyio.create_task_group() as finishing:
+                for dispatcher in dispatchers:
+                    finishing.start_soon(dispatcher.finish, LAST_SEND_SECONDS)
             tasks.cancel_scope.cancel()
         return successor
 
-    async def _telegram(self, setup: Setup, watch: Watch) -> tuple[Sender | None, list[Loop]]:
-        config, table = setup.config, setup.config.settings.telegram
-        if not table or not setup.telegram:
-            return None, []
-        chats = Chats(setup.telegram, self._pace, self._ledger)
-        await chats.load()
-        charts = Charts(chats, config.settings.state_dir, table.zone)
-        sender = Sender(self._outbox, chats, config, charts.follow, self._fleet.is_silenced)
-        loops: list[Loop] = [sender.run, partial(charts.run, sender.is_busy)]
-        if table.commands:
-            loops.append(Listener(config, chats, charts, self._outbox, self._ledger).run)
-        if table.digest:
-            loops.append(partial(send_digests, config, self._core, watch, self._raise))
-        return sender, loops
-
-    async def _await_orders(self, setup: Setup, signals: Signals) -> Setup | None:
+    async def _await_signals(self, setup: Setup, signals: Signals) -> Setup | None:
         """Returns the next set-up after a good reload, or `None` to end."""
         while await anext(signals) == signal.SIGHUP:
             try:
-                read = partial(load, setup.config.path, lanes=True, telegram=True)
-                successor = await Setup.open(await anyio.to_thread.run_sync(read), self._pool, setup)
+                read = partial(load_config, setup.config.path, lanes=True, destinations=True)
+                successor = await Setup.open(
+                    await anyio.to_thread.run_sync(read), self._pool, self._store, setup
+                )
             except (ConfigError, WatchdogError) as error:
                 log.error("reload refused; the old config runs on", error=" ".join(str(error).splitlines()))
             else:
@@ -156,37 +153,33 @@ class Daemon:
             status = HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK
             return status, web.TEXT, ("\n".join(problems or ["ok"]) + "\n").encode()
 
-        metrics = Metrics(self._fleet, watch, self._outbox, health)
+        metrics = Metrics(self._driver, watch, health)
         return {"/healthz": healthz, "/metrics": lambda: (HTTPStatus.OK, CONTENT_TYPE, metrics.page())}
 
-    def _raise(self, alert: Alert) -> None:
-        limits = self._config.rules.limits_for(alert.workload)
-        self._outbox.add(
-            alert,
-            limits.chat_id,
-            headline(alert),
-            deliver=bool(self._config.settings.telegram),
-            topic=limits.message_thread_id,
-        )
-
-    async def _prune(self) -> None:
+    async def _check_store(self, settings: Settings) -> None:
+        interval = min(settings.sample_every, STORE_CHECK_SECONDS)
         while True:
-            settings, now = self._config.settings, clock.now()
-            self._history.prune(now, settings.keep_samples, settings.keep_totals)
-            self._outbox.prune(now.epoch)
+            self._driver.take(events.StoreChecked(self._store.writes.error, interval))
+            await anyio.sleep(interval)
+
+    async def _prune(self, settings: Settings) -> None:
+        while True:
+            now = clock.now()
+            self._store.history.prune(now, settings.keep_samples, settings.keep_totals)
+            self._store.outbox.prune(now.epoch)
             await anyio.sleep(min(PRUNE_SECONDS, settings.keep_samples / 4 or PRUNE_SECONDS))
-            self._fleet.prune(clock.now())
+            self._driver.take(events.Pruned())
 
 
 def _announce(setup: Setup) -> None:
-    config, lanes = setup.config, " ".join(source.key for source in setup.sources)
+    config, lanes = setup.config, " ".join(lister.source.key for lister in setup.listers)
     log.info(
         "watching", version=version("gpu-idle-watchdog"), lanes=lanes, state=str(config.settings.state_dir)
     )
-    if config.settings.telegram is None:
-        log.warning("alerts go to this log alone", mend="Add a [telegram] table to get them on a phone.")
-    for warning in config.rules.warnings:
-        log.warning("threshold raised", detail=warning)
+    if not config.destinations:
+        log.warning("alerts go to this log alone", fix=f"{destination_advice()}.")
+    for early in config.rules.early_escalations:
+        log.warning("threshold raised", detail=early_escalation(early))
     systemd.notify("READY=1")
 
 

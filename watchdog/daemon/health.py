@@ -1,16 +1,16 @@
 """Who watches the watchdog: its verdict on itself, told to systemd, `health` and a dead-man switch."""
 
+from collections.abc import Sequence
+
 import anyio
 import structlog
 
 from watchdog import clock
 from watchdog.daemon import systemd
-from watchdog.daemon.fleet import Fleet
 from watchdog.daemon.watch import Watch
 from watchdog.errors import WatchdogError
-from watchdog.notify.sender import Sender
-from watchdog.store.ledger import Ledger
-from watchdog.store.outbox import Outbox
+from watchdog.notify.dispatcher import Dispatcher
+from watchdog.store.store import Store
 from watchdog.text import count, when
 from watchdog.transport import heartbeat
 
@@ -22,18 +22,17 @@ _CHECK_SECONDS = 5
 
 
 class Health:
-    def __init__(
-        self, watch: Watch, fleet: Fleet, outbox: Outbox, sender: Sender | None, ledger: Ledger
-    ) -> None:
+    """The daemon is healthy while it sweeps, delivers its alerts and saves its state."""
+
+    def __init__(self, watch: Watch, store: Store, dispatchers: Sequence[Dispatcher]) -> None:
         self._watch = watch
-        self._fleet = fleet
-        self._outbox = outbox
-        self._sender = sender
-        self._ledger = ledger
+        self._store = store
+        self._dispatchers = dispatchers
 
     def problems(self) -> list[str]:
-        unsaved = self._ledger.trouble and f"state is not being saved: {self._ledger.trouble}"
-        return [problem for problem in (self._watch.stalled(), self._stuck(), unsaved) if problem]
+        unsaved = self._store.writes.error and f"state is not being saved: {self._store.writes.error}"
+        stuck = map(self._stuck, self._dispatchers)
+        return [problem for problem in (self._watch.stalled(), *stuck, unsaved) if problem]
 
     async def report(self) -> None:
         seconds = min(_CHECK_SECONDS, self._watch.interval, (systemd.watchdog_seconds() or 60) / 3)
@@ -45,8 +44,8 @@ class Health:
                     log.error("unhealthy", problems=" ".join(problems))
                 elif known:
                     log.info("healthy again")
-                self._ledger.set_fact("problems", known := problems)
-            # A restart can mend a loop that has stopped. It cannot mend Telegram or a full disk.
+                self._store.metadata.set("problems", known := problems)
+            # A restart can fix a loop that has stopped. It cannot fix a destination or a full disk.
             alive = () if self._watch.stalled() else ("WATCHDOG=1",)
             systemd.notify(f"STATUS={self._status(problems)}", *alive)
             await anyio.sleep(seconds)
@@ -66,17 +65,19 @@ class Health:
                     failing = True
                 await anyio.sleep(self._watch.interval)
 
-    def _stuck(self) -> str | None:
-        if self._sender is None:
-            return None
+    def _stuck(self, dispatcher: Dispatcher) -> str | None:
         oldest = clock.now().epoch - STUCK_SWEEPS * self._watch.interval
-        late = (m.error for m in self._outbox.pending.values() if m.error and m.alert.time < oldest)
-        why = next(iter(self._sender.held.values()), None) or next(late, None)
+        late = (
+            each.progress.error
+            for each in self._store.outbox.pending(dispatcher.name)
+            if each.alert.time < oldest
+        )
+        why = next(filter(None, (*dispatcher.misconfigured.values(), *late)), None)
         return why and f"alerts are not being delivered: {why}"
 
     def _status(self, problems: list[str]) -> str:
-        counts = self._fleet.counts()
+        counts = self._watch.counts()
         states = ", ".join(f"{number} {state}" for state, number in sorted(counts.items()))
-        blind = ", ".join(key for key, lane in self._watch.lanes.items() if not lane["ok"])
+        blind = ", ".join(key for key, lane in self._watch.sources.items() if not lane["ok"])
         watching = f"Watching {count(sum(counts.values()), 'workload')}" + when(states, f": {states}")
         return "; ".join([watching + when(blind, f"; not listed: {blind}"), *problems])

@@ -8,11 +8,10 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from watchdog.daemon import view
-from watchdog.daemon.fleet import Fleet
+from watchdog.daemon.driver import Driver
 from watchdog.daemon.health import Health
 from watchdog.daemon.watch import Watch
-from watchdog.store.outbox import Outbox
+from watchdog.wording.status import workload_row
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _WORKLOAD = ("id", "lane", "name", "owner")
@@ -42,9 +41,10 @@ def _counter(name: str, meaning: str, label: str, counts: dict[str, int]) -> Met
 
 @dataclass(eq=False)
 class Metrics(Collector):
-    fleet: Fleet
+    """Reads the daemon's figures anew for each scrape."""
+
+    driver: Driver
     watch: Watch
-    outbox: Outbox
     health: Health
 
     def page(self) -> bytes:
@@ -58,9 +58,7 @@ class Metrics(Collector):
         yield from self._daemon()
 
     def _workloads(self) -> Iterator[Metric]:
-        views = (
-            view.of_workload(each.workload, each.state, each.limits) for each in self.fleet.tracked.values()
-        )
+        views = map(workload_row, self.driver.engine.workloads.values())
         rows = [([row[label] or "" for label in _WORKLOAD], row) for row in views]
         for field, (name, meaning) in _PER_WORKLOAD.items():
             yield _gauge(f"workload_{name}", meaning, _WORKLOAD, ((key, row[field]) for key, row in rows))
@@ -74,19 +72,21 @@ class Metrics(Collector):
         yield _gauge("workload_gpu_utilization_ratio", "In the latest sample.", (*_WORKLOAD, "gpu"), cards)
 
     def _daemon(self) -> Iterator[Metric]:
-        watch = self.watch
+        watch, outbox = self.watch, self.driver.store.outbox
         for name, meaning, value in (
             ("healthy", "1 while /healthz passes.", float(not self.health.problems())),
             ("sweep_duration_seconds", "Of the latest sweep.", watch.sweep_seconds),
             ("last_sweep_timestamp_seconds", "When the latest sweep ended.", watch.sweep_epoch),
-            ("outbox_messages", "Alerts that are not delivered yet.", len(self.outbox.pending)),
+            ("outbox_messages", "Alerts that are not delivered yet.", outbox.undelivered()),
         ):
             yield _gauge(name, meaning, (), [((), value)])
-        lanes = (((lane["lane"], lane["name"]), float(lane["ok"])) for lane in watch.lanes.values())
+        lanes = (((lane["lane"], lane["name"]), float(lane["ok"])) for lane in watch.sources.values())
         yield _gauge("lane_up", "1 if the latest listing was whole.", ("lane", "name"), lanes)
-        failures = dict.fromkeys((lane["lane"] for lane in watch.lanes.values()), 0) | self.fleet.failures
+        failures = (
+            dict.fromkeys((lane["lane"] for lane in watch.sources.values()), 0) | self.driver.unusable_samples
+        )
         yield _counter(
             "probe_failures", "Samples of running workloads that proved nothing.", "lane", failures
         )
-        yield _counter("alerts", "Alerts raised since the daemon started.", "kind", self.outbox.raised)
+        yield _counter("alerts", "Alerts raised since the daemon started.", "kind", outbox.raised)
         yield _gauge("build_info", "The release.", ("version",), [((version("gpu-idle-watchdog"),), 1)])

@@ -1,41 +1,55 @@
 """What one configuration opens. A reload opens the new one whole before it lets go of the old."""
 
-from contextlib import AsyncExitStack, aclosing
+from collections import defaultdict
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
+from watchdog.collector.sources import Lister, open_sources
 from watchdog.config.load import Config
-from watchdog.config.secrets import TELEGRAM_TOKEN
-from watchdog.daemon import sources as lanes
+from watchdog.config.schema import DestinationTable
 from watchdog.daemon.web import Web
+from watchdog.destinations.registry import destination_specs
+from watchdog.destinations.spec import DestinationContext
 from watchdog.errors import WatchdogError
-from watchdog.notify.telegram import Telegram
+from watchdog.lanes.spec import LaneContext
+from watchdog.notify.destination import Destination
+from watchdog.store.store import Store
 from watchdog.transport.pool import Pool
 
 
 @dataclass
 class Setup:
+    """A config, with its sources, destinations and web server open."""
+
     config: Config
-    sources: list[lanes.Source]
-    telegram: Telegram | None
+    listers: list[Lister]
+    destinations: list[tuple[DestinationTable, Destination]]
     web: Web | None
     clients: AsyncExitStack
+    kept: defaultdict[str, dict[str, Any]]
+    """What each destination keeps across reloads, by its name."""
 
     @classmethod
-    async def open(cls, config: Config, pool: Pool, old: "Setup | None" = None) -> Self:
-        settings = config.settings
+    async def open(cls, config: Config, pool: Pool, store: Store, old: "Setup | None" = None) -> Self:
+        settings, kept = config.settings, old.kept if old else defaultdict(dict)
         if old and settings.state_dir != old.config.settings.state_dir:
             raise WatchdogError("state_dir cannot change in a reload. Restart the daemon for that.")
         async with AsyncExitStack() as clients:
-            sources = await lanes.build(config, pool, clients)
-            telegram = None
-            if table := settings.telegram:
-                telegram = Telegram(table.api_url, TELEGRAM_TOKEN.read(table.token_file))
-                await clients.enter_async_context(aclosing(telegram))
+            listers, specs = open_sources(LaneContext(config, pool, clients)), destination_specs()
+            destinations = [
+                (
+                    table,
+                    specs[table.section].open(
+                        table, DestinationContext(config, store, clients, kept[table.title])
+                    ),
+                )
+                for table in config.destinations
+            ]
             web = old.web if old and old.web and old.web.address == settings.listen else None
             if settings.listen and not web:
                 web = await Web.open(settings.listen)
-            return cls(config, sources, telegram, web, clients.pop_all())
+            return cls(config, listers, destinations, web, clients.pop_all(), kept)
 
     async def close(self, successor: "Setup | None") -> None:
         if self.web and not (successor and successor.web is self.web):

@@ -19,6 +19,8 @@ _SECONDS = 10
 
 
 class Web:
+    """A small HTTP server that answers GET with one of `pages`."""
+
     _server: asyncio.Server
 
     def __init__(self, address: tuple[str, int]) -> None:

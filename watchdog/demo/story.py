@@ -46,6 +46,6 @@ def set_up(world: World) -> None:
     )
 
 
-def carry_on(world: World) -> None:
+def resume_notebook(world: World) -> None:
     """Makes the idle notebook busy, as if someone had read the alerts."""
     world.network.servers["notebook"].machine.set(88)

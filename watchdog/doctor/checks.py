@@ -1,48 +1,55 @@
-"""The config, the state folder and each lane, in that order."""
+"""Checks the config, the state folder, each source and each destination, in that order."""
 
 import tempfile
 from contextlib import AsyncExitStack, aclosing
+from dataclasses import replace
 from pathlib import Path
 
-from watchdog import clock
+from watchdog.collector.once import look
+from watchdog.collector.sources import Lister, open_source, tables_by_source
 from watchdog.config.load import Config
-from watchdog.daemon import sources as lanes
-from watchdog.daemon.once import sample_once
-from watchdog.doctor import telegram
-from watchdog.doctor.findings import Findings
+from watchdog.destinations.registry import destination_specs
 from watchdog.errors import WatchdogError
-from watchdog.model import Sample, Workload
-from watchdog.policy.judge import glance
+from watchdog.findings import Findings
+from watchdog.lanes.registry import lane_specs
+from watchdog.lanes.spec import LaneContext
+from watchdog.plugins import destination_advice
 from watchdog.policy.phase import is_cpu_only
+from watchdog.policy.state import Tracked
 from watchdog.store.database import Database
 from watchdog.store.liveness import is_running
 from watchdog.store.pins import StoredPins
 from watchdog.text import count, when
 from watchdog.transport.pool import Pool
+from watchdog.wording import reasons
+from watchdog.wording.policy import early_escalation
 
 # Enough to show whether a lane can be reached, and few enough not to lock an account if it cannot.
-TRIED_PER_LANE = 2
+TRIED_PER_SOURCE = 2
 
 
 async def examine(config: Config, findings: Findings, send_test: bool) -> None:
     findings.ok("config", str(config.path))
-    for warning in config.rules.warnings:
-        findings.note("config", warning)
+    for early in config.rules.early_escalations:
+        findings.note("config", early_escalation(early))
     async with AsyncExitStack() as stack:
         pool = Pool(StoredPins(await _open_state(config.settings.state_dir, findings, stack)), 0)
         stack.callback(pool.close)
-        for step, make in lanes.makers(config, pool, stack):
-            try:
-                await _check_lane(step, await make(), config, pool, findings)
-            except WatchdogError as error:
-                findings.fail(step, str(error))
-    await telegram.check(config, findings, send_test)
+        await _check_sources(LaneContext(config, pool, stack), findings)
+    for table in config.destinations:
+        try:
+            await destination_specs()[table.section].doctor(table, config, findings, send_test)
+        except WatchdogError as error:
+            findings.fail(table.title, str(error))
+    if not config.destinations:
+        alone = f"alerts go to the log alone. {destination_advice()} and run this again."
+        (findings.fail if send_test else findings.note)("destinations", alone)
 
 
 async def _open_state(folder: Path, findings: Findings, stack: AsyncExitStack) -> Database:
     try:
         database = await stack.enter_async_context(aclosing(await Database.open(folder)))
-        await database.write([("DELETE FROM facts WHERE name = ''", ())])
+        await database.write([("DELETE FROM pins WHERE identity = ''", ())])
     except WatchdogError as error:
         findings.fail("state", str(error))
         spare = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -53,49 +60,47 @@ async def _open_state(folder: Path, findings: Findings, stack: AsyncExitStack) -
     return database
 
 
-async def _check_lane(
-    step: str, source: lanes.Source, config: Config, pool: Pool, findings: Findings
-) -> None:
-    snapshot = await source.discover()
-    for why in dict.fromkeys(snapshot.unseen.values()):
+async def _check_sources(context: LaneContext, findings: Findings) -> None:
+    for (lane, name), tables in tables_by_source(context.config).items():
+        spec = lane_specs()[lane]
+        step = spec.listed_as or " ".join(dict.fromkeys((lane, name)))
+        try:
+            await _check_source(step, lister := open_source(name, tables, context), context, findings)
+            if spec.doctor:
+                await spec.doctor(tables[0], lister.lane, findings)
+        except WatchdogError as error:
+            findings.fail(step, str(error))
+
+
+async def _check_source(step: str, lister: Lister, context: LaneContext, findings: Findings) -> None:
+    listing = await lister.discover()
+    for why in dict.fromkeys(listing.errors.values()):
         findings.fail(step, why)
-    running = [workload for workload in snapshot.workloads if workload.stage == "running"]
-    if snapshot.workloads or not snapshot.unseen:
-        findings.ok(step, f"listed {count(len(snapshot.workloads), 'GPU workload')}")
-    if not running and not snapshot.unseen:
+    running = [workload for workload in listing.workloads if workload.stage == "running"]
+    if listing.workloads or not listing.errors:
+        findings.ok(step, f"listed {count(len(listing.workloads), 'GPU workload')}")
+    if not running and not listing.errors:
         findings.note(step, "nothing is running, so SSH and nvidia-smi could not be tried.")
-    for remark in snapshot.remarks:
+    for remark in listing.remarks:
         findings.note(step, remark)
-    tried = running[:TRIED_PER_LANE]
-    samples = await sample_once(pool, tried, snapshot.samples, [source])
-    for workload in tried:
-        _check_workload(
-            f"{step}, {workload.name}", workload, samples.get(workload.id, Sample()), config, findings
-        )
-    if len(running) > len(tried):
-        findings.note(
-            step, f"{len(running) - len(tried)} more were not tried; `gpu-watchdog scan` tries all."
-        )
+    tried = replace(listing, workloads=tuple(running[:TRIED_PER_SOURCE]))
+    for each in (await look(context, [lister], {lister.source.key: tried})).workloads.values():
+        _check_workload(f"{step}, {each.listed.name}", each, findings)
+    if untried := len(running) - len(tried.workloads):
+        findings.note(step, f"{untried} more were not tried; `gpu-watchdog scan` tries all.")
 
 
-def _check_workload(
-    step: str, workload: Workload, sample: Sample, config: Config, findings: Findings
-) -> None:
-    limits = config.rules.limits_for(workload)
-    state = glance(workload, sample, limits, clock.now())
+def _check_workload(step: str, each: Tracked, findings: Findings) -> None:
+    state, access, reason = each.state, each.listed.access, reasons.say(each.state.reason)
     if state.last_usable is None or state.status == "fault":
-        (findings.note if state.status == "starting" or workload.barrier else findings.fail)(
-            step, state.reason
-        )
+        (findings.note if state.status == "starting" or access.barrier else findings.fail)(step, reason)
         return
-    findings.ok(step, f"its GPUs can be read: {state.reason}")
+    findings.ok(step, f"its GPUs can be read: {reason}")
     if phase := state.phase.name:
-        kind = "CPU-only" if is_cpu_only(phase, limits.gpu_phases) else "not CPU-only"
+        kind = "CPU-only" if is_cpu_only(phase, each.thresholds.gpu_phases) else "not CPU-only"
         findings.ok(step, f"phase {phase} ({kind})")
         return
-    mend = (
-        f"Print [phase=NAME] to {workload.phase_log}" if workload.phase_log else "Set phase_log to read one"
-    )
-    if workload.stated_phase is not None:
-        mend += ", or write the guest attribute"
-    findings.note(step, f"no phase, so a loud alert waits for backstop_after. {mend}.")
+    fix = f"Print [phase=NAME] to {access.phase_log}" if access.phase_log else "Set phase_log to read one"
+    if each.listed.stated_phase is not None:
+        fix += ", or write the guest attribute"
+    findings.note(step, f"no phase, so a loud alert waits for backstop_after. {fix}.")

@@ -1,63 +1,76 @@
 """What a person is told."""
 
 from dataclasses import dataclass
-from enum import StrEnum
+from typing import NamedTuple
 
+from watchdog.model.facts import CrashLoop, Facts, Idle, Resolved, RunEnded
+from watchdog.model.kinds import Condition, Kind, Tier
 from watchdog.model.sample import Evidence
-from watchdog.model.workload import Workload
+from watchdog.model.subject import Subject
+
+_IDLE_KINDS = {Tier.QUIET: Kind.ADVISORY, Tier.LOUD: Kind.ESCALATION, Tier.REMINDER: Kind.REMINDER}
+RUN_KINDS = {"done": Kind.RUN_DONE, "failed": Kind.RUN_FAILED, "vanished": Kind.RUN_VANISHED}
 
 
-class Kind(StrEnum):
-    ADVISORY = "gpu-idle-advisory"
-    ESCALATION = "gpu-idle-escalation"
-    REMINDER = "gpu-idle-reminder"
-    WIDTH = "gpu-width-advisory"
-    HANG = "gpu-hang-suspected"
-    FAULT = "gpu-fault"
-    UNOBSERVABLE = "gpu-unobservable"
-    LANE_BLIND = "lane-blind"
-    RUN_DONE = "run-done"
-    RUN_FAILED = "run-failed"
-    RUN_VANISHED = "run-vanished"
-    RUN_LINGERING = "run-lingering"
-    STUCK_STOPPING = "vm-stuck-stopping"
-    QUOTA = "quota-exhausted"
-    CONTENTION = "gpu-contention"
-    LEAK = "gpu-leak"
-    DOUBLE_BOUND = "gpu-double-bound"
-    STATE = "state-unsaved"
-    DIGEST = "digest"
-    RESOLVED = "resolved"
+@dataclass(frozen=True)
+class Circumstances:
+    """What else was known of a workload when its alert was raised."""
+
+    phase: str | None = None
+    evidence: Evidence | None = None
+    waiting_jobs: int = 0
+    """The jobs that were waiting for GPUs on its cluster."""
+    remainder: bool = False
+    """It is what other workloads have left of a machine."""
+    sampled_by: str | None = None
+    unlisted_since: float | None = None
+
+
+class EpisodeKey(NamedTuple):
+    """Ties together the alerts of one episode. It uses the lineage, because a crash loop spans many runs."""
+
+    lineage: str
+    condition: Condition
+    since: float
 
 
 @dataclass(frozen=True)
 class Alert:
-    """The facts of one message."""
+    """One thing to tell a person: its subject, its facts, and the totals of its episode so far."""
 
-    kind: Kind
-    loud: bool
     time: float
-    workload: Workload
-    """Or a stand-in for the lane, login node or cluster that the alert is about."""
+    subject: Subject
+    facts: Facts | Resolved
+    tier: Tier = Tier.QUIET
+    repeat: bool = False
+    """The episode has been announced at this loudness before."""
+    since: float = 0.0
+    """When the episode began."""
     seconds: float = 0.0
     wasted_usd: float | None = None
-    phase: str | None = None
-    cause: str = ""
-    """Which case of its kind this is. The wording depends on it."""
-    topic: str = "idle"
-    """The condition that it is about. With the workload and `since`, this ties an episode's messages together."""
-    since: float = 0.0
-    repeat: bool = False
-    """It is a reminder."""
-    detail: str = ""
-    lines: tuple[str, ...] = ()
-    link: tuple[str, str] | None = None
-    """A text and an address, beside the link to the console."""
-    cards: int | None = None
-    """How many of the workload's GPUs it is about, when not all."""
-    gpu_hours: float | None = None
-    evidence: Evidence | None = None
-    waiting: int = 0
-    """The jobs that are waiting for GPUs on its cluster."""
-    never_worked: bool = False
-    """The workload has been watched since it started, and has not once used its GPUs."""
+    gpu_hours: float = 0.0
+    circumstances: Circumstances = Circumstances()
+
+    @property
+    def kind(self) -> Kind:
+        match self.facts:
+            case CrashLoop(unobservable=reason) if reason:
+                return Kind.UNOBSERVABLE
+            case Idle() | CrashLoop():
+                return _IDLE_KINDS[self.tier]
+            case RunEnded(verdict=verdict):
+                return RUN_KINDS[verdict.result]
+            case facts:
+                return facts.kind
+
+    @property
+    def loud(self) -> bool:
+        return self.tier is not Tier.QUIET
+
+    @property
+    def condition(self) -> Condition:
+        return self.facts.condition
+
+    @property
+    def episode(self) -> EpisodeKey:
+        return EpisodeKey(self.subject.lineage, self.condition, self.since)

@@ -1,9 +1,10 @@
-"""What a lane lists."""
+"""What a lane lists, and what it lists from."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from watchdog.model.alert import Kind
+from watchdog.model.facts import DoubleBound, NodeRestarting, NodeVanished
+from watchdog.model.machine import Machine
 from watchdog.model.sample import Sample
 from watchdog.model.workload import Barrier, Workload
 
@@ -12,24 +13,27 @@ EVERYTHING = "*"
 
 
 @dataclass(frozen=True)
-class Machine:
-    """A VM in any state, with or without GPUs, as detached runs and quotas see it."""
+class Source:
+    """One configured use of a lane: a project, an account, a cluster, or all the listed hosts."""
 
-    workload: Workload
-    presence: Literal["starting", "running", "stopping", "halted"]
-    machine_type: str
-    accelerator: str = ""
-    cpus: int | None = None
-    spot: bool = False
-    run_prefix: str | None = None
+    lane: str
+    name: str
+    lane_title: str = ""
+    """The lane's name in messages, such as "GCP"."""
+    blind_after: float | None = None
+    """Set where it differs from the policy's."""
+    has_login: bool = False
+    """One login node carries both its listings and its samples."""
+    from_config: bool = False
+    """Its listing is the config itself, so what leaves the listing was removed by a person."""
 
     @property
-    def holds_quota(self) -> bool:
-        return self.presence != "halted" and self.workload.stage != "queued"
+    def key(self) -> str:
+        return f"{self.lane}:{self.name}"
 
 
 class Node(NamedTuple):
-    """One that has several kinds of GPU is listed once for each."""
+    """A machine of a cluster. One that has several kinds of GPU is listed once for each."""
 
     name: str
     gpus: int
@@ -44,7 +48,7 @@ class Node(NamedTuple):
     """Another kind, under which the same cards can be asked for."""
 
 
-class Waiting(NamedTuple):
+class WaitingJob(NamedTuple):
     """Work that is queued for want of GPUs."""
 
     name: str
@@ -59,29 +63,31 @@ class Waiting(NamedTuple):
     """Of GPU, if not any will do."""
 
 
-class Defect(NamedTuple):
+class NodeDefect(NamedTuple):
     """Something that a scheduler shows to be wrong with one of its machines."""
 
-    kind: Kind
-    what: str
     node: str
-    headline: str
-    advice: str
+    facts: NodeRestarting | NodeVanished | DoubleBound
 
 
 @dataclass(frozen=True)
 class Cluster:
+    """What a scheduler shows beside its running jobs."""
+
     nodes: tuple[Node, ...] = ()
-    waiting: tuple[Waiting, ...] = ()
-    defects: tuple[Defect, ...] = ()
+    waiting: tuple[WaitingJob, ...] = ()
+    defects: tuple[NodeDefect, ...] = ()
+    leak_owners: tuple[str, ...] = ()
+    """Globs for the owners whose workloads should be gone within `leak_after` seconds."""
+    leak_after: float = 0
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    """One listing of a lane."""
+class Listing:
+    """What one source held at one time, and which parts of it could not be listed."""
 
     workloads: tuple[Workload, ...] = ()
-    unseen: dict[str, str] = field(default_factory=dict)
+    errors: dict[str, str] = field(default_factory=dict)
     """Why a scope, a lineage or `EVERYTHING` could not be listed. What was there is not gone."""
     halted: tuple[str, ...] = ()
     """Lineages that exist but are not running."""
@@ -91,11 +97,11 @@ class Snapshot:
     """What the listing failed on."""
     cluster: Cluster | None = None
     machines: tuple[Machine, ...] = ()
-    stored: tuple[tuple[str, float], ...] = ()
+    storage: tuple[tuple[str, float], ...] = ()
     """The name of each halted machine that still pays for storage, and its dollars a month."""
     remarks: tuple[str, ...] = ()
     """What is amiss without hiding anything, such as a filter that matches nothing."""
 
-    def hides(self, workload: Workload) -> bool:
-        """Then its absence from this listing proves nothing."""
-        return not self.unseen.keys().isdisjoint((EVERYTHING, workload.scope, workload.lineage))
+    def hides(self, scope: str, lineage: str) -> bool:
+        """Whether a workload could exist without this listing showing it."""
+        return not self.errors.keys().isdisjoint((EVERYTHING, scope, lineage))

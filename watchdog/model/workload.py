@@ -1,9 +1,13 @@
-"""What holds GPUs."""
+"""What holds GPUs, and how to reach them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from watchdog.model.endpoint import Endpoint
+from watchdog.model.subject import Subject
+
+Level = Literal["job", "pod", "machine", "host"]
+"""What sort of thing a workload is. Each of these can run inside those after it."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ class Share:
 
     @property
     def count(self) -> int | None:
-        """`None` is the whole machine."""
+        """The number of cards, or `None` for the whole machine."""
         return len(self.devices) or (None if self.indexes is None else len(self.indexes))
 
 
@@ -45,39 +49,16 @@ class Placed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Workload:
-    """One run of a VM, pod or job, or a listed host."""
+class Access:
+    """How the probe gets a workload's samples, or why it cannot."""
 
-    id: str
-    """The provider's id plus the start time. Names and addresses get reused."""
-    lineage: str
-    """The provider's id alone, which all runs of one machine or job share."""
-    lane: str
-    name: str
-    place: str = ""
-    """Where it runs, in words."""
-    scope: str = ""
-    """The part of a listing that shows it, such as a zone."""
-    stage: Literal["queued", "booting", "running"] = "running"
-    owner: str | None = None
-    labels: dict[str, str] = field(default_factory=dict)
-    gpu_count: int | None = None
-    gpu_type: str | None = None
-    usd_per_hour: float | None = None
-    price_is_estimate: bool = False
-    own_hardware: bool = False
-    started: float | None = None
-    deadline: float | None = None
-    link: str | None = None
     shares: tuple[Share, ...] = ()
     obstacle: str | None = None
     """Why it has no shares to sample."""
-    stated_phase: str | None = None
-    """The phase that the provider relays, which has no timestamp. Empty: none is set. `None`: not read."""
+    barrier: Barrier | None = None
+    """Set when the same obstacle hides other workloads too."""
     phase_log: str | None = None
     """A glob for its log files, on its first share."""
-    barrier: Barrier | None = None
-    """What its obstacle is part of."""
     launcher: Endpoint | None = None
     """It is sampled by a job step that is started here, and not over SSH to its nodes."""
     sample_every: float | None = None
@@ -87,15 +68,23 @@ class Workload:
     prometheus: str | None = None
     """It is sampled through the Prometheus of this key: by `pod`, or else by its shares."""
     pod: str | None = None
-    placement: tuple[Placed, ...] = ()
-    """On a cluster, what it holds there."""
+    blind_after: float | None = None
+    """How long a gateway may hide it before that is reported, if that differs from its source's time."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload(Subject):
+    """One run of a VM, pod or job, or a listed host, as its lane describes it."""
+
+    level: Level = "machine"
+    scope: str = ""
+    """The part of a listing that shows it, such as a zone."""
+    stage: Literal["queued", "booting", "running"] = "running"
+    started: float | None = None
+    stated_phase: str | None = None
+    """The phase that the provider relays, which has no timestamp. Empty: none is set. `None`: not read."""
     idle_ok: float | None = None
     """The seconds of idleness that its owner has declared."""
-    remainder: bool = False
-    """It is what other workloads have left of a machine."""
-    unlisted_since: float | None = None
-    """Its lane has been unable to list it since then, so it may have ended."""
-    provider_id: str | None = None
-    """What its provider calls it, which tells it from others of its name."""
-    collective: bool = False
-    """It stands for a project, a cluster or the like. Its name is not a workload's, and no rule matches that."""
+    placement: tuple[Placed, ...] = ()
+    """On a cluster, what it holds there."""
+    access: Access = Access()

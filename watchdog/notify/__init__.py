@@ -1,1 +1,1 @@
-"""Tell a person: the wording of alerts, and their delivery."""
+"""Gets each stored alert to each destination: routing, batching, retries. It knows no destination by name."""

@@ -1,1 +1,1 @@
-"""Does it matter? Pure functions: state, sample, limits and the time in; state and alerts out."""
+"""Does it matter? Pure functions: what was seen, the thresholds and the time in; state and alerts out."""

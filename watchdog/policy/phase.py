@@ -10,6 +10,8 @@ UNKNOWN = "unknown"
 
 @dataclass(frozen=True)
 class Phase:
+    """What is known of a workload's phase, from its provider and from its log."""
+
     stated: str | None = None
     """The last value that the provider relayed."""
     stale: bool = False
@@ -23,7 +25,7 @@ class Phase:
 
 
 def after_restart(stated: str | None) -> Phase:
-    """A stated phase has no timestamp and survives a restart, so it counts only once it changes."""
+    """Returns the phase of a new run. A stated phase survives a restart, so it counts only once it changes."""
     return Phase(stated, stale=True)
 
 

@@ -1,22 +1,77 @@
-"""All that the policy remembers. It is stored as JSON, so every field that is added needs a default."""
+"""All that the policy remembers of a workload, within one run and from one run to the next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
-from watchdog.model import Barrier, Evidence, Moment, Workload
-from watchdog.policy.crash_loop import Loop
-from watchdog.policy.episode import Episode, Told
-from watchdog.policy.hang import Hang
+from watchdog.model import Barrier, Condition, Evidence, Moment, Subject, Workload
+from watchdog.model.reasons import NotJudged, Reason
 from watchdog.policy.phase import Phase
-from watchdog.policy.spell import Spell
-from watchdog.policy.width import Width
+from watchdog.policy.thresholds import Thresholds
+from watchdog.policy.timer import Timer
+
+Status = Literal["busy", "idle", "partial", "hung", "fault", "starting", "unknown"]
+
+# A second sample that contradicts an episode, within this many usable ones, ends it. One alone is a stray.
+STRAY_WINDOW = 10
+# One restart is a person trying again.
+CRASH_LOOP_RUNS = 3
 
 
 @dataclass(frozen=True)
-class State:
-    """Of one workload."""
+class IdleMemory:
+    """What the idle check keeps between samples."""
 
-    status: str = "unknown"
-    reason: str = "not sampled yet"
+    samples: int = 0
+    """The usable samples of this episode."""
+    util_sum: float = 0.0
+    """The sum of their busiest cards' utilisation."""
+    last_busy: int | None = None
+    """The number of the latest stray sample."""
+    in_doubt: float = 0.0
+    """The seconds up to a busy sample. They become idle time if that sample proves a stray."""
+    advised_phases: tuple[str, ...] = ()
+    escalated_phases: tuple[str, ...] = ()
+    """The phases in which each tier has fired, over the workload's life."""
+
+
+@dataclass(frozen=True)
+class PartialIdleMemory:
+    """What the partial-idle check keeps for each card."""
+
+    seconds: tuple[float | None, ...]
+    """How long it has been idle beside working cards; `None` while it works."""
+    since_busy: tuple[int, ...]
+    """The samples since its last busy one."""
+
+
+@dataclass(frozen=True)
+class HangMemory:
+    """What the hang check keeps while cards spin."""
+
+    low_watts: float
+    high_watts: float
+    """The range of the spinning cards' mean power."""
+    since_stray: int = STRAY_WINDOW
+    """The samples since one that did not look hung."""
+
+
+@dataclass(frozen=True)
+class CrashLoopMemory:
+    """The runs of a machine or job since it last worked."""
+
+    runs: int = 1
+    this_run: float = 0.0
+    """The observed seconds of the present run."""
+    last_idle: float | None = None
+    """The summed seconds of all runs at the latest idle sample."""
+
+
+@dataclass
+class WorkloadState:
+    """What is known of one workload. The policy changes only copies of it, so it can be treated as a value."""
+
+    status: Status = "unknown"
+    reason: Reason = NotJudged("not-sampled")
     gpu_util: tuple[float | None, ...] | None = None
     idle_gpus: int | None = None
     """In the latest sample, counting those that spin in a suspected hang; `None` if it was not usable."""
@@ -28,29 +83,59 @@ class State:
     boot: str | None = None
     phase: Phase = Phase()
     last_seen: Moment | None = None
+    """The time of its latest sample of any kind."""
     last_usable: Moment | None = None
+    """The time of its latest sample that was idle or busy."""
     from_start: bool = False
     """It has been watched without a break since it started."""
     busy_samples: int = 0
     """Counted up to two, which is work."""
     peak_watts: float = 0.0
-    episode: Episode | None = None
-    told: Told = Told()
-    unseen: Spell | None = None
-    fault: Spell | None = None
-    width: Width | None = None
-    hang: Hang | None = None
-    loop: Loop | None = None
+    remainder: bool = False
+    """Some of its machine's cards belong to other workloads."""
+    unlisted_since: float | None = None
+    """Its source has been unable to list it since then, so it may have ended."""
+    finished: bool = False
+    """Its work has ended, so it is reported as lingering in place of idle."""
+    timers: dict[Condition, Timer] = field(default_factory=dict)
+    idle: IdleMemory = IdleMemory()
+    partial_idle: PartialIdleMemory | None = None
+    hang: HangMemory | None = None
+    crash_loop: CrashLoopMemory | None = None
+
+    @property
+    def in_crash_loop(self) -> bool:
+        return self.crash_loop is not None and self.crash_loop.runs >= CRASH_LOOP_RUNS
+
+    def has_announced(self, condition: Condition) -> bool:
+        return condition in self.timers and self.timers[condition].announced
 
 
 @dataclass(frozen=True)
-class Past:
+class PreviousRun:
     """What the earlier runs of a machine or job leave to its next one."""
 
     ended: float
     stated_phase: str | None = None
-    loop: Loop | None = None
+    crash_loop: CrashLoopMemory | None = None
+    crash_loop_timer: Timer | None = None
     last_seen: Moment | None = None
     """Set when the next run followed at once, so that the time between the two counts."""
-    workload: Workload | None = None
+    subject: Subject | None = None
     """Kept while a crash loop that was announced has not been resolved."""
+
+
+@dataclass
+class Tracked:
+    """A workload that is being watched."""
+
+    source: str
+    """The key of the source that lists it."""
+    listed: Workload
+    """As its lane gave it."""
+    priced: Workload
+    """At the price that its rule gives."""
+    workload: Workload
+    """As it is judged: priced, and without the cards that are another workload's."""
+    thresholds: Thresholds
+    state: WorkloadState

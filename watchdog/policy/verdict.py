@@ -1,10 +1,12 @@
 """What one sample shows: idle, busy, or nothing certain."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from watchdog.model import Gpu, Sample
+from watchdog.model.reasons import AllIdle, Ambiguous, NotJudged, PartlyRead, Problem, Reason, Working
 
 Activity = Literal["idle", "busy", "unknown"]
 
@@ -16,9 +18,15 @@ MIG_EMPTY_MIB = 256
 MIG_WORKING_POWER = 0.35
 
 
+# Nearly every sample has one of these reasons, and a fleet has few different ones.
+_working, _all_idle = functools.lru_cache(256)(Working), functools.lru_cache(256)(AllIdle)
+
+
 class Verdict(NamedTuple):
+    """What one sample shows of a whole workload."""
+
     activity: Activity
-    reason: str
+    reason: Reason
     peak: float = 0.0
     """The utilisation of the busiest GPU. An empty card counts as 0."""
     each: tuple[Activity, ...] = ()
@@ -45,6 +53,8 @@ def activity(gpu: Gpu, idle_percent: float) -> Activity:
 
 def read(sample: Sample, held: int | None, idle_percent: float) -> Verdict:
     """Judges a sample of a workload that holds `held` GPUs."""
+    if not sample.gpus and not sample.problem and sample.barrier and sample.barrier.kind == "listing":
+        return Verdict("unknown", NotJudged("listing-failed"))
     verdict = _read(sample.gpus, sample.problem, held, idle_percent)
     if sample.or_gpus is None:
         return verdict
@@ -52,11 +62,7 @@ def read(sample: Sample, held: int | None, idle_percent: float) -> Verdict:
     if other.activity == verdict.activity:
         each = verdict.each if verdict.each == other.each else ()
         return Verdict(verdict.activity, verdict.reason, max(verdict.peak, other.peak), each)
-    return Verdict(
-        "unknown",
-        f"its GPU numbers can mean two sets of cards, one {verdict.activity} and one {other.activity}. "
-        'Set gpu_order to "pci" or "minor" for this cluster',
-    )
+    return Verdict("unknown", Ambiguous(verdict.activity, other.activity))
 
 
 def _read(gpus: Sequence[Gpu], problem: str | None, held: int | None, idle_percent: float) -> Verdict:
@@ -68,18 +74,14 @@ def _read(gpus: Sequence[Gpu], problem: str | None, held: int | None, idle_perce
     each = tuple(found)
     busy, idle, total = each.count("busy"), each.count("idle"), max(held or 0, len(gpus))
     if busy:
-        return Verdict("busy", f"{busy} of {total} GPUs working", peak, each)
+        return Verdict("busy", _working(busy, total), peak, each)
     if problem:
-        return Verdict("unknown", problem)
+        return Verdict("unknown", Problem(problem))
     if not gpus:
-        return Verdict("unknown", "no GPUs were listed")
+        return Verdict("unknown", NotJudged("no-gpus"))
     if idle == total:
         for gpu in gpus:
             if gpu.util is None or gpu.util > idle_percent:
-                return Verdict(
-                    "idle", f"{idle} of {total} GPUs empty, or at or below {idle_percent:g}%", peak, each
-                )
-        return Verdict("idle", f"{idle} of {total} GPUs at or below {idle_percent:g}%", peak, each)
-    if any(gpu.mig for gpu in gpus):
-        return Verdict("unknown", "MIG hides utilisation, and memory and power do not settle it")
-    return Verdict("unknown", f"only {idle} of {total} GPUs could be read")
+                return Verdict("idle", _all_idle(total, idle_percent, True), peak, each)
+        return Verdict("idle", _all_idle(total, idle_percent, False), peak, each)
+    return Verdict("unknown", NotJudged("mig") if any(gpu.mig for gpu in gpus) else PartlyRead(idle, total))

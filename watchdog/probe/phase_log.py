@@ -14,7 +14,9 @@ SECONDS = 5
 async def read_phases(pool: Pool, endpoint: Endpoint, workloads: Sequence[Workload]) -> list[str | None]:
     phases: list[str | None] = [None] * len(workloads)
     globs = {
-        n: each.phase_log for n, each in enumerate(workloads) if each.phase_log and can_send(each.phase_log)
+        n: each.access.phase_log
+        for n, each in enumerate(workloads)
+        if each.access.phase_log and can_send(each.access.phase_log)
     }
     if globs:
         try:

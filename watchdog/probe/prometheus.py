@@ -60,13 +60,16 @@ class Scrape:
     def _sample(self, workload: Workload, interval: float) -> Sample:
         if self.problem:
             return Sample(problem=self.problem, barrier=BARRIER, interval=interval)
-        if not workload.pod:
+        if not workload.access.pod:
             return sample_of(
-                [(share, self._host(share.endpoint.name, share.endpoint.host)) for share in workload.shares],
+                [
+                    (share, self._host(share.endpoint.name, share.endpoint.host))
+                    for share in workload.access.shares
+                ],
                 None,
                 interval,
             )
-        cards = self.pods.get(workload.pod, {})
+        cards = self.pods.get(workload.access.pod, {})
         if not self.shared.isdisjoint(cards):
             return Sample(
                 problem="it shares a card with another pod.", barrier=Barrier("shared"), interval=interval

@@ -73,21 +73,25 @@ class Sampler:
         stepped = []
         scraped: dict[str, list[Workload]] = defaultdict(list)
         for workload in workloads:
-            if workload.sampled_by:
+            if workload.access.sampled_by:
                 continue
-            if workload.prometheus:
-                scraped[workload.prometheus].append(workload)
-            elif not workload.shares:
+            if workload.access.prometheus:
+                scraped[workload.access.prometheus].append(workload)
+            elif not workload.access.shares:
                 on_sample(
                     workload,
-                    Sample(problem=workload.obstacle, barrier=workload.barrier, interval=self.interval),
+                    Sample(
+                        problem=workload.access.obstacle,
+                        barrier=workload.access.barrier,
+                        interval=self.interval,
+                    ),
                 )
-            elif workload.launcher:
+            elif workload.access.launcher:
                 stepped.append(workload)
             else:
                 own = {
                     s.endpoint: states.get(s.endpoint) or self._states.get(s.endpoint) or _EndpointState()
-                    for s in workload.shares
+                    for s in workload.access.shares
                 }
                 states.update(own)
                 if not any(each.in_flight for each in own.values()):
@@ -109,7 +113,7 @@ class Sampler:
                     self._next_step[workload.id] = float("inf")
                     tasks.start_soon(self._step, workload, on_sample)
 
-    def start_over(self, interval: float, scrapers: Mapping[str, Prometheus]) -> None:
+    def reconfigure(self, interval: float, scrapers: Mapping[str, Prometheus]) -> None:
         """Applies a reloaded config. The caller must have cancelled the sweeps that were in flight."""
         self.interval, self._scrapers, self._scraping = interval, scrapers, set()
         self._next_step = {key: due for key, due in self._next_step.items() if due < float("inf")}
@@ -129,7 +133,7 @@ class Sampler:
             self._scraping.discard(key)
 
     async def _step(self, workload: Workload, on_sample: OnSample) -> None:
-        interval = max(self.interval, workload.sample_every or 0)
+        interval = max(self.interval, workload.access.sample_every or 0)
         due = anyio.current_time() + interval + self.interval / 2
         try:
             on_sample(workload, await sample_by_step(self._pool, workload, interval))
@@ -146,7 +150,7 @@ class Sampler:
             logged = [
                 each
                 for each in holders
-                if each.workload.phase_log and each.workload.shares[0].endpoint == endpoint
+                if each.workload.access.phase_log and each.workload.access.shares[0].endpoint == endpoint
             ]
             if logged:
                 phases = await read_phases(self._pool, endpoint, [each.workload for each in logged])
@@ -176,14 +180,16 @@ class Sampler:
 
     def _sample(self, pending: _Pending) -> Sample:
         try:
-            parts = [(share, pending.readings[share.endpoint]) for share in pending.workload.shares]
+            parts = [(share, pending.readings[share.endpoint]) for share in pending.workload.access.shares]
             return sample_of(parts, pending.phase, self.interval)
         except Exception as error:
             log.exception("probe crashed", workload=pending.workload.name)
             return Sample(problem=f"its reading crashed ({type(error).__name__}); the log has the details.")
 
     async def _read_gpus(self, endpoint: Endpoint, state: _EndpointState, holders: list[_Pending]) -> Reading:
-        shares = [share for each in holders for share in each.workload.shares if share.indexes is not None]
+        shares = [
+            share for each in holders for share in each.workload.access.shares if share.indexes is not None
+        ]
         jobs = tuple(sorted({share.job for share in shares if share.job}))
         if state.adopted and jobs != state.jobs:
             # A login stays in the job that it landed in, and would never see a later one.

@@ -19,8 +19,12 @@ _LABELLED = re.compile(r" *([0-9]{1,6}): (.*)")
 
 
 async def sample_by_step(pool: Pool, workload: Workload, interval: float) -> Sample:
-    assert workload.launcher
-    job, nodes, login = str(workload.shares[0].job), len(workload.shares), workload.launcher
+    assert workload.access.launcher
+    job, nodes, login = (
+        str(workload.access.shares[0].job),
+        len(workload.access.shares),
+        workload.access.launcher,
+    )
     arguments = [",".join(nvidia_smi.FIELDS), job, str(nodes)]
     try:
         shell = zlib.crc32(job.encode()) % _SHELLS
@@ -38,7 +42,9 @@ async def sample_by_step(pool: Pool, workload: Workload, interval: float) -> Sam
     # Log files are on a file system that the login node shares.
     [phase] = await read_phases(pool, login, [workload])
     return sample_of(
-        [(share, readings.get(share.endpoint.name, missing)) for share in workload.shares], phase, interval
+        [(share, readings.get(share.endpoint.name, missing)) for share in workload.access.shares],
+        phase,
+        interval,
     )
 
 

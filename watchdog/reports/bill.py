@@ -4,9 +4,9 @@ import json
 from collections import defaultdict
 from typing import Any, Literal, NamedTuple
 
+from watchdog.model.facts import MOST_NAMED, BillSummary, Waste
 from watchdog.reports.fleet_summary import named
-from watchdog.store.peek import Peek
-from watchdog.text import dollars, span, when
+from watchdog.store.reader import StateReader
 
 By = Literal["workload", "owner", "lane"]
 FIGURES = (
@@ -18,12 +18,13 @@ FIGURES = (
 )
 _QUERY = """
     SELECT workload, sum(held), sum(idle), sum(unobserved), sum(unpriced_idle), sum(wasted_usd)
-    FROM totals JOIN runs ON key = run WHERE hour >= ? GROUP BY run
+    FROM totals JOIN runs ON key = run WHERE hour >= ? AND json_valid(workload) GROUP BY run
 """
-_WORST = 5
 
 
 class Bill(NamedTuple):
+    """The totals of a period, as `report --json` prints them."""
+
     since: int
     """The start of the first hour that is counted."""
     total: dict[str, Any]
@@ -31,10 +32,10 @@ class Bill(NamedTuple):
     """The worst first."""
 
 
-def bill(peek: Peek, since: float, by: By) -> Bill:
+def bill(reader: StateReader, since: float, by: By) -> Bill:
     hour = int(since // 3600)
     groups: dict[str | None, list[tuple[dict[str, Any], list[float]]]] = defaultdict(list)
-    for text, *figures in peek.connection.execute(_QUERY, (hour,)):
+    for text, *figures in reader.connection.execute(_QUERY, (hour,)):
         workload = json.loads(text)
         groups[workload["lineage" if by == "workload" else by]].append((workload, figures))
     rows: list[dict[str, Any]] = []
@@ -62,34 +63,16 @@ def _sum(runs: list[tuple[dict[str, Any], list[float]]]) -> dict[str, Any]:
     )
 
 
-def hours(amount: float) -> str:
-    if amount < 0.05:
-        return "<0.1" if amount else "0"
-    return f"{amount:,.0f}" if amount >= 100 else f"{amount:.1f}"
+def waste_in(row: dict[str, Any]) -> Waste:
+    return Waste(row["wasted_usd"], row["unpriced_idle_gpu_hours"], row.get("workload", ""), row.get("owner"))
 
 
-def waste(row: dict[str, Any]) -> str:
-    """Unpriced hours are said as hours, never as $0."""
-    usd, unpriced = row["wasted_usd"], row["unpriced_idle_gpu_hours"]
-    parts = [dollars(usd)] if usd is not None else []
-    if unpriced:
-        parts.append(f"{hours(unpriced)} GPU-h unpriced")
-    return " + ".join(parts) or "-"
-
-
-def in_brief(peek: Peek, seconds: float, now: float) -> list[str]:
-    """The bill for a phone."""
-    _, total, rows = bill(peek, now - seconds, "workload")
-    if not rows:
-        return [f"No GPU time was recorded in the last {span(seconds)}."]
+def summary(reader: StateReader, seconds: float, now: float) -> BillSummary:
+    """Returns the bill in short, for a phone."""
+    _, total, rows = bill(reader, now - seconds, "workload")
     rows = named(rows, key="workload")
-    held, idle, unseen = (total[name] for name in FIGURES[:3])
     # Hours and dollars cannot be ranked together, so each has its own worst.
-    priced = [row for row in rows if row["wasted_usd"]][:_WORST]
-    worst = priced + [row for row in rows if row["idle_gpu_hours"] and not row["wasted_usd"]][:_WORST]
-    return [
-        f"Wasted in the last {span(seconds)}: {waste(total) if idle else 'nothing that was seen'}",
-        f"{hours(idle)} of {hours(held)} GPU-hours idle ({idle / (held or 1):.0%})"
-        + when(unseen, f", {hours(unseen)} unobserved"),
-        *(f"• {' · '.join(filter(None, (row['workload'], row['owner'])))}: {waste(row)}" for row in worst),
-    ]
+    priced = [row for row in rows if row["wasted_usd"]][:MOST_NAMED]
+    worst = priced + [row for row in rows if row["idle_gpu_hours"] and not row["wasted_usd"]][:MOST_NAMED]
+    held, idle, unobserved = (total[name] for name in FIGURES[:3])
+    return BillSummary(seconds, held, idle, unobserved, waste_in(total), tuple(map(waste_in, worst)))

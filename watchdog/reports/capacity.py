@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from watchdog.model import Snapshot
-from watchdog.policy.contention import Stocks
-from watchdog.store.peek import Peek
+from watchdog.model import Listing
+from watchdog.policy.placement import Stocks
+from watchdog.store.reader import StateReader
 
 _FIGURES = ("total", "allocated", "idle", "free", "free_whole", "most_on_one_node", "waiting", "left_out")
 _OF_AN_HOUR = (
@@ -23,29 +23,29 @@ _OF_AN_HOUR = (
 _HELD = """
     SELECT hour, json_extract(workload, '$.labels.cluster'), json_extract(workload, '$.owner'), sum(held) / 3600
     FROM totals JOIN runs ON key = run
-    WHERE hour >= ? AND json_array_length(workload, '$.placement') GROUP BY 1, 2, 3
+    WHERE hour >= ? AND json_valid(workload) AND json_array_length(workload, '$.placement') GROUP BY 1, 2, 3
 """
 _WAITING = "SELECT hour, cluster, owner, gpu_seconds / 3600 FROM waits WHERE hour >= ?"
 _Days = dict[int, Counter[str]]
 """For one hour of the day: each owner's GPUs, on each day."""
 
 
-def now(lane: str, name: str, snapshot: Snapshot, states: Mapping[str, str]) -> dict[str, Any]:
+def now(lane: str, name: str, listing: Listing, states: Mapping[str, str]) -> dict[str, Any]:
     """Cordoned and drained nodes are left out, with all that is on them."""
-    error = next(iter(snapshot.unseen.values()), None)
-    head = {"lane": lane, "name": name, "error": error, "notes": list(snapshot.remarks)}
-    if snapshot.cluster is None:
+    error = next(iter(listing.errors.values()), None)
+    head = {"lane": lane, "name": name, "error": error, "notes": list(listing.remarks)}
+    if listing.cluster is None:
         error = error or "its nodes could not be listed."
         return head | dict.fromkeys(_FIGURES) | {"error": error, "owners": [], "holders": []}
-    cluster, stocks = snapshot.cluster, Stocks(snapshot.cluster)
+    cluster, stocks = listing.cluster, Stocks(listing.cluster)
     whole: Counter[str] = Counter()
     for node in cluster.nodes:
         if node.usable and not node.sliced:
             whole[node.name] += stocks.free[node.name, node.kind]
     owners: dict[str | None, Counter[str]] = defaultdict(Counter)
     holders: list[dict[str, Any]] = []
-    sampled = not snapshot.workloads
-    for workload in snapshot.workloads:
+    sampled = not listing.workloads
+    for workload in listing.workloads:
         gpus, state = stocks.held_by(workload).total(), states.get(workload.id, "unknown")
         sampled = sampled or state not in ("unknown", "starting")
         if gpus:
@@ -83,13 +83,13 @@ def now(lane: str, name: str, snapshot: Snapshot, states: Mapping[str, str]) -> 
     }
 
 
-def by_hour(peek: Peek, since: float, only: str | None) -> list[dict[str, Any]]:
+def by_hour(reader: StateReader, since: float, only: str | None) -> list[dict[str, Any]]:
     """The GPUs held and waited for in each hour of the local day, on the average day and on the worst."""
     held: dict[tuple[str, int], _Days] = defaultdict(lambda: defaultdict(Counter))
     waiting: dict[tuple[str, int], _Days] = defaultdict(lambda: defaultdict(Counter))
     recorded = set()
     for query, hours in ((_HELD, held), (_WAITING, waiting)):
-        for hour, cluster, owner, gpus in peek.connection.execute(query, (since // 3600,)):
+        for hour, cluster, owner, gpus in reader.connection.execute(query, (since // 3600,)):
             recorded.add(hour)
             if only in (None, cluster):
                 hours[cluster, _of_the_day(hour)][hour][owner or "-"] += gpus

@@ -45,6 +45,8 @@ def draw(title: str, samples: Samples, marked: tuple[str, float] | None, zone: t
 
 
 class _Chart:
+    """An image, and a way to draw each part of the chart on it."""
+
     def __init__(self, samples: Samples) -> None:
         self.image = Image.new("RGB", (_WIDTH, _HEIGHT), _PAPER)
         self._pen = ImageDraw.Draw(self.image)

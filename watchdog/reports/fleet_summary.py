@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from watchdog.text import count, told_apart, when
+from watchdog.text import count, unique_names, when
 
 Row = dict[str, Any]
 
@@ -18,7 +18,7 @@ def worst_first(rows: list[Row]) -> list[Row]:
 
 def named(rows: list[Row], limit: int = 60, key: str = "name") -> list[Row]:
     """The rows for people to read, with no two names alike."""
-    names = told_apart(((row[key], row["provider_id"]) for row in rows), limit)
+    names = unique_names(((row[key], row["provider_id"]) for row in rows), limit)
     return [row | {key: name} for row, name in zip(rows, names, strict=True)]
 
 

@@ -1,36 +1,42 @@
 """The daemon's history, as events to replay."""
 
+import heapq
 from collections.abc import Iterator
 
+from watchdog.engine import events
 from watchdog.frozen import replace
-from watchdog.model import Moment
-from watchdog.reports.replay import Event
-from watchdog.store import recall
-from watchdog.store.peek import Peek
+from watchdog.model import Moment, Workload
+from watchdog.policy.lifetime import LONGEST_PAUSE
+from watchdog.reports.replay import Timed, as_events
+from watchdog.store import queries
+from watchdog.store.reader import StateReader
 
 
-def history(peek: Peek, since: float) -> Iterator[Event]:
+def history(reader: StateReader, since: float) -> Iterator[Timed]:
     # The recorded phase is the one that was in force, so nothing else may override it.
-    runs = {
-        key: (replace(w, stated_phase=None, unlisted_since=None), ended)
-        for key, (w, ended) in recall.runs(peek).items()
-    }
-    endings = sorted(
-        ((ended, key) for key, (_, ended) in runs.items() if ended and ended >= since), reverse=True
+    runs = {key: (replace(w, stated_phase=None), ended) for key, (w, ended) in queries.runs(reader).items()}
+    samples = (
+        (runs[key][0], sample, now) for key, sample, now in queries.all_samples(reader, since) if key in runs
     )
-    starts: dict[str, float] = {}
-    for workload, _ in runs.values():
-        starts[workload.lineage] = max(starts.get(workload.lineage, 0), workload.started or 0)
+    watched_until = (reader.metadata("swept") or {}).get("epoch", 0)
+    endings = sorted(_endings(list(runs.values()), since, watched_until), key=_time)
+    return heapq.merge(endings, as_events(samples), key=_time)
 
-    def ended_by(epoch: float) -> Iterator[Event]:
-        while endings and endings[-1][0] <= epoch:
-            ended, key = endings.pop()
-            workload = runs[key][0]
-            restarted = (workload.started or 0) < starts[workload.lineage]
-            yield workload, "restarted" if restarted else "gone", Moment(ended, ended)
 
-    for key, sample, now in recall.all_samples(peek, since):
-        yield from ended_by(now.epoch)
-        if key in runs:
-            yield runs[key][0], sample, now
-    yield from ended_by(float("inf"))
+def _endings(
+    runs: list[tuple[Workload, float | None]], since: float, watched_until: float
+) -> Iterator[Timed]:
+    """Yields the end of each run, and a tick at the time when a crash loop that it was part of would lapse."""
+    successors: dict[str, Workload] = {}
+    for workload, ended in reversed(runs):
+        successor, successors[workload.lineage] = successors.get(workload.lineage), workload
+        if ended and ended >= since:
+            # It restarted if the listing that missed it already had the next run.
+            restarted = successor is not None and (successor.started or 0) <= ended
+            yield events.Departed(workload.id, restarted), Moment(ended, ended)
+            if (lapsed := ended + LONGEST_PAUSE + 1) <= watched_until:
+                yield events.Tick(), Moment(lapsed, lapsed)
+
+
+def _time(timed: Timed) -> float:
+    return timed[1].epoch

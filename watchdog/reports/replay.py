@@ -1,47 +1,36 @@
-"""Runs recorded samples through the policy that the daemon uses."""
+"""Runs recorded samples through the engine that the daemon uses."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Iterator
 
+from watchdog.engine import events
+from watchdog.engine.engine import Engine
 from watchdog.model import Alert, Moment, Sample, Workload
-from watchdog.policy import lifetime
-from watchdog.policy.judge import judge
-from watchdog.policy.limits import Limits, Rulebook, priced
-from watchdog.policy.state import Past, State
+from watchdog.policy.thresholds import Rulebook
 
-Ending = Literal["gone", "restarted"]
-Event = tuple[Workload, Sample | Ending, Moment]
+Timed = tuple[events.Event, Moment]
 
-
-@dataclass(slots=True)
-class _Run:
-    given: Workload
-    workload: Workload
-    limits: Limits
-    state: State
+_SOURCE = "replay"
 
 
 class Replay:
+    """An engine with one config's rules, and the alerts that it has raised."""
+
     def __init__(self, rules: Rulebook) -> None:
-        self._rules = rules
-        self._runs: dict[str, _Run] = {}
-        self._pasts: dict[str, Past | None] = {}
+        self._engine = Engine()
+        self._engine.handle(events.Configured(rules), Moment(0, 0))
         self.alerts: list[Alert] = []
 
-    def take(self, workload: Workload, sample: Sample | Ending, now: Moment) -> None:
-        run = self._runs.get(workload.id)
-        if isinstance(sample, str):
-            if run:
-                past, restarted = self._pasts.get(workload.lineage), sample == "restarted"
-                self._pasts[workload.lineage], alerts = lifetime.depart(
-                    run.state, run.workload, past, run.limits, now, restarted=restarted
-                )
-                self.alerts += alerts
-                del self._runs[workload.id]
-            return
-        if run is None or run.given is not workload:
-            limits = self._rules.limits_for(workload)
-            state = run.state if run else lifetime.begin(self._pasts.get(workload.lineage), workload, now)
-            run = self._runs[workload.id] = _Run(workload, priced(workload, limits), limits, state)
-        run.state, alerts = judge(run.state, run.workload, sample, run.limits, now)
-        self.alerts += alerts
+    def take(self, event: events.Event, now: Moment) -> None:
+        for output in self._engine.handle(event, now):
+            if isinstance(output, Alert):
+                self.alerts.append(output)
+
+
+def as_events(samples: Iterable[tuple[Workload, Sample, Moment]]) -> Iterator[Timed]:
+    """Yields each sample as an event, after one that introduces its workload if that is new or has changed."""
+    known: dict[str, Workload] = {}
+    for workload, sample, now in samples:
+        if known.get(workload.id) is not workload:
+            known[workload.id] = workload
+            yield events.Appeared(_SOURCE, workload), now
+        yield events.Sampled({workload.id: sample}), now

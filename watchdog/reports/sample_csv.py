@@ -18,7 +18,7 @@ from watchdog.model import Gpu, Moment, Sample, Workload
 from watchdog.reports import csv_cells
 from watchdog.text import clean, when
 
-Event = tuple[Workload, Sample, Moment]
+TimedSample = tuple[Workload, Sample, Moment]
 
 # About ten million rows, which are all held in memory to be sorted.
 LARGEST = 512 * 1024 * 1024
@@ -56,10 +56,12 @@ Row = tuple[Any, ...]
 
 
 class CsvError(WatchdogError):
-    pass
+    """The file cannot be read as samples. The text names the line and the fix."""
 
 
 class _Header(NamedTuple):
+    """The line that names the columns."""
+
     line: int
     delimiter: str
     names: list[str]
@@ -74,7 +76,7 @@ class Recording:
     def __len__(self) -> int:
         return sum(map(len, self._samples.values()))
 
-    def __iter__(self) -> Iterator[Event]:
+    def __iter__(self) -> Iterator[TimedSample]:
         return chain.from_iterable(starmap(_events, self._samples.items()))
 
 
@@ -188,7 +190,7 @@ def _moments(rows: list[Row]) -> list[dict[str, Row]]:
     return groups
 
 
-def _events(name: str, groups: list[dict[str, Row]]) -> Iterator[Event]:
+def _events(name: str, groups: list[dict[str, Row]]) -> Iterator[TimedSample]:
     cards = sorted(set().union(*groups), key=lambda card: (len(card), card))
     numbered = all(re.fullmatch("[0-9]{1,6}", card) for card in cards)
     indexes = {card: int(card) if numbered else position for position, card in enumerate(cards)}
@@ -197,7 +199,7 @@ def _events(name: str, groups: list[dict[str, Row]]) -> Iterator[Event]:
     interval = statistics.median_low(b - a for a, b in pairwise(times)) if len(times) > 2 else 60
     workload = Workload(name, name, "replay", name, gpu_count=len(cards))
 
-    blanks = {card: Gpu(card, indexes[card], None) for card in cards}
+    blanks = {card: Gpu(f"{name}/{card}", indexes[card], None) for card in cards}
     sample = Sample(interval=interval)
     for at, group in zip(times, groups, strict=True):
         phase = price = None

@@ -7,13 +7,24 @@ from typing import Any, Self, TypeVar
 
 import anyio
 
-from watchdog.store.schema import FILE_NAME, StoreError, is_corrupt, migrate, missing, unusable
+from watchdog.store.migration import migrate
+from watchdog.store.schema import (
+    FILE_NAME,
+    StoreError,
+    format_of,
+    is_corrupt,
+    missing,
+    refuse_newer,
+    unusable,
+)
 
 T = TypeVar("T")
 Statement = tuple[str, Sequence[Any]]
 
 
 class Database:
+    """A connection that can write. It leaves an older format as it is, since an older daemon may be using it."""
+
     def __init__(self, connection: sqlite3.Connection, path: Path, unsaved: str | None = None) -> None:
         self.unsaved = unsaved
         """Why this database is only in memory, if it is."""
@@ -30,7 +41,7 @@ class Database:
         return await self.run(lambda connection: connection.execute(query, values).fetchall())
 
     async def write(self, statements: Iterable[Statement]) -> None:
-        """All of them, or none."""
+        """Runs the statements in one transaction."""
 
         def transaction(connection: sqlite3.Connection) -> None:
             with connection:
@@ -44,12 +55,12 @@ class Database:
         try:
             return await anyio.to_thread.run_sync(work, self._connection, limiter=self._turn)
         except sqlite3.Error as error:
-            mend = (
+            fix = (
                 "Restart the daemon to set it aside."
                 if is_corrupt(error)
                 else "Check the disk, and its free space."
             )
-            raise StoreError(f"{self.path} cannot be used: {error}. {mend}") from None
+            raise StoreError(f"{self.path} cannot be used: {error}. {fix}") from None
 
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True):
@@ -67,7 +78,9 @@ def _connect(path: Path, create: bool) -> sqlite3.Connection:
         # Writes take milliseconds, and a longer wait would hold up SIGTERM.
         connection = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
         try:
-            migrate(connection, path)
+            refuse_newer(connection, path)
+            if not format_of(connection):
+                migrate(connection)
             # A power cut can then lose the last commits, but a state change and its alerts only together.
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA temp_store = MEMORY")  # A read-only container has no /tmp to write to.

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from watchdog.frozen import replace
-from watchdog.model import Moment, Sample, Waiting, Workload
-from watchdog.store import sample_codec
-from watchdog.store.ledger import Ledger
-from watchdog.store.records import WORKLOAD
+from watchdog.model import Access, Moment, WaitingJob, Workload
+from watchdog.store.forms.workloads import WORKLOAD
+from watchdog.store.write_buffer import WriteBuffer
 
 _RUN = "(SELECT key FROM runs WHERE id = ?)"
 _ADD_TOTALS = f"""
@@ -29,7 +28,7 @@ _PRUNE_RUNS = "DELETE FROM runs WHERE ended < ?"
 
 @dataclass(slots=True)
 class _Totals:
-    """GPU-seconds, and dollars."""
+    """What one workload adds to one hour, in GPU-seconds and dollars."""
 
     held: float = 0.0
     idle: float = 0.0
@@ -39,23 +38,26 @@ class _Totals:
 
 
 class History:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    """Stages samples as they come, and adds up totals in memory until `flush`."""
+
+    def __init__(self, writes: WriteBuffer) -> None:
+        self._writes = writes
         self._runs: dict[str, Workload] = {}
         self._totals: dict[tuple[int, str], _Totals] = {}
         self.keeps_samples = True
 
-    def add(self, workload: Workload, sample: Sample, phase: str | None, now: Moment) -> None:
+    def add(self, workload: Workload, sample: bytes, now: Moment) -> None:
+        """Records a sample, as `sample_codec` packs it."""
         known = self._runs.get(workload.id)
         if known is not workload and known != workload:
             self._runs[workload.id] = workload
-            # A job's shares are left out: they say how to reach it, which nobody will need.
-            text = WORKLOAD.dump_json(replace(workload, shares=(), launcher=None)).decode()
-            self._ledger.stage(("runs", workload.id), _PUT_RUN, workload.id, text)
+            # Nobody will need to know how it was reached.
+            text = WORKLOAD.dump(replace(workload, access=Access()))
+            self._writes.stage(("runs", workload.id), _PUT_RUN, workload.id, text)
         # While nothing can be saved, samples would only pile up in memory.
-        if self.keeps_samples and not self._ledger.trouble:
-            values = (round(now.epoch * 1000), workload.id, sample_codec.encode(sample, phase, now))
-            self._ledger.stage(object(), f"REPLACE INTO samples VALUES (?, {_RUN}, ?)", *values)
+        if self.keeps_samples and not self._writes.error:
+            values = (round(now.epoch * 1000), workload.id, sample)
+            self._writes.stage(object(), f"REPLACE INTO samples VALUES (?, {_RUN}, ?)", *values)
 
     def count(self, workload: Workload, idle_gpus: int | None, seconds: float, now: Moment) -> None:
         """Books the time since a workload's last sample. `idle_gpus` is `None` if this one proved nothing."""
@@ -71,31 +73,31 @@ class History:
             else:
                 totals.wasted_usd += workload.usd_per_hour * idle_gpus / max(held, idle_gpus) * seconds / 3600
 
-    def count_queue(self, cluster: str, queue: Iterable[Waiting], seconds: float, now: Moment) -> None:
+    def count_queue(self, cluster: str, queue: Iterable[WaitingJob], seconds: float, now: Moment) -> None:
         """Books the time since a cluster's last listing."""
         gpus: Counter[str] = Counter()
-        for each in queue if seconds and not self._ledger.trouble else ():
+        for each in queue if seconds and not self._writes.error else ():
             gpus[each.owner] += each.gpus
         for owner, number in gpus.items():
-            self._ledger.stage(object(), _ADD_WAIT, int(now.epoch // 3600), cluster, owner, number * seconds)
+            self._writes.stage(object(), _ADD_WAIT, int(now.epoch // 3600), cluster, owner, number * seconds)
 
     def end(self, workload_id: str, now: Moment) -> None:
         self._runs.pop(workload_id, None)
-        self._ledger.stage(object(), "UPDATE runs SET ended = ? WHERE id = ?", now.epoch, workload_id)
+        self._writes.stage(object(), "UPDATE runs SET ended = ? WHERE id = ?", now.epoch, workload_id)
 
     def flush(self) -> None:
-        if not self._ledger.trouble:
+        if not self._writes.error:
             for (hour, run), t in self._totals.items():
                 if t.held:
                     values = (t.held, t.idle, t.unobserved, t.unpriced_idle, t.wasted_usd)
-                    self._ledger.stage(object(), _ADD_TOTALS, hour, run, *values)
+                    self._writes.stage(object(), _ADD_TOTALS, hour, run, *values)
             self._totals.clear()
 
     def prune(self, now: Moment, keep_samples: float, keep_totals: float) -> None:
-        self._ledger.stage(
+        self._writes.stage(
             "prune samples", "DELETE FROM samples WHERE time < ?", (now.epoch - keep_samples) * 1000
         )
         hour = (now.epoch - keep_totals) / 3600
-        self._ledger.stage("prune totals", "DELETE FROM totals WHERE hour + 1 < ?", hour)
-        self._ledger.stage("prune waits", "DELETE FROM waits WHERE hour + 1 < ?", hour)
-        self._ledger.stage("prune runs", _PRUNE_RUNS, now.epoch - max(keep_samples, keep_totals) - 2 * 3600)
+        self._writes.stage("prune totals", "DELETE FROM totals WHERE hour + 1 < ?", hour)
+        self._writes.stage("prune waits", "DELETE FROM waits WHERE hour + 1 < ?", hour)
+        self._writes.stage("prune runs", _PRUNE_RUNS, now.epoch - max(keep_samples, keep_totals) - 2 * 3600)

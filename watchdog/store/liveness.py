@@ -14,13 +14,13 @@ _TRIES = 10
 
 
 def sweep_patience(sample_every: float) -> float:
-    """After this long with no finished sweep, sweeps have stopped."""
+    """Returns how long there may be no finished sweep before sweeps count as stopped."""
     return 3 * sample_every + 5
 
 
 @contextlib.contextmanager
 def daemon_lock(folder: Path) -> Iterator[None]:
-    """Two daemons on one state would each send every alert. The kernel frees the lock however we end."""
+    """Keeps out a second daemon, which would send every alert again. The kernel frees the lock however we end."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Locking the folder itself takes no write, so it works on a full disk too.

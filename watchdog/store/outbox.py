@@ -1,142 +1,118 @@
-"""The messages that are owed to a person, and what became of each."""
+"""The alerts that were raised, and what became of each at each destination."""
 
 import contextlib
 import math
 from collections import Counter, deque
-from dataclasses import dataclass, field
-from typing import Literal, Self
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 import anyio
-import structlog
-from pydantic import TypeAdapter
 
-from watchdog.frozen import replace
-from watchdog.model import Alert, Kind
-from watchdog.store.ledger import Ledger
+from watchdog.model import Alert
+from watchdog.model.delivery import Delivery, DeliveryStatus, Progress, Receipt
+from watchdog.store.forms.alerts import ALERT
+from watchdog.store.forms.deliveries import PROGRESS
 from watchdog.store.schema import StoreError
+from watchdog.store.write_buffer import WriteBuffer
 
-log = structlog.get_logger()
-
-Chat = int | str
-Status = Literal["pending", "sent", "logged", "dropped", "superseded"]
-# Settled messages are kept this long, as the record of what was said.
+# Alerts are kept this long after they have been settled everywhere, as the record of what was said.
 KEEP_SECONDS = 90 * 86400
-
-
-@dataclass
-class Message:
-    id: int
-    alert: Alert
-    chat: Chat | None
-    """The chat that a rule chose; `None` for the default one."""
-    status: Status = "pending"
-    settled: float | None = None
-    telegram_id: int | None = None
-    error: str | None = None
-    topic: int | None = None
-    """The forum topic that a rule chose."""
-    held_up: bool = False
-    """It has waited through a failure of its chat."""
-    for_loud: bool = False
-    """A loud message was left unsent because this one says more."""
-    sent_to: Chat | None = None
-    sent_with: int = 0
-    """How many others were in the same Telegram message."""
-    answers: list[str] = field(default_factory=list)
-
-
-MESSAGE = TypeAdapter(Message)
+_SENT = """
+    SELECT id, CAST(alert AS BLOB), CAST(progress AS BLOB) FROM alerts JOIN deliveries ON alert_id = id
+    WHERE status = 'sent' AND destination = ? AND {}
+"""
+_OLD = (
+    "SELECT id FROM alerts WHERE raised < ? EXCEPT SELECT alert_id FROM deliveries WHERE status = 'pending'"
+)
 
 
 class Outbox:
-    def __init__(self, ledger: Ledger, pending: list[Message], last_id: int) -> None:
-        self._ledger = ledger
+    """Stores each alert before it is sent, and holds the deliveries that are still to be made."""
+
+    def __init__(self, writes: WriteBuffer, pending: Iterable[Delivery] = (), last_id: int = 0) -> None:
+        self._writes = writes
         self._last_id = last_id
-        self.pending = {message.id: message for message in pending}
-        self._latest: deque[Message] = deque(maxlen=200)
+        self._pending: dict[str, dict[int, Delivery]] = {}
+        for each in pending:
+            self._pending.setdefault(each.destination, {})[each.alert_id] = each
+        self._latest: deque[Delivery] = deque(maxlen=200)
+        self._arrived: dict[str, anyio.Event] = {}
         self.last_arrival = -math.inf
         self.raised: Counter[str] = Counter()
-        self._arrived = anyio.Event()
+        """The alerts since the daemon started, by kind."""
 
-    @classmethod
-    async def load(cls, ledger: Ledger) -> Self:
-        rows = await ledger.database.rows("SELECT message FROM outbox WHERE status = 'pending' ORDER BY id")
-        [(last_id,)] = await ledger.database.rows("SELECT coalesce(max(id), 0) FROM outbox")
-        return cls(ledger, [MESSAGE.validate_json(text) for (text,) in rows], last_id)
+    def pending(self, destination: str | None = None) -> list[Delivery]:
+        """Returns the deliveries that wait for one destination, oldest first, or those for all."""
+        queues = self._pending.values() if destination is None else [self._pending.get(destination, {})]
+        return [each for queue in queues for each in queue.values()]
 
-    def add(
-        self, alert: Alert, chat: Chat | None, headline: str, *, deliver: bool, topic: int | None = None
-    ) -> None:
-        """The message is logged and becomes pending once it has been committed."""
+    def undelivered(self) -> int:
+        """Returns how many alerts still wait for some destination."""
+        return len({each.alert_id for each in self.pending()})
+
+    def add(self, alert: Alert, routes: Mapping[str, dict[str, int | str]]) -> None:
+        """Stages an alert, with its routing for each destination. It becomes pending once it is committed."""
         self._last_id += 1
         self.raised[str(alert.kind)] += 1
-        alert = replace(alert, workload=replace(alert.workload, shares=(), launcher=None))
-        message = Message(self._last_id, alert, chat, "pending" if deliver else "logged", topic=topic)
+        self._writes.set_row("alerts", (self._last_id,), alert.subject.lineage, alert.time, ALERT.dump(alert))
+        for destination, routing in routes.items():
+            self.save(delivery := Delivery(self._last_id, destination, alert, Progress(routing)))
+            self._writes.after_commit(partial(self._release, delivery))
 
-        def release() -> None:
-            good_news = alert.kind in (Kind.RESOLVED, Kind.DIGEST, Kind.RUN_DONE)
-            say = log.info if good_news else log.error if alert.loud else log.warning
-            say(
-                "alert",
-                kind=str(alert.kind),
-                workload=alert.workload.name,
-                id=alert.workload.id,
-                text=headline,
-            )
-            if deliver:
-                self.pending[message.id] = message
-                self.last_arrival = anyio.current_time()
-                self._arrived.set()
+    def save(self, delivery: Delivery) -> None:
+        progress = delivery.progress
+        values = progress.status, progress.receipt and progress.receipt.message_id, PROGRESS.dump(progress)
+        self._writes.set_row("deliveries", (delivery.alert_id, delivery.destination), *values)
 
-        self.save(message)
-        self._ledger.after_commit(release)
-
-    def save(self, message: Message) -> None:
-        self._ledger.stage(
-            ("outbox", message.id),
-            "REPLACE INTO outbox VALUES (?, ?, ?, ?, ?, ?)",
-            message.id,
-            message.alert.workload.lineage,
-            message.telegram_id,
-            message.alert.time,
-            message.status,
-            MESSAGE.dump_json(message).decode(),
-        )
-
-    async def settle(self, messages: list[Message], status: Status, now: float) -> None:
-        for message in messages:
-            message.status, message.settled = status, now
-            self.pending.pop(message.id, None)
+    async def settle(self, deliveries: Sequence[Delivery], status: DeliveryStatus, now: float) -> None:
+        for each in deliveries:
+            each.progress.status, each.progress.settled = status, now
+            self._pending[each.destination].pop(each.alert_id, None)
             if status == "sent":
-                self._latest.append(message)
-            self.save(message)
-        await self._ledger.commit()
+                self._latest.append(each)
+            self.save(each)
+        await self._writes.commit()
 
-    async def delivered(self, lineage: str) -> list[Message]:
-        """Oldest first."""
-        found = await self._sent("subject = ? ORDER BY id DESC LIMIT 200", lineage)
-        return [message for message in found if message.alert.workload.lineage == lineage]
+    async def delivered(self, destination: str, lineage: str) -> list[Delivery]:
+        """Returns what a destination has been sent of one subject, oldest first."""
+        found = await self._sent(destination, "lineage = ? ORDER BY id DESC LIMIT 200", lineage)
+        return [each for each in found if each.alert.subject.lineage == lineage]
 
-    async def sent_as(self, chat: int, telegram_id: int) -> list[Message]:
-        """The alerts in one Telegram message."""
-        found = await self._sent("telegram_id = ?", telegram_id)
-        return [message for message in found if (message.sent_to, message.telegram_id) == (chat, telegram_id)]
+    async def sent_as(self, destination: str, receipt: Receipt) -> list[Delivery]:
+        """Returns the deliveries that went out as one message."""
+        found = await self._sent(destination, "message_id = ?", receipt.message_id)
+        return [each for each in found if each.progress.receipt == receipt]
 
-    async def _sent(self, where: str, value: object) -> list[Message]:
-        """Those rows, and the latest messages, which a full disk may not have. What cannot be read is left
-        out: without it, a message loses only its thread."""
-        found: dict[int, Message] = {}
-        with contextlib.suppress(StoreError):
-            query = f"SELECT id, message FROM outbox WHERE status = 'sent' AND {where}"
-            for key, text in await self._ledger.database.rows(query, value):
-                with contextlib.suppress(ValueError):
-                    found[key] = MESSAGE.validate_json(text)
-        return [message for _, message in sorted((found | {each.id: each for each in self._latest}).items())]
+    async def arrival(self, destination: str) -> None:
+        """Returns once `wake` has been called for a destination since this last returned."""
+        await self._arrived.setdefault(destination, anyio.Event()).wait()
+        del self._arrived[destination]
 
-    async def arrival(self) -> None:
-        await self._arrived.wait()
-        self._arrived = anyio.Event()
+    def wake(self, destination: str) -> None:
+        self._arrived.setdefault(destination, anyio.Event()).set()
 
     def prune(self, now: float) -> None:
-        statement = "DELETE FROM outbox WHERE status != 'pending' AND raised < ?"
-        self._ledger.stage("prune outbox", statement, now - KEEP_SECONDS)
+        for table, column in (("deliveries", "alert_id"), ("alerts", "id")):
+            self._writes.stage(
+                f"prune {table}", f"DELETE FROM {table} WHERE {column} IN ({_OLD})", now - KEEP_SECONDS
+            )
+
+    def _release(self, delivery: Delivery) -> None:
+        self._pending.setdefault(delivery.destination, {})[delivery.alert_id] = delivery
+        self.last_arrival = anyio.current_time()
+        self.wake(delivery.destination)
+
+    async def _sent(self, destination: str, where: str, value: object) -> list[Delivery]:
+        """Returns those rows, and the latest deliveries, which a full disk may not have.
+
+        What cannot be read is left out: without it, a message loses only its thread.
+        """
+        found: dict[int, Delivery] = {}
+        with contextlib.suppress(StoreError):
+            for key, alert, progress in await self._writes.database.rows(
+                _SENT.format(where), destination, value
+            ):
+                with contextlib.suppress(ValueError):
+                    found[key] = Delivery(key, destination, ALERT.load(alert), PROGRESS.load(progress))
+        found |= {each.alert_id: each for each in self._latest if each.destination == destination}
+        return [found[key] for key in sorted(found)]

@@ -5,6 +5,8 @@ from watchdog.store.schema import StoreError
 
 
 class StoredPins:
+    """The table of pins, which is the same in every format."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._unsaved: dict[str, str] = {}

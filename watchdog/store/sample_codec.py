@@ -30,10 +30,10 @@ def _pack(gpu: Gpu) -> bytes:
     )
 
 
-def _unpack(position: int, cells: tuple[int, ...]) -> Gpu:
+def _unpack(prefix: str, position: int, cells: tuple[int, ...]) -> Gpu:
     util, mem_util, mib, power, limit, flags = cells
     return Gpu(
-        str(position),
+        f"{prefix}{position}",
         position,
         None if util == 0xFF else util / 2,
         mem_util=None if mem_util == 0xFF else mem_util / 2,
@@ -57,15 +57,15 @@ def encode(sample: Sample, phase: str | None, now: Moment) -> bytes:
     return b"".join([head, *map(_pack, sample.gpus), *map(_pack, others), (phase or "").encode()])
 
 
-def decode(epoch: float, data: bytes) -> tuple[Sample, Moment]:
-    """The sample's `logged_phase` is the phase that was in force, wherever it came from."""
+def decode(epoch: float, data: bytes, prefix: str = "") -> tuple[Sample, Moment]:
+    """A card's UUID is `prefix` and its position. `logged_phase` is the phase that was in force, from any source."""
     steady, clock, interval, flags, first, second = _HEADER.unpack_from(data)
     end = _HEADER.size + (first + second) * _CARD.size
     rows = list(_CARD.iter_unpack(data[_HEADER.size : end]))
     sample = Sample(
-        tuple(_unpack(*each) for each in enumerate(rows[:first])),
+        tuple(_unpack(prefix, *each) for each in enumerate(rows[:first])),
         problem="the sample failed" if flags & _PROBLEM else None,
-        or_gpus=tuple(_unpack(*each) for each in enumerate(rows[first:])) or None,
+        or_gpus=tuple(_unpack(prefix, *each) for each in enumerate(rows[first:])) or None,
         logged_phase=data[end:].decode() or None,
         interval=interval,
         barrier=Barrier("gateway") if flags & _BARRIER else None,

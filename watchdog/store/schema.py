@@ -1,52 +1,63 @@
-"""The database's tables. Its `user_version` counts the migrations that it has had.
+"""The database's tables. Its `user_version` is the number of its format.
 
-A released migration never changes: add another. The JSON columns hold dataclasses, so a field that is
-added to one needs a default.
+The JSON columns have the forms in `store.forms`. A released format never changes: `store.migration` takes an
+older one to this.
 """
 
 import sqlite3
+from collections.abc import Iterable
 from pathlib import Path
 
 from watchdog.errors import WatchdogError
 
 FILE_NAME = "state.db"
-MIGRATIONS = (
-    """
-    CREATE TABLE workloads (
-        id TEXT PRIMARY KEY, lineage TEXT NOT NULL, source TEXT NOT NULL, workload TEXT NOT NULL, limits TEXT NOT NULL
-    );
-    CREATE INDEX workloads_by_lineage ON workloads (lineage);
-    CREATE TABLE snoozes (
+FORMAT = 2
+TABLES = {
+    "workloads": """(
+        id TEXT PRIMARY KEY, lineage TEXT NOT NULL, source TEXT NOT NULL,
+        workload TEXT NOT NULL, thresholds TEXT NOT NULL
+    )""",
+    "states": """(
+        id TEXT PRIMARY KEY,
+        state TEXT NOT NULL,
+        view TEXT NOT NULL, -- its row in `status --json`
+        sample BLOB -- the latest
+    )""",
+    "previous_runs": "(lineage TEXT PRIMARY KEY, record TEXT NOT NULL)",
+    "conditions": "(condition TEXT, id TEXT, record TEXT NOT NULL, PRIMARY KEY (condition, id))",
+    "detached_runs": "(source TEXT, prefix TEXT, record TEXT NOT NULL, PRIMARY KEY (source, prefix))",
+    "metadata": "(name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+    "alerts": "(id INTEGER PRIMARY KEY, lineage TEXT NOT NULL, raised REAL NOT NULL, alert TEXT NOT NULL)",
+    "deliveries": """(
+        alert_id INTEGER,
+        destination TEXT,
+        status TEXT NOT NULL,
+        message_id TEXT,
+        progress TEXT NOT NULL,
+        PRIMARY KEY (alert_id, destination)
+    )""",
+    "snoozes": """(
         lineage TEXT,
-        topic TEXT, -- empty for a snooze. For "On it", this and the next name the episode
+        condition TEXT, -- empty for a snooze. For "On it", this and the next name the episode
         since REAL NOT NULL,
         until REAL NOT NULL,
         who TEXT NOT NULL,
-        PRIMARY KEY (lineage, topic)
-    );
-    CREATE TABLE states (id TEXT PRIMARY KEY, state TEXT NOT NULL, view TEXT NOT NULL);
-    CREATE TABLE pasts (lineage TEXT PRIMARY KEY, past TEXT NOT NULL);
-    CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-    CREATE TABLE outbox (
-        id INTEGER PRIMARY KEY,
-        subject TEXT NOT NULL, -- a lineage
-        telegram_id INTEGER,
-        raised REAL NOT NULL,
-        status TEXT NOT NULL,
-        message TEXT NOT NULL
-    );
-    CREATE INDEX outbox_by_subject ON outbox (subject);
-    CREATE INDEX outbox_by_telegram_id ON outbox (telegram_id);
-    CREATE INDEX outbox_pending ON outbox (id) WHERE status = 'pending';
-    CREATE TABLE pins (identity TEXT PRIMARY KEY, name TEXT NOT NULL, key TEXT NOT NULL);
-    CREATE TABLE runs (key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, workload TEXT NOT NULL, ended REAL);
-    CREATE TABLE samples (
+        PRIMARY KEY (lineage, condition)
+    )""",
+    "set_aside": """(
+        name TEXT NOT NULL, -- the table and key that it had
+        record BLOB NOT NULL, -- its columns, one a line
+        reported INTEGER NOT NULL DEFAULT 0
+    )""",
+    "pins": "(identity TEXT PRIMARY KEY, name TEXT NOT NULL, key TEXT NOT NULL)",
+    "runs": "(key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, workload TEXT NOT NULL, ended REAL)",
+    "samples": """(
         time INTEGER, -- epoch milliseconds, and first in the key so that rows are only ever appended
         run INTEGER,
         sample BLOB NOT NULL,
         PRIMARY KEY (time, run)
-    ) WITHOUT ROWID;
-    CREATE TABLE totals (
+    ) WITHOUT ROWID""",
+    "totals": """(
         hour INTEGER, -- since 1970
         run INTEGER,
         held REAL NOT NULL, -- GPU-seconds, like the next three
@@ -55,24 +66,30 @@ MIGRATIONS = (
         unpriced_idle REAL NOT NULL,
         wasted_usd REAL NOT NULL,
         PRIMARY KEY (hour, run)
-    ) WITHOUT ROWID;
-    CREATE TABLE waits (
+    ) WITHOUT ROWID""",
+    "waits": """(
         hour INTEGER, cluster TEXT, owner TEXT, gpu_seconds REAL NOT NULL, PRIMARY KEY (hour, cluster, owner)
-    ) WITHOUT ROWID;
-    """,
+    ) WITHOUT ROWID""",
+}
+HISTORY_TABLES = ("runs", "samples", "totals", "waits")
+_INDEXES = (
+    ("workloads_by_lineage", "workloads", "(lineage)"),
+    ("alerts_by_lineage", "alerts", "(lineage)"),
+    ("deliveries_by_message", "deliveries", "(message_id)"),
+    ("deliveries_pending", "deliveries", "(alert_id) WHERE status = 'pending'"),
 )
 
 
 class StoreError(WatchdogError):
-    pass
+    """The state cannot be read or written."""
 
 
 class Corrupt(StoreError):
-    pass
+    """The state file is damaged."""
 
 
 class FromNewerRelease(StoreError):
-    pass
+    """The state file has a format that this release does not know."""
 
 
 def is_corrupt(error: Exception) -> bool:
@@ -94,23 +111,27 @@ def unusable(folder: Path, error: Exception) -> StoreError:
     return StoreError(f"the state in {folder} cannot be opened ({why}). Check state_dir and its owner.")
 
 
-def version(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+def format_of(connection: sqlite3.Connection) -> int:
+    """Returns the format of a database; 0 if it is empty."""
+    return int(connection.execute("PRAGMA main.user_version").fetchone()[0])
 
 
 def refuse_newer(connection: sqlite3.Connection, path: Path) -> None:
-    if version(connection) > len(MIGRATIONS):
+    if format_of(connection) > FORMAT:
         raise FromNewerRelease(
             f"{path} is from a newer gpu-watchdog and was left untouched. Upgrade this one."
         )
 
 
-def migrate(connection: sqlite3.Connection, path: Path) -> None:
-    refuse_newer(connection, path)
-    if version(connection) < len(MIGRATIONS):
-        connection.execute("PRAGMA journal_mode = WAL")
-        with connection:
-            connection.execute("BEGIN IMMEDIATE")
-            for statement in ";".join(MIGRATIONS[version(connection) :]).split(";"):
-                connection.execute(statement)
-            connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+def create_tables(connection: sqlite3.Connection, names: Iterable[str], schema: str = "main") -> None:
+    for name in names:
+        connection.execute(f"CREATE TABLE {schema}.{name} {TABLES[name]}")
+        for index, table, columns in _INDEXES:
+            if table == name:
+                connection.execute(f"CREATE INDEX {schema}.{index} ON {table} {columns}")
+
+
+def set_aside(name: str, *columns: object) -> tuple[str, tuple[str, bytes]]:
+    """Returns the statement that keeps a record which cannot be read, until a person looks at it."""
+    record = b"\n".join(each if isinstance(each, bytes) else str(each).encode() for each in columns)
+    return "INSERT INTO set_aside (name, record) VALUES (?, ?)", (name, record)

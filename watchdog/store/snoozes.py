@@ -1,10 +1,11 @@
-"""Snoozes and "On it" answers. The shell and Telegram both write them, and the daemon reads them each sweep."""
+"""Snoozes and "On it" answers. The shell and chats both write them, and the daemon reads them each sweep."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
 from watchdog.errors import WatchdogError
-from watchdog.policy.turn import Hush
+from watchdog.model import Condition
+from watchdog.policy.silences import Silence
 from watchdog.store.database import Database
 from watchdog.text import span
 
@@ -13,8 +14,16 @@ LONGEST_SNOOZE = 7 * 86400
 ON_IT_SECONDS = 12 * 3600
 
 
+def silence_of(until: float, condition: str, since: float) -> Silence | None:
+    """Returns the silence in a row of the table, unless it is for a condition that this release does not know."""
+    try:
+        return Silence(until, Condition(condition) if condition else None, since)
+    except ValueError:
+        return None
+
+
 class Snoozes:
-    """They hold for a lineage, so that a restart of the workload does not end them."""
+    """The table of silences. They hold for a lineage, so that a restart of the workload does not end them."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -34,12 +43,13 @@ class Snoozes:
             [("DELETE FROM snoozes WHERE lineage = ?", (lineage,)) for lineage in lineages]
         )
 
-    async def current(self, now: float) -> dict[str, list[Hush]]:
+    async def current(self, now: float) -> dict[str, list[Silence]]:
         found = defaultdict(list)
         # One that ends later than any could was made before the clock was set back.
-        query = "SELECT lineage, until, topic, since FROM snoozes WHERE until > ? AND until <= ?"
-        for lineage, *hush in await self._database.rows(query, now, now + LONGEST_SNOOZE + 3600):
-            found[lineage].append(Hush(*hush))
+        query = "SELECT lineage, until, condition, since FROM snoozes WHERE until > ? AND until <= ?"
+        for lineage, *row in await self._database.rows(query, now, now + LONGEST_SNOOZE + 3600):
+            if silence := silence_of(*row):
+                found[lineage].append(silence)
         return dict(found)
 
     async def _set(self, rows: list[tuple[str, str, float, float, str]], now: float) -> None:

@@ -15,7 +15,6 @@ import anyio
 import yaml
 
 from watchdog.config.file import decode, expand_path
-from watchdog.config.schema import KubernetesTable
 from watchdog.errors import WatchdogError
 from watchdog.text import hide
 from watchdog.transport.channel import read_all
@@ -26,16 +25,12 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _PLUG_IN_SECONDS = 30
 
 
-def connect(table: KubernetesTable) -> Reader:
+def connect(file: Path | None = None, context: str | None = None, *, allow_exec: bool = False) -> Reader:
     """Returns a client for the cluster's API server.
 
     Reading the files blocks. No error quotes a kubeconfig, which holds secrets.
     """
-    named = (
-        [table.kubeconfig]
-        if table.kubeconfig
-        else [expand_path(p) for p in os.environ.get("KUBECONFIG", "").split(":") if p]
-    )
+    named = [file] if file else [expand_path(p) for p in os.environ.get("KUBECONFIG", "").split(":") if p]
     host = os.environ.get("KUBERNETES_SERVICE_HOST")
     files = named or [expand_path("~/.kube/config")]
     try:
@@ -48,9 +43,9 @@ def connect(table: KubernetesTable) -> Reader:
             }
             user: dict[str, Any] = {"tokenFile": "token", "folder": SERVICE_ACCOUNT}
         else:
-            cluster, user = _choose(files, table.context)
+            cluster, user = _choose(files, context)
         tls = _tls(cluster, user)
-        if "auth-provider" in user or ("exec" in user and not table.allow_exec):
+        if "auth-provider" in user or ("exec" in user and not allow_exec):
             raise WatchdogError(
                 "the kubeconfig gets its credentials from a program. "
                 "Set allow_exec = true to run an exec plug-in, or use a token."

@@ -96,7 +96,7 @@ class Pool:
                 slot.close()
         self._ssh.disconnect(endpoint)
 
-    def try_afresh(self, first_wait: float) -> None:
+    def reset_backoff(self, first_wait: float) -> None:
         """Resets every back-off, because a reloaded config may have fixed the failures."""
         self._first_wait = first_wait
         for slot in self._slots.values():
@@ -106,7 +106,7 @@ class Pool:
     def is_connected(self, endpoint: Endpoint) -> bool:
         return self._ssh.is_connected(endpoint)
 
-    def keep(self, endpoints: Collection[Endpoint]) -> None:
+    def close_unused(self, endpoints: Collection[Endpoint]) -> None:
         """Closes the shells and connections that none of these endpoints needs, unless they are in use."""
         in_use = {key[0] for key, slot in self._slots.items() if slot.lock.locked()}
         self._keep({*endpoints, *in_use})

@@ -5,17 +5,16 @@ import json
 import re
 from collections.abc import Collection
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import quote
 
 from pydantic import AwareDatetime, Field
 
 from watchdog.config.file import decode
-from watchdog.config.schema import GcpTable
 from watchdog.errors import WatchdogError
 from watchdog.lanes import MOST_PAGES
+from watchdog.lanes.gcp.settings import GcpTable
 from watchdog.lanes.rows import Row, read
-from watchdog.policy.detached import Files
+from watchdog.model import RunFile, RunFiles
 from watchdog.text import clean
 from watchdog.transport.http import Reader
 
@@ -26,15 +25,6 @@ _LARGEST_RUN_FILE = 1024 * 1024
 _JOB_FILE = "job.json"
 _CODE_IN_MARKER = re.compile(r"(?i)(?:^|exit\D{0,12}?)(-?[0-9]{1,3})\W*$")
 _PREFIX = re.compile(r"gs://([a-z0-9][\w.-]{1,221})(?:/+(\S{0,900}?))?/*")
-
-
-class RunFile(NamedTuple):
-    """The contents of a local run file: a detached run's bucket prefix, and its VM's name and place."""
-
-    prefix: str
-    name: str
-    project: str
-    zone: str
 
 
 class _Object(Row):
@@ -82,7 +72,7 @@ class Bucket:
         self._reader = reader
         self._table = table
 
-    async def files(self, prefix: str, started: float | None) -> Files:
+    async def files(self, prefix: str, started: float | None) -> RunFiles:
         """Returns what a run has written, ignoring files older than the run. A failure becomes `problem`."""
         table = self._table
         try:
@@ -91,10 +81,10 @@ class Bucket:
             fresh = {name: at for name, at in created.items() if at >= start}
             code = await self._exit_code(prefix, fresh)
         except WatchdogError as error:
-            return Files(problem=f"its bucket cannot be read: {error}")
+            return RunFiles(problem=f"its bucket cannot be read: {error}")
         telling = (table.done_marker, table.failed_marker, table.log_file)
         has_results = table.results_folder.strip("/") in folders
-        return Files(
+        return RunFiles(
             done=fresh.get(table.done_marker),
             failed=fresh.get(table.failed_marker),
             exit_code=code,
@@ -103,7 +93,9 @@ class Bucket:
             and created.keys().isdisjoint((*telling, table.exit_code_file, _JOB_FILE)),
             stale=tuple(name for name in telling if name in created and name not in fresh),
             has_log=table.log_file in fresh,
+            has_stale_log=table.log_file in created and table.log_file not in fresh,
             has_results=has_results,
+            results_url=f"{prefix}/{table.results_folder.strip('/')}/",
         )
 
     async def log_tail(self, prefix: str) -> list[str]:

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Literal
 from urllib.parse import quote
 
-from watchdog.config.schema import GcpTable
 from watchdog.errors import WatchdogError
 from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.gcp import machines
@@ -12,8 +11,20 @@ from watchdog.lanes.gcp.api import Compute, Instance
 from watchdog.lanes.gcp.bucket import normal_prefix
 from watchdog.lanes.gcp.guest import GuestAttributeCache, GuestAttributes
 from watchdog.lanes.gcp.os_login import OsLogin
+from watchdog.lanes.gcp.settings import GcpTable
 from watchdog.lanes.rows import read
-from watchdog.model import EVERYTHING, Endpoint, Machine, Route, Share, Snapshot, SshOptions, Tunnel, Workload
+from watchdog.model import (
+    EVERYTHING,
+    Access,
+    Endpoint,
+    Listing,
+    Machine,
+    Route,
+    Share,
+    SshOptions,
+    Tunnel,
+    Workload,
+)
 
 # Any other status, known or not, may be billing for GPUs.
 _STOPPING = ("STOPPING", "DEPROVISIONING")
@@ -32,12 +43,12 @@ class GcpLane:
         self._compute = compute
         self._guests = GuestAttributeCache(self._compute, table.phase_attribute)
 
-    async def machines(self) -> Snapshot:
+    async def machines(self) -> Listing:
         """Lists the VMs without reading guest attributes or working out how to log in."""
         listed, unseen = await self._list()
-        return Snapshot(unseen=unseen, machines=tuple(machine for _, machine in listed))
+        return Listing(errors=unseen, machines=tuple(machine for _, machine in listed))
 
-    async def discover(self) -> Snapshot:
+    async def discover(self) -> Listing:
         listed, unseen = await self._list()
         with_gpus = [(vm, machine.workload) for vm, machine in listed if machine.workload.gpu_count]
         found = [(vm, workload) for vm, workload in with_gpus if vm.status not in _HALTED]
@@ -45,7 +56,7 @@ class GcpLane:
         if not self._ssh.user and any(_uses_os_login(vm) for vm, _ in found):
             await self._os_login.look_up()
         workloads = (self._with_endpoint(w, vm, guests[w.id]) if w.id in guests else w for vm, w in found)
-        return Snapshot(
+        return Listing(
             tuple(workloads),
             unseen,
             tuple(workload.lineage for vm, workload in with_gpus if vm.status in _HALTED),
@@ -104,31 +115,37 @@ class GcpLane:
             deadline=deadline.timestamp() if deadline else None,
             link=f"https://console.cloud.google.com/compute/instancesDetail/zones/{quote(zone)}"
             f"/instances/{quote(vm.name)}?project={quote(self._table.project)}",
-            obstacle=None if running else f"the VM is {vm.status}",
-            phase_log=self._table.phase_log,
             idle_ok=idle_ok(labels=vm.labels),
+            access=Access(
+                obstacle=None if running else f"the VM is {vm.status}", phase_log=self._table.phase_log
+            ),
         )
 
     def _with_endpoint(self, workload: Workload, vm: Instance, guest: GuestAttributes) -> Workload:
         """Returns the workload with its phase and its SSH endpoint, or with the reason that it has none."""
-        workload = replace(workload, stated_phase=guest.phase)
-        routes = self._routes(vm, workload.scope)
+        routes, access = self._routes(vm, workload.scope), workload.access
         if not routes:
-            return replace(
-                workload, obstacle=f'the VM has no address that connect = "{self._table.connect}" allows.'
+            access = replace(
+                access, obstacle=f'the VM has no address that connect = "{self._table.connect}" allows.'
             )
-        if guest.host_keys is None:
-            return replace(workload, obstacle=guest.problem)
+        elif guest.host_keys is None:
+            access = replace(access, obstacle=guest.problem)
+        else:
+            access = replace(access, shares=(Share(self._endpoint(workload, vm, routes, guest.host_keys)),))
+        return replace(workload, stated_phase=guest.phase, access=access)
+
+    def _endpoint(
+        self, workload: Workload, vm: Instance, routes: tuple[Route, ...], host_keys: tuple[str, ...]
+    ) -> Endpoint:
         user = self._ssh.user or (self._os_login.user if _uses_os_login(vm) else None)
-        endpoint = Endpoint(
+        return Endpoint(
             vm.name,
             routes[0].address,
             replace(self._ssh, user=user),
             routes=routes,
             identity=workload.lineage,
-            host_keys=guest.host_keys,
+            host_keys=host_keys,
         )
-        return replace(workload, shares=(Share(endpoint),))
 
     def _routes(self, vm: Instance, zone: str) -> tuple[Route, ...]:
         table, nics = self._table, vm.network_interfaces

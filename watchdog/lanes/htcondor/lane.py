@@ -6,12 +6,23 @@ from collections import Counter
 from dataclasses import replace
 
 from watchdog.config.load import endpoint_at
-from watchdog.config.schema import HtcondorTable
 from watchdog.errors import WatchdogError
 from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.htcondor import ads, startds
 from watchdog.lanes.htcondor.ads import Ad
-from watchdog.model import Barrier, Cluster, Endpoint, Placed, Share, Snapshot, SshOptions, Waiting, Workload
+from watchdog.lanes.htcondor.spec import HtcondorTable
+from watchdog.model import (
+    Access,
+    Barrier,
+    Cluster,
+    Endpoint,
+    Listing,
+    Placed,
+    Share,
+    SshOptions,
+    WaitingJob,
+    Workload,
+)
 from watchdog.text import clean
 from watchdog.transport.channel import Unreachable
 from watchdog.transport.pool import Pool
@@ -32,7 +43,7 @@ class HtcondorLane:
         self._node_ssh = replace(ssh, user=self.login.ssh.user, client="builtin")
         self._defects = startds.DefectDetector()
 
-    async def discover(self) -> Snapshot:
+    async def discover(self) -> Listing:
         machines, queue = startds.by_machine(await self._ask("condor_status")), await self._ask("condor_q")
         jobs = {job.text("GlobalJobId"): job for job in queue}
         if not machines and len({job.text("RemoteHost").rpartition("@")[2] for job in queue} - {""}) > 1:
@@ -60,7 +71,7 @@ class HtcondorLane:
                 workload = self._workload(job, job, machine, False)
                 workloads[workload.lineage] = workload
         waiting = (
-            Waiting(_name(job), job.text("Owner"), gpus, job.number("EnteredCurrentStatus"), per_node=gpus)
+            WaitingJob(_name(job), job.text("Owner"), gpus, job.number("EnteredCurrentStatus"), per_node=gpus)
             for job in queue
             if job.number("JobStatus") == _IDLE and (gpus := job.number("RequestGPUs"))
         )
@@ -68,9 +79,9 @@ class HtcondorLane:
             tuple(each.node() for each in machines.values()),
             tuple(self._defects.detect(machines, time.time())),
         )
-        return Snapshot(tuple(workloads.values()), cluster=Cluster(nodes, tuple(waiting), defects))
+        return Listing(tuple(workloads.values()), cluster=Cluster(nodes, tuple(waiting), defects))
 
-    async def survey(self) -> Snapshot:
+    async def discover_with_queue(self) -> Listing:
         return await self.discover()
 
     async def _ask(self, program: str) -> list[Ad]:
@@ -106,6 +117,7 @@ class HtcondorLane:
             lineage=lineage,
             lane="htcondor",
             name=_name(job),
+            level="job",
             provider_id=clean(number) or None,
             place=clean(
                 f"HTCondor {self._table.name}, {f'job {number}' if number else 'claimed with no job'} on {machine}",
@@ -116,15 +128,17 @@ class HtcondorLane:
             gpu_count=len(devices),
             usd_per_hour=None if rate is None else rate * len(devices),
             started=started,
-            shares=()
-            if obstacle or not re.fullmatch(r"\w[\w.-]*", host)
-            else (Share(node, devices=devices, job=number or "0"),),
-            obstacle=obstacle,
-            barrier=Barrier("shared") if obstacle else None,
-            phase_log=self._table.phase_log,
             idle_ok=idle_ok(job.text("JobBatchName")),
-            prometheus=None if obstacle else self._prometheus,
             placement=(Placed(machine, len(devices)),),
+            access=Access(
+                shares=()
+                if obstacle or not re.fullmatch(r"\w[\w.-]*", host)
+                else (Share(node, devices=devices, job=number or "0"),),
+                obstacle=obstacle,
+                barrier=Barrier("shared") if obstacle else None,
+                phase_log=self._table.phase_log,
+                prometheus=None if obstacle else self._prometheus,
+            ),
         )
 
 

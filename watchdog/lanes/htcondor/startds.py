@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from watchdog.lanes.htcondor.ads import Ad
-from watchdog.model import Defect, Kind, Node
-from watchdog.text import count
+from watchdog.model import Node, NodeDefect
+from watchdog.model.facts import DoubleBound, NodeRestarting, NodeVanished
 
 # One restart is an administrator's doing. This many within this long is a crash loop.
 RESTARTS = 2
@@ -89,37 +89,26 @@ class DefectDetector:
         self._missed: dict[str, int] = {}
         self._seen: dict[str, float] = {}
 
-    def detect(self, startds: dict[str, Startd], now: float) -> Iterator[Defect]:
+    def detect(self, startds: dict[str, Startd], now: float) -> Iterator[NodeDefect]:
         for machine, startd in startds.items():
             starts = self._starts.setdefault(machine, [startd.started])
             if startd.started > starts[-1]:
                 starts.append(startd.started)
             del starts[: -RESTARTS - 1]
             if len(starts) > RESTARTS and now - starts[-RESTARTS] < RESTART_SECONDS:
-                advice = 'Preemption can do this. Look for "Failed to bind local resource" in its StartLog.'
-                yield Defect(Kind.FAULT, "restarts", machine, "its startd keeps restarting", advice)
+                yield NodeDefect(machine, NodeRestarting())
             offered = startd.advertised()
             if over := [(device, n) for device, n in startd.bound().items() if n > max(offered[device], 1)]:
-                slots = ", ".join(
-                    slot.text("Name") for slot in startd.claimed if over[0][0] in slot.devices("AssignedGPUs")
+                device, claims = over[0]
+                slots = (
+                    slot.text("Name") for slot in startd.claimed if device in slot.devices("AssignedGPUs")
                 )
-                yield Defect(
-                    Kind.DOUBLE_BOUND,
-                    "bound",
-                    machine,
-                    f"{over[0][0]} is assigned to {over[0][1]} claimed slots",
-                    f"They are {slots}.",
-                )
+                yield NodeDefect(machine, DoubleBound(device, claims, tuple(slots)))
         # A collector that has restarted knows nobody for a while, so it takes two listings.
         missed, self._missed = self._missed, {m: jobs for m, jobs in self._jobs.items() if m not in startds}
         for machine, jobs in missed.items():
             if jobs and machine not in startds:
-                advice = (
-                    f"It had {count(jobs, 'claimed GPU slot')}. Its StartLog or MasterLog should say why."
-                )
-                yield Defect(
-                    Kind.FAULT, "vanished", machine, "its startd disappeared with jobs on it", advice
-                )
+                yield NodeDefect(machine, NodeVanished(jobs))
         self._jobs = {machine: len(startd.claimed) for machine, startd in startds.items()}
         self._seen = {m: at for m, at in self._seen.items() if now - at < RESTART_SECONDS} | dict.fromkeys(
             startds, now

@@ -28,7 +28,7 @@ async def list_all(
             path, {"limit": _PAGE, **(params or {})} | ({"continue": tokens[-1]} if tokens[-1] else {})
         )
         status, body = response.status, response.json() or {}
-        if status == 410 and again:  # The pages so far are of a snapshot that has expired.
+        if status == 410 and again:  # The pages so far are of a listing that has expired.
             return await list_all(reader, path, params, again=False)
         is_list = str(body.get("kind")).endswith("List") and isinstance(body.get("metadata"), dict)
         if status != 200 or not is_list:

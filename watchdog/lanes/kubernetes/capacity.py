@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from watchdog.lanes.kubernetes import dra
 from watchdog.lanes.kubernetes.objects import Object, Requirement, Taint, Term
-from watchdog.model import Cluster, Node, Placed, Waiting
+from watchdog.model import Cluster, Node, Placed, WaitingJob
 
 _WHOLE = "nvidia.com/gpu"
 # The taints of a node that is unwell, or on its way out.
@@ -47,7 +47,7 @@ def _stocks(node: Object, used: Counter[str], offer: dra.Offer | None) -> Iterat
     yield Node(name, claimable, used[dra.KIND], usable, dra.KIND, sliced)
 
 
-def _queue(pods: Sequence[Object], nodes: Sequence[Object], claims: dra.Claims) -> Iterator[Waiting]:
+def _queue(pods: Sequence[Object], nodes: Sequence[Object], claims: dra.Claims) -> Iterator[WaitingJob]:
     places: dict[str, tuple[str, ...]] = {}
     for pod in filter(_is_queued, pods):
         about, spec = pod.metadata, pod.spec
@@ -58,7 +58,7 @@ def _queue(pods: Sequence[Object], nodes: Sequence[Object], claims: dra.Claims) 
                 places[shape] = tuple(node.metadata.name for node in nodes if _may_run(pod, node))
             since = about.creation_timestamp.timestamp() if about.creation_timestamp else None
             gpus = wanted.total()
-            yield Waiting(about.name, about.namespace, gpus, since, gpus, places[shape], frozenset(wanted))
+            yield WaitingJob(about.name, about.namespace, gpus, since, gpus, places[shape], frozenset(wanted))
 
 
 def _may_run(pod: Object, node: Object) -> bool:

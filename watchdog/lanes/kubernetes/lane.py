@@ -1,17 +1,18 @@
 """Turns a cluster's GPU pods into workloads."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 
 import anyio
 
-from watchdog.config.schema import KubernetesTable
 from watchdog.errors import WatchdogError
 from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.kubernetes import capacity, dra
 from watchdog.lanes.kubernetes.api import Forbidden, list_all
 from watchdog.lanes.kubernetes.objects import Object
+from watchdog.lanes.kubernetes.spec import KubernetesTable
 from watchdog.lanes.rows import read
-from watchdog.model import EVERYTHING, Barrier, Snapshot, Workload
+from watchdog.model import EVERYTHING, Access, Barrier, Listing, Workload
 from watchdog.text import when
 from watchdog.transport.http import Reader
 
@@ -34,7 +35,7 @@ class KubernetesLane:
         self._slices_error: str | None = None
         self._slices_refused_until = 0.0
 
-    async def discover(self) -> Snapshot:
+    async def discover(self) -> Listing:
         self._reader = self._reader or await self._connect()
         try:
             return await self._discover(self._reader)
@@ -47,7 +48,7 @@ class KubernetesLane:
         if reader:
             await reader.aclose()
 
-    async def _discover(self, reader: Reader) -> Snapshot:
+    async def _discover(self, reader: Reader) -> Listing:
         unseen: dict[str, str] = {}
         pods = []
         for row in await list_all(reader, "/api/v1/pods", {"fieldSelector": _LIVE}):
@@ -75,15 +76,19 @@ class KubernetesLane:
             if pod.spec.node_name and (pod.requested or claims.held_by(pod))
         )
         await self._read_slices(reader)
-        cluster = capacity.cluster(pods, nodes, claims, self._offered)
+        cluster = replace(
+            capacity.cluster(pods, nodes, claims, self._offered),
+            leak_owners=self._table.leak_namespaces,
+            leak_after=self._table.leak_after,
+        )
         refused = anyio.current_time() < self._slices_refused_until
         # A role may leave slices out where the device plug-in hands out all the GPUs.
         needless = refused and cluster.nodes and not self._offered and not any(map(claims.held_by, pods))
         if not self._slices_error or needless:
-            return Snapshot(workloads, unseen, cluster=cluster)
+            return Listing(workloads, unseen, cluster=cluster)
         remark = f"GPUs that are free to be claimed may be miscounted. {self._slices_error}"
         # An error is not a cluster without GPUs.
-        return Snapshot(
+        return Listing(
             workloads, unseen, cluster=cluster if cluster.nodes or refused else None, remarks=(remark,)
         )
 
@@ -97,7 +102,7 @@ class KubernetesLane:
                 if isinstance(error, Forbidden):
                     self._slices_refused_until = anyio.current_time() + _AFTER_REFUSAL
 
-    async def survey(self) -> Snapshot:
+    async def discover_with_queue(self) -> Listing:
         return await self.discover()
 
     def _lineage(self, namespace: object, name: object) -> str:
@@ -122,11 +127,11 @@ class KubernetesLane:
             (f", {each.kind} {each.name}" for each in about.owner_references if each.controller), ""
         )
         return Workload(
-            # A pod keeps its uid and its GPUs through a crash loop, so each restart is a run of its own.
             id=f"kubernetes:{self._table.title}:{about.uid}:{pod.restarts()}",
             lineage=self._lineage(about.namespace, about.name),
             lane="kubernetes",
             name=about.name,
+            level="pod",
             provider_id=f"{about.namespace}/{about.name}",
             place=f"Kubernetes {self._table.title}, on {pod.spec.node_name}{parent}"
             + when(about.deletion_timestamp, ", terminating"),
@@ -137,10 +142,12 @@ class KubernetesLane:
             gpu_type=model or None,
             usd_per_hour=None if rate is None else rate * sum(each.gpus for each in placement),
             started=start.timestamp() if start else None,
-            obstacle=obstacle,
-            barrier=barrier,
             idle_ok=idle_ok(labels=about.annotations | about.labels),
-            prometheus=None if obstacle else self._prometheus,
-            pod=f"{about.namespace}/{about.name}",
             placement=placement,
+            access=Access(
+                obstacle=obstacle,
+                barrier=barrier,
+                prometheus=None if obstacle else self._prometheus,
+                pod=f"{about.namespace}/{about.name}",
+            ),
         )

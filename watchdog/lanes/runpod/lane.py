@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from urllib.parse import quote
 
-from watchdog.config.schema import RunpodTable
 from watchdog.errors import WatchdogError
 from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.rows import read
 from watchdog.lanes.runpod.api import Pod, Runpod, SshTarget
 from watchdog.lanes.runpod.details import PodDetail, PodDetailCache, run_id
-from watchdog.model import EVERYTHING, Endpoint, Gpu, Sample, Share, Snapshot, SshOptions, Workload
+from watchdog.lanes.runpod.spec import RunpodTable
+from watchdog.model import EVERYTHING, Access, Endpoint, Gpu, Listing, Sample, Share, SshOptions, Workload
 from watchdog.text import when
 from watchdog.transport.http import Reader
 
@@ -38,7 +38,7 @@ class RunpodLane:
             self._api, lambda pod, target: is_connected(self._endpoint(pod, target))
         )
 
-    async def discover(self) -> Snapshot:
+    async def discover(self) -> Listing:
         pods, unseen, halted, stored = [], {}, [], []
         for row in await self._api.pods():
             try:
@@ -57,13 +57,13 @@ class RunpodLane:
                 pods.append(pod)
         await self._details.read([pod for pod in pods if pod.status not in _BOOTING])
         workloads = tuple(self._workload(pod, self._details.of.get(run_id(pod), PodDetail())) for pod in pods)
-        fresh = ((each.id, self._details.of[each.id].fresh) for each in workloads if each.sampled_by)
-        return Snapshot(
+        fresh = ((each.id, self._details.of[each.id].fresh) for each in workloads if each.access.sampled_by)
+        return Listing(
             workloads,
             unseen,
             tuple(halted),
             {run: self._sample(pod) for run, pod in fresh if pod},
-            stored=tuple(stored),
+            storage=tuple(stored),
         )
 
     def _endpoint(self, pod: Pod, target: SshTarget) -> Endpoint:
@@ -79,6 +79,7 @@ class RunpodLane:
             lineage=f"runpod:{pod.id}",
             lane="runpod",
             name=pod.name or pod.id,
+            level="pod",
             provider_id=pod.id,
             place=" ".join(filter(None, ("RunPod", self._table.name, pod.data_center_id))),
             stage="booting" if pod.status in _BOOTING else "running",
@@ -87,11 +88,15 @@ class RunpodLane:
             usd_per_hour=pod.cost if pod.cost and pod.cost > 0 else None,
             started=pod.started_at.timestamp() if pod.started_at else None,
             link=f"https://console.runpod.io/pods?id={quote(pod.id)}",
-            shares=(Share(self._endpoint(pod, detail.target)),) if detail.target else (),
-            obstacle=obstacle,
-            sampled_by=None if detail.target or obstacle else "RunPod's API, as the pod has no direct SSH",
-            phase_log=self._table.phase_log,
             idle_ok=idle_ok(pod.name),
+            access=Access(
+                shares=(Share(self._endpoint(pod, detail.target)),) if detail.target else (),
+                obstacle=obstacle,
+                sampled_by=None
+                if detail.target or obstacle
+                else "RunPod's API, as the pod has no direct SSH",
+                phase_log=self._table.phase_log,
+            ),
         )
 
     def _sample(self, pod: Pod) -> Sample:

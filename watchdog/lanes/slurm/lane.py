@@ -7,21 +7,22 @@ from dataclasses import replace
 import anyio
 
 from watchdog.config.load import endpoint_at
-from watchdog.config.schema import SlurmTable
 from watchdog.errors import WatchdogError
 from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.slurm.client import Client
 from watchdog.lanes.slurm.job import Job, log_glob
 from watchdog.lanes.slurm.notation import GpuAllocation, expand_hosts, parse_gres
+from watchdog.lanes.slurm.spec import SlurmTable
 from watchdog.model import (
     EVERYTHING,
+    Access,
     Barrier,
     Cluster,
     Endpoint,
+    Listing,
     Placed,
     Route,
     Share,
-    Snapshot,
     SshOptions,
     Workload,
 )
@@ -51,11 +52,11 @@ class SlurmLane:
         self._placed: set[tuple[str, str]] = set()
         self._is_connected = pool.is_connected
 
-    async def survey(self) -> Snapshot:
+    async def discover_with_queue(self) -> Listing:
         self._queue_due, self._cluster = math.inf, await self._client.queue(with_nodes=True)
         return await self.discover()
 
-    async def discover(self) -> Snapshot:
+    async def discover(self) -> Listing:
         listing = await self._client.jobs()
         if anyio.current_time() >= self._queue_due:
             self._queue_due, self._cluster = anyio.current_time() + self._queue_every, None
@@ -71,7 +72,7 @@ class SlurmLane:
                 unread[job.id] = f"job {job.label}: {error}"
         await self._learn_addresses({(job.id, node) for job, nodes, _ in holders for node in nodes})
         users = ", ".join(self._table.users or ())
-        return Snapshot(
+        return Listing(
             tuple(self._workload(*holder) for holder in holders),
             {self._lineage(job_id) if job_id else EVERYTHING: why for job_id, why in unread.items()},
             cluster=self._cluster,
@@ -116,6 +117,7 @@ class SlurmLane:
             lineage=self._lineage(job.id),
             lane="slurm",
             name=clean(job.name) or job.label,
+            level="job",
             provider_id=clean(job.label),
             place=clean(f"Slurm {self._table.name}, job {job.label} on {job.nodes}", 120),
             stage="booting" if job.configuring else "running",
@@ -126,21 +128,23 @@ class SlurmLane:
             usd_per_hour=rate * gpu_count if rate is not None and gpu_count else None,
             started=job.started,
             deadline=job.deadline,
-            shares=tuple(
-                Share(self._node(node), each.indexes, job.id, self._table.gpu_order)
-                for node, each in pairs
-                if each.indexes
-            ),
-            obstacle=obstacle,
-            prometheus=None if obstacle else self._prometheus,
             placement=tuple(
                 Placed(node, gpus, kind)
                 for node, each in zip(nodes, held, strict=False)
                 for kind, gpus in each.kinds
             ),
-            barrier=Barrier("shared") if any(each.shared for each in held) else None,
-            launcher=self.login if by_step else None,
-            sample_every=self._table.srun_every if by_step else None,
             idle_ok=idle_ok(job.comment, job.name),
-            phase_log=log_glob(job, self._table.phase_log, nodes[0] if nodes else ""),
+            access=Access(
+                shares=tuple(
+                    Share(self._node(node), each.indexes, job.id, self._table.gpu_order)
+                    for node, each in pairs
+                    if each.indexes
+                ),
+                obstacle=obstacle,
+                prometheus=None if obstacle else self._prometheus,
+                barrier=Barrier("shared") if any(each.shared for each in held) else None,
+                launcher=self.login if by_step else None,
+                sample_every=self._table.srun_every if by_step else None,
+                phase_log=log_glob(job, self._table.phase_log, nodes[0] if nodes else ""),
+            ),
         )

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from watchdog.model import Cluster, Node, Waiting
+from watchdog.model import Cluster, Node, WaitingJob
 from watchdog.text import clean
 
 # The columns of the `pending` request in remote.sh.
@@ -70,7 +70,7 @@ def _offers(text: str, separator: str) -> Iterator[_PartitionNode]:
                 yield _PartitionNode(node, partition.rstrip("*"), frozenset(features.split(",")))
 
 
-def parse_pending(text: str, separator: str) -> list[tuple[Waiting, NodeRequest]]:
+def parse_pending(text: str, separator: str) -> list[tuple[WaitingJob, NodeRequest]]:
     cells, found = text.split(separator), []
     for first in range(0, len(cells) - _COLUMNS, _COLUMNS):
         reason, user, since, nodes, most, tasks, *asked, partitions, constraint, name = cells[
@@ -83,7 +83,7 @@ def parse_pending(text: str, separator: str) -> list[tuple[Waiting, NodeRequest]
             or per_task.total() * (_whole(tasks) or 1)
         )
         if gpus and reason.strip().rpartition("\n")[2] in _SHORT:
-            waiting = Waiting(
+            waiting = WaitingJob(
                 clean(name),
                 clean(user),
                 gpus,
@@ -95,7 +95,7 @@ def parse_pending(text: str, separator: str) -> list[tuple[Waiting, NodeRequest]
     return found
 
 
-def cluster(pending: list[tuple[Waiting, NodeRequest]], node_text: str, separator: str) -> Cluster:
+def cluster(pending: list[tuple[WaitingJob, NodeRequest]], node_text: str, separator: str) -> Cluster:
     offers = list(_offers(node_text, separator))
 
     @functools.cache

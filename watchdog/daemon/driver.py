@@ -1,0 +1,79 @@
+"""Hands each event to the engine with the time, and sees to what comes out: it is saved, logged and routed."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import structlog
+
+from watchdog import clock
+from watchdog.engine import records
+from watchdog.engine.engine import Engine
+from watchdog.engine.events import Configured, Event
+from watchdog.model import Alert, Condition, Outcome
+from watchdog.notify.routing import route
+from watchdog.policy.state import WorkloadState
+from watchdog.policy.thresholds import Rulebook
+from watchdog.store.store import Store
+from watchdog.wording import reasons
+
+log = structlog.get_logger()
+
+_ENDINGS = {Outcome.RESTARTED: "restarted", Outcome.TURNED_OFF: "no longer watched"}
+
+
+class Driver:
+    """The daemon's one way to the engine. It outlasts reloads."""
+
+    def __init__(self, engine: Engine, store: Store) -> None:
+        self.engine = engine
+        self.store = store
+        self._rules = Rulebook()
+        self._destinations: Sequence[str] = ()
+        self.unusable_samples: Counter[str] = Counter()
+        """For each lane, the samples of running workloads that proved nothing."""
+
+    def configure(self, settings: Configured, destinations: Sequence[str]) -> None:
+        self._rules, self._destinations = settings.rules, destinations
+        self.take(settings)
+
+    def take(self, event: Event, *, only: str | None = None) -> None:
+        """It does not await, so all that an event causes is in one transaction. `only` names one destination."""
+        now = clock.now()
+        for output in self.engine.handle(event, now):
+            try:
+                if isinstance(output, Alert):
+                    routing = self._rules.thresholds_for(output.subject).routing
+                    route(output, [only] if only else self._destinations, routing, self.store)
+                else:
+                    self.store.recorder.record(output, now)
+                    self._note(output)
+            except Exception:
+                log.exception("saving a change crashed", change=type(output).__name__)
+
+    def _note(self, change: records.Change) -> None:
+        match change:
+            case records.Judged(each, _, before):
+                workload = each.workload
+                self.unusable_samples[workload.lane] += (
+                    workload.stage == "running" and each.state.idle_gpus is None
+                )
+                _log_sample(workload.name, each.state, before)
+            case records.WorkloadChanged(each, is_new=True):
+                log.info(
+                    "found", workload=each.listed.name, lane=each.listed.lane, gpus=each.listed.gpu_count
+                )
+            case records.WorkloadEnded(each, outcome) if outcome is not Outcome.BOOTED:
+                log.info(_ENDINGS.get(outcome, "gone"), workload=each.listed.name, lane=each.listed.lane)
+
+
+def _steady_status(state: WorkloadState) -> str:
+    """Returns the status without the flicker of single samples: a stray busy one leaves an episode as it is."""
+    return "idle" if state.status == "busy" and Condition.IDLE in state.timers else state.status
+
+
+def _log_sample(name: str, state: WorkloadState, before: WorkloadState) -> None:
+    status = _steady_status(state)
+    if status != _steady_status(before) or (status == "unknown" and state.reason != before.reason):
+        log.info("state changed", workload=name, state=status, reason=reasons.say(state.reason))
+    if state.phase is not before.phase and state.phase.name != before.phase.name:
+        log.info("phase changed", workload=name, phase=state.phase.name)

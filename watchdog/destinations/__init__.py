@@ -1,0 +1,1 @@
+"""Where alerts go. Each destination is its own files and one line in `registry`."""

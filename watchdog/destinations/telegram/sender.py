@@ -1,0 +1,91 @@
+"""Telegram as the dispatcher sees it."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from watchdog.destinations.spec import DestinationContext
+from watchdog.destinations.telegram.api import NO_PREVIEW, BotApi, NotEdited
+from watchdog.destinations.telegram.charts import Charts
+from watchdog.destinations.telegram.chats import Chats
+from watchdog.destinations.telegram.listener import Listener
+from watchdog.destinations.telegram.markup import as_html, keyboard
+from watchdog.destinations.telegram.pace import Pace
+from watchdog.destinations.telegram.settings import TOKEN, TelegramTable, configured_chats
+from watchdog.errors import WatchdogError
+from watchdog.model import Kind
+from watchdog.model.delivery import Channel, Receipt
+from watchdog.notify.destination import Address, Misconfigured, Outgoing, Retryable
+from watchdog.wording.message import Message, plain_text
+
+
+class TelegramSender:
+    """A destination that is also `Routed`, `Editable` and `Interactive`."""
+
+    def __init__(self, table: TelegramTable, context: DestinationContext) -> None:
+        api = BotApi(table.api_url, TOKEN.read(table.token_file))
+        context.stack.push_async_callback(api.aclose)
+        self._table = table
+        self._context = context
+        self._configured = configured_chats(table, context.config)
+        self._chats = Chats(api, context.kept.setdefault("pace", Pace()), context.store.metadata)
+        self._charts = Charts(self._chats, context.config.settings.state_dir, table.zone)
+
+    def address(self, routing: Mapping[str, int | str]) -> Address:
+        chat, thread = routing.get("chat_id"), int(routing.get("message_thread_id", 0)) or None
+        if chat not in self._configured:
+            # What was owed to a chat that has since left the config goes to the default one.
+            chat, thread = self._configured[0], (None if chat else thread) or self._table.message_thread_id
+        return Address(self._chats.current(chat or 0), thread)
+
+    async def ready(self, channel: Channel) -> None:
+        await self._chats.ready(channel)
+
+    async def send(self, outgoing: Outgoing) -> Receipt:
+        address, lead = outgoing.address, outgoing.alerts[0]
+        options = {"disable_notification": not outgoing.sound} | (
+            keyboard(lead) if self._table.commands else {}
+        )
+        reply_to = outgoing.reply_to.message_id if outgoing.reply_to else None
+        sent = await _html_or_plain(
+            outgoing.message, lambda text: self._chats.send(address, text | options, reply_to=reply_to)
+        )
+        if len(outgoing.alerts) == 1 and lead.kind in (Kind.ESCALATION, Kind.HANG):
+            self._charts.want(address, lead.subject.id, sent.get("message_id"))
+        return Receipt(address.channel, sent.get("message_id"))
+
+    async def edit(self, receipt: Receipt, outgoing: Outgoing) -> bool:
+        which = {"message_id": receipt.message_id}
+        try:
+            await _html_or_plain(
+                outgoing.message,
+                lambda text: self._chats.call(receipt.channel, "editMessageText", text | which),
+            )
+        except NotEdited as error:
+            return error.unchanged
+        return True
+
+    def loops(self) -> Sequence[Callable[[], Awaitable[None]]]:
+        charts = partial(self._charts.run, self._has_alerts_waiting)
+        if not self._table.commands:
+            return [charts]
+        return [
+            charts,
+            Listener(self._table, self._context.config, self._chats, self._charts, self._context.store).run,
+        ]
+
+    def _has_alerts_waiting(self, chat: Channel) -> bool:
+        pending = self._context.store.outbox.pending(self._table.title)
+        return any(self.address(each.progress.routing).channel == chat for each in pending)
+
+
+async def _html_or_plain(
+    message: Message, call: Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
+) -> dict[str, Any]:
+    """Makes a call with a message as HTML. If Telegram turns that down, it makes it again with plain text."""
+    try:
+        return await call(NO_PREVIEW | {"text": as_html(message), "parse_mode": "HTML"})
+    except (Retryable, Misconfigured, NotEdited):
+        raise
+    except WatchdogError:
+        return await call(NO_PREVIEW | {"text": plain_text(message)[:2000]})

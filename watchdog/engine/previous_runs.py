@@ -1,0 +1,71 @@
+"""What is remembered of machines and jobs between their runs."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from watchdog.engine.context import Context
+from watchdog.engine.records import PreviousRunChanged
+from watchdog.frozen import replace
+from watchdog.model import Condition, Moment, Outcome, Workload
+from watchdog.policy import lifetime
+from watchdog.policy.state import PreviousRun, WorkloadState
+
+# A halted machine stays in its provider's list, so this only bounds what is kept of vanished ones.
+KEEP_SECONDS = 7 * 86400
+
+
+class PreviousRuns:
+    """The last run of each lineage that has had one."""
+
+    def __init__(self, context: Context, saved: Mapping[str, PreviousRun]) -> None:
+        self._context = context
+        self._runs = dict(saved)
+        # The few that hold a crash loop which is still to be resolved.
+        self._announced = {lineage: run for lineage, run in saved.items() if run.subject}
+
+    def of(self, lineage: str) -> PreviousRun | None:
+        return self._runs.get(lineage)
+
+    def keep(self, lineage: str, previous: PreviousRun) -> None:
+        self._runs[lineage] = previous
+        if previous.subject:
+            self._announced[lineage] = previous
+        else:
+            self._announced.pop(lineage, None)
+        self._context.output.append(PreviousRunChanged(lineage, previous))
+
+    def begin(self, workload: Workload, now: Moment) -> WorkloadState:
+        """Returns the state in which a new run starts. If it carries a crash loop on, it also takes it over."""
+        previous = self.of(workload.lineage)
+        state = lifetime.begin(previous, workload, now)
+        if previous and previous.subject and state.has_announced(Condition.CRASH_LOOP):
+            self.keep(workload.lineage, replace(previous, subject=None))
+        elif previous and previous.subject and lifetime.has_lapsed(previous, now):
+            self._end_crash_loop(workload.lineage, previous, now)
+        return state
+
+    def take_halted(self, lineages: Iterable[str], now: Moment) -> None:
+        for lineage in lineages:
+            if lineage not in self._runs:
+                self.keep(lineage, PreviousRun(now.epoch))
+
+    def end_lapsed_crash_loops(self, now: Moment) -> None:
+        """Resolves each announced crash loop that has had no new run for a while, as far as listings can tell."""
+        for lineage, previous in list(self._announced.items()):
+            assert previous.subject
+            if lifetime.has_lapsed(previous, now) and self._context.is_fully_listed(previous.subject.lane):
+                self._end_crash_loop(lineage, previous, now)
+
+    def prune(self, running: Collection[str], now: Moment) -> None:
+        halted = (lineage for listing in self._context.listings.values() for lineage in listing.halted)
+        kept = {*running, *halted, *self._announced}
+        for lineage, previous in list(self._runs.items()):
+            if now.epoch - previous.ended > KEEP_SECONDS and lineage not in kept:
+                del self._runs[lineage]
+                self._context.output.append(PreviousRunChanged(lineage, None))
+
+    def _end_crash_loop(self, lineage: str, previous: PreviousRun, now: Moment) -> None:
+        subject, timer = previous.subject, previous.crash_loop_timer
+        self.keep(lineage, PreviousRun(previous.ended, previous.stated_phase))
+        if subject and timer and not self._context.rules.thresholds_for(subject).ignore:
+            for due in lifetime.resolve({Condition.CRASH_LOOP: timer}, Outcome.ENDED, now):
+                self._context.output.append(due.alert(subject, now.epoch))

@@ -1,0 +1,49 @@
+"""One alert on its way to one destination."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from watchdog.model.alert import Alert
+
+Channel = int | str
+"""A place within a destination, such as a chat. One that fails holds up no other."""
+DeliveryStatus = Literal["pending", "sent", "dropped", "superseded"]
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """Where a message arrived, so that later ones can reply to it or edit it."""
+
+    channel: Channel
+    message_id: int | str | None = None
+
+
+@dataclass
+class Progress:
+    """How far a delivery has got."""
+
+    routing: dict[str, int | str] = field(default_factory=dict)
+    """The keys of the rule that said where it goes."""
+    status: DeliveryStatus = "pending"
+    settled: float | None = None
+    """When it stopped being pending."""
+    error: str | None = None
+    held_up: bool = False
+    """It has waited through a failure of its channel."""
+    replaces_loud: bool = False
+    """A loud alert was left unsent because this one says more."""
+    receipt: Receipt | None = None
+    sent_with: int = 0
+    """How many other alerts were in the same message."""
+    notes: tuple[str, ...] = ()
+    """What was added to the message after it was sent, such as who answered it."""
+
+
+@dataclass
+class Delivery:
+    """A row of the outbox. Each destination has its own for each alert."""
+
+    alert_id: int
+    destination: str
+    alert: Alert
+    progress: Progress

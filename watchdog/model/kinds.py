@@ -1,0 +1,85 @@
+"""The closed sets of names that describe an alert. Their values are stored, so they never change."""
+
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    """The public name of an alert: the tag at the end of a message, and `kind` in logs and metrics."""
+
+    ADVISORY = "gpu-idle-advisory"
+    ESCALATION = "gpu-idle-escalation"
+    REMINDER = "gpu-idle-reminder"
+    PARTIAL_IDLE = "gpu-width-advisory"
+    HANG = "gpu-hang-suspected"
+    FAULT = "gpu-fault"
+    UNOBSERVABLE = "gpu-unobservable"
+    LANE_BLIND = "lane-blind"
+    RUN_DONE = "run-done"
+    RUN_FAILED = "run-failed"
+    RUN_VANISHED = "run-vanished"
+    RUN_LINGERING = "run-lingering"
+    STUCK_STOPPING = "vm-stuck-stopping"
+    QUOTA = "quota-exhausted"
+    CONTENTION = "gpu-contention"
+    LEAK = "gpu-leak"
+    DOUBLE_BOUND = "gpu-double-bound"
+    STATE_UNSAVED = "state-unsaved"
+    DIGEST = "digest"
+    RESOLVED = "resolved"
+
+
+class Condition(StrEnum):
+    """Something that can be true of a subject. One condition can send several kinds, as idleness does."""
+
+    IDLE = "idle"
+    CRASH_LOOP = "crash-loop"
+    PARTIAL_IDLE = "partial-idle"
+    HANG = "hang"
+    FAULT = "fault"
+    UNOBSERVABLE = "unobservable"
+    BLIND_SPOT = "blind-spot"
+    UNREADABLE_JOBS = "unreadable-jobs"
+    RUN_UNREADABLE = "run-unreadable"
+    LINGERING = "lingering"
+    STUCK_STOPPING = "stuck-stopping"
+    QUOTA_FULL = "quota-full"
+    LEAK = "leak"
+    CONTENTION = "contention"
+    NODE_DEFECT = "node-defect"
+    STATE_UNSAVED = "state-unsaved"
+    # These happen once. They have no timer and no resolution.
+    RUN_ENDED = "run-ended"
+    STATE_SET_ASIDE = "state-set-aside"
+    DIGEST = "digest"
+
+
+class Tier(StrEnum):
+    """How far an episode has got: its quiet alert, its first loud one, or a loud reminder."""
+
+    QUIET = "quiet"
+    LOUD = "loud"
+    REMINDER = "reminder"
+
+
+class Outcome(StrEnum):
+    """How an episode ended."""
+
+    WORKING = "working"
+    SPINNING = "spinning"
+    """It no longer reads idle, but looks hung."""
+    IDLE = "idle"
+    """It no longer looks hung, but reads idle."""
+    CLEARED = "cleared"
+    """The condition was seen not to hold any more, and there is no more to say."""
+    BOOTED = "booted"
+    RESTARTED = "restarted"
+    STABLE = "stable"
+    """A run of a crash loop has stayed up."""
+    CARDS_CHANGED = "cards-changed"
+    REASSIGNED = "reassigned"
+    """Its cards now count under another workload."""
+    ENDED = "ended"
+    REMOVED = "removed"
+    """The workload itself has left the config."""
+    TURNED_OFF = "turned-off"
+    """The config no longer asks for this check, or for its source."""

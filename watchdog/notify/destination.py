@@ -1,0 +1,84 @@
+"""What the dispatcher needs of a destination, and the three ways in which sending can fail."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from watchdog.errors import WatchdogError
+from watchdog.model import Alert
+from watchdog.model.delivery import Channel, Receipt
+from watchdog.wording.message import Message
+
+# One message of most chat services holds about 4,000 characters. This leaves room for the lines around a list.
+LIST_LENGTH = 3300
+
+
+class Retryable(WatchdogError):
+    """Try again: the fault should pass by itself."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        """The wait that the service asked for, if it did."""
+
+
+class Misconfigured(WatchdogError):
+    """No message will get through to this channel until a person acts. The text says how."""
+
+
+class Undeliverable(WatchdogError):
+    """This one message is at fault, and can never be sent."""
+
+
+class Address(NamedTuple):
+    """Where in a destination a message goes. Only alerts for one address are sent as one message."""
+
+    channel: Channel
+    thread_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    """One message to send."""
+
+    address: Address
+    message: Message
+    alerts: Sequence[Alert]
+    """What it tells of: one alert, or many of one kind with the costliest first."""
+    sound: bool = False
+    reply_to: Receipt | None = None
+    """The first message of its episode."""
+
+
+class Destination(Protocol):
+    """Somewhere that alerts go. The protocols below are capabilities that one may add."""
+
+    async def send(self, outgoing: Outgoing) -> Receipt:
+        """Raises `Retryable`, `Misconfigured` or `Undeliverable`. After any other error it is tried again later."""
+
+
+@runtime_checkable
+class Routed(Protocol):
+    """A destination with several channels, which limits how fast each may be written to."""
+
+    def address(self, routing: Mapping[str, int | str]) -> Address:
+        """Returns where a message goes now, given the keys that its rule had."""
+
+    async def ready(self, channel: Channel) -> None:
+        """Returns when a channel can take a message. What piles up until then can go as one."""
+
+
+@runtime_checkable
+class Editable(Protocol):
+    """A destination that can change a message which it has sent."""
+
+    async def edit(self, receipt: Receipt, outgoing: Outgoing) -> bool:
+        """Returns false if that message can no longer be edited."""
+
+
+@runtime_checkable
+class Interactive(Protocol):
+    """A destination with work of its own, such as listening for commands."""
+
+    def loops(self) -> Sequence[Callable[[], Awaitable[None]]]:
+        """Returns what the daemon is to keep running for it."""

@@ -1,0 +1,233 @@
+"""Drains one destination's part of the outbox. Each channel has its own task, so a broken one holds up no other."""
+
+from collections.abc import Callable
+
+import anyio
+import structlog
+
+from watchdog import clock
+from watchdog.config.schema import DestinationTable
+from watchdog.errors import WatchdogError
+from watchdog.model import Kind, Subject
+from watchdog.model.delivery import Channel, Delivery, Receipt
+from watchdog.notify import batching
+from watchdog.notify.destination import (
+    Address,
+    Destination,
+    Editable,
+    Misconfigured,
+    Outgoing,
+    Retryable,
+    Routed,
+    Undeliverable,
+)
+from watchdog.store.outbox import Outbox
+from watchdog.transport.backoff import doubling
+
+log = structlog.get_logger()
+
+# Waits double from the first figure to the second.
+RETRYABLE_WAITS = (1.0, 60.0)
+MISCONFIGURED_WAITS = (15.0, 300.0)
+# A sweep's alerts come one by one. They are taken to be all in after a lull of half a sweep, within these bounds.
+_LULL = (0.25, 2.0)
+_LULLS_AT_MOST = 5
+
+
+class Dispatcher:
+    """Sends each pending delivery at least once, and settles it only after the destination has taken it."""
+
+    def __init__(
+        self,
+        table: DestinationTable,
+        destination: Destination,
+        outbox: Outbox,
+        sample_every: float,
+        is_silenced: Callable[[Subject], bool],
+    ) -> None:
+        self.name = table.title
+        self._table = table
+        self._destination = destination
+        self._router = destination if isinstance(destination, Routed) else None
+        self._outbox = outbox
+        self._lull = min(max(sample_every / 2, _LULL[0]), _LULL[1])
+        self._is_silenced = is_silenced
+        self._serving: set[Channel] = set()
+        self._postponed: dict[int, float] = {}
+        """When to try again each alert that failed for an unknown reason."""
+        self._in_flight = 0
+        self._stopping = False
+        self.misconfigured: dict[Channel, str] = {}
+        """Why a channel takes no messages until a person acts."""
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            while True:
+                for channel in {self._address(each).channel for each in self._due()} - self._serving:
+                    self._serving.add(channel)
+                    tasks.start_soon(self._serve, channel)
+                with anyio.move_on_after(MISCONFIGURED_WAITS[0] if self._outbox.pending(self.name) else None):
+                    await self._outbox.arrival(self.name)
+
+    async def finish(self, seconds: float) -> None:
+        """Starts no more sends, and lets those under way end: cutting one off could repeat its message."""
+        self._stopping = True
+        with anyio.move_on_after(seconds):
+            while self._in_flight:
+                await anyio.sleep(0.02)
+
+    def _address(self, delivery: Delivery) -> Address:
+        return self._router.address(delivery.progress.routing) if self._router else Address(self.name)
+
+    def _due(self) -> list[Delivery]:
+        now, pending = anyio.current_time(), [] if self._stopping else self._outbox.pending(self.name)
+        return [each for each in pending if self._postponed.get(each.alert_id, 0) <= now]
+
+    def _waiting(self, channel: Channel) -> list[Delivery]:
+        return [each for each in self._due() if self._address(each).channel == channel]
+
+    async def _serve(self, channel: Channel) -> None:
+        failures = 0
+        try:
+            while self._waiting(channel) and (batch := await self._next(channel)):
+                try:
+                    await self._deliver(batch)
+                except (Retryable, Misconfigured) as error:
+                    self._report(batch, channel, error, first=not failures)
+                    asked = error.retry_after if isinstance(error, Retryable) else 0
+                    for each in [] if asked else self._waiting(channel):
+                        each.progress.held_up = True
+                    waits = RETRYABLE_WAITS if isinstance(error, Retryable) else MISCONFIGURED_WAITS
+                    await anyio.sleep(asked or doubling(*waits, failures))
+                    failures += 1
+                except Exception as error:
+                    # Nobody knows whose fault this is, so the alerts are kept and the others go ahead.
+                    self._report(batch, channel, error, first=batch[0].progress.error is None)
+                    again = anyio.current_time() + MISCONFIGURED_WAITS[1]
+                    self._postponed |= {each.alert_id: again for each in batch}
+                else:
+                    if failures:
+                        log.info(f"{self.name} is taking messages again", chat=channel)
+                    failures = 0
+                    self.misconfigured.pop(channel, None)
+                    self._postponed = {
+                        key: at for key, at in self._postponed.items() if at > anyio.current_time()
+                    }
+            # A channel can change its id, and then what waited for it is another task's to send.
+            self.misconfigured.pop(channel, None)
+            self._outbox.wake(self.name)
+        finally:
+            self._serving.discard(channel)
+
+    async def _next(self, channel: Channel) -> list[Delivery]:
+        if self._router:
+            await self._router.ready(channel)
+        for _ in range(_LULLS_AT_MOST):
+            if (left := self._outbox.last_arrival + self._lull - anyio.current_time()) <= 0:
+                break
+            await anyio.sleep(left)
+        await self._drop_backlog(channel)
+        if not (waiting := self._waiting(channel)):
+            return []
+        address = self._address(batching.next_batch(waiting)[0])
+        return batching.next_batch([each for each in waiting if self._address(each) == address])
+
+    async def _drop_backlog(self, channel: Channel) -> None:
+        now = clock.now().epoch
+        if old := batching.outdated(self._waiting(channel), now):
+            loud = {each.alert.episode for each in old if each.alert.loud}
+            for each in self._waiting(channel):
+                if each.alert.episode in loud:
+                    each.progress.replaces_loud = True
+                    self._outbox.save(each)
+            await self._outbox.settle(old, "superseded", now)
+        # An end is still sent if the channel has heard of its start.
+        if old := [e for e in batching.overtaken(self._waiting(channel), now) if not await self._thread(e)]:
+            await self._outbox.settle(old, "superseded", now)
+
+    async def _thread(self, delivery: Delivery) -> list[Delivery]:
+        """Returns what a delivery's channel has been told of its episode."""
+        episode, channel = delivery.alert.episode, self._address(delivery).channel
+        return [
+            each
+            for each in await self._outbox.delivered(self.name, episode.lineage)
+            if each.alert.episode == episode
+            and each.progress.receipt
+            and each.progress.receipt.channel == channel
+        ]
+
+    def _report(self, batch: list[Delivery], channel: Channel, error: Exception, *, first: bool) -> None:
+        known = isinstance(error, WatchdogError)
+        why = str(error) if known else f"sending crashed ({type(error).__name__})"
+        for each in batch:
+            each.progress.error = why
+            self._outbox.save(each)
+        if isinstance(error, Misconfigured):
+            first, self.misconfigured[channel] = channel not in self.misconfigured, why
+        if first:
+            say = log.info if isinstance(error, Retryable) else log.error
+            say(
+                "alerts are waiting",
+                destination=self.name,
+                chat=channel,
+                error=why,
+                exc_info=None if known else error,
+            )
+
+    async def _deliver(self, batch: list[Delivery]) -> None:
+        now = clock.now().epoch
+        self._in_flight += 1
+        try:
+            receipt = await self._send(batch, now)
+        except Undeliverable as error:
+            for each in batch:
+                each.progress.error = str(error)
+                log.error("message dropped", workload=each.alert.subject.name, error=str(error))
+            await self._outbox.settle(batch, "dropped", now)
+        else:
+            for each in batch:
+                each.progress.receipt, each.progress.error, each.progress.sent_with = (
+                    receipt,
+                    None,
+                    len(batch) - 1,
+                )
+            await self._outbox.settle(batch, "sent", now)
+            # One that was postponed must not follow what came after it.
+            told = {each.alert.episode: each.alert_id for each in batch}
+            if passed := [
+                e for e in self._outbox.pending(self.name) if e.alert_id < told.get(e.alert.episode, 0)
+            ]:
+                await self._outbox.settle(passed, "superseded", now)
+        finally:
+            self._in_flight -= 1
+
+    async def _send(self, batch: list[Delivery], now: float) -> Receipt:
+        lead, alerts, destination = batch[0], [each.alert for each in batch], self._destination
+        thread = await self._thread(lead)
+        first = thread[0].progress.receipt if thread else None
+        # What was snoozed while it waited is still sent, so that none is lost, but without sound.
+        sound = batching.rings([a for a in alerts if not self._is_silenced(a.subject)], self._table, now)
+        outgoing = Outgoing(self._address(lead), batching.message_for(batch, now), alerts, sound, first)
+        replaces = (
+            lead.alert.kind is Kind.RESOLVED
+            and len(batch) == len(thread) == 1
+            and _is_lone_advisory(thread[0])
+        )
+        if (
+            first
+            and replaces
+            and isinstance(destination, Editable)
+            and await destination.edit(first, outgoing)
+        ):
+            return first
+        return await destination.send(outgoing)
+
+
+def _is_lone_advisory(delivery: Delivery) -> bool:
+    """Such a message is replaced by its resolution, so that a short episode leaves one message and not two."""
+    alert = delivery.alert
+    return (
+        alert.kind in (Kind.ADVISORY, Kind.PARTIAL_IDLE)
+        and not alert.loud
+        and not delivery.progress.sent_with
+    )

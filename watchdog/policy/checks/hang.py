@@ -1,0 +1,73 @@
+"""GPUs read 100% and do nothing, as in a collective that waits for a rank that will never come."""
+
+from watchdog.frozen import replace
+from watchdog.model import Condition, Gpu, Outcome
+from watchdog.model.facts import Hang
+from watchdog.model.reasons import Spinning
+from watchdog.policy.evaluation import Evaluation
+from watchdog.policy.state import STRAY_WINDOW, HangMemory
+from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds
+
+SPINNING_UTIL = 95
+# A kernel that never ends leaves no gap, so some card of a hang reads this. At 99% a kernel has ended, and that
+# can be all that tells a hang from a model that fits in the card's cache.
+STUCK_UTIL = 99.5
+# Hung A100s, H100s and H200s have been seen at 14% to 23% of their limit. Small models draw as little.
+SPINNING_POWER = 0.30
+SPINNING_MEMORY_TRAFFIC = 1
+# Power readings are good to 5 W either way.
+FLAT_WATTS = 10
+FLAT_SHARE = 0.03
+
+
+def spinning_cards(seen: Evaluation) -> list[Gpu]:
+    """Returns the cards that spin, if all the others are idle and hangs are looked for."""
+    verdict = seen.verdict
+    if verdict.peak < STUCK_UTIL or not seen.thresholds.hang_after:
+        return []
+    if "unknown" in verdict.each or len(verdict.each) < (seen.workload.gpu_count or 1):
+        return []
+    busy = [gpu for gpu, activity in zip(seen.sample.gpus, verdict.each, strict=True) if activity == "busy"]
+    return busy if all(map(_is_spinning, busy)) else []
+
+
+def describe(cards: list[Gpu], total: int) -> Spinning:
+    watts = sum(gpu.power_w or 0 for gpu in cards) / len(cards)
+    return Spinning(len(cards), total, watts, cards[0].power_limit_w or 0)
+
+
+def check(seen: Evaluation, memory: HangMemory | None, cards: list[Gpu]) -> tuple[HangMemory | None, Answer]:
+    """Takes a usable sample, of which `cards` spin."""
+    thresholds, timer = seen.thresholds, seen.state.timers.get(Condition.HANG)
+    if not thresholds.hang_after:
+        return None, DoesNotHold(Outcome.TURNED_OFF)
+    if not cards:
+        if memory and memory.since_stray >= STRAY_WINDOW:
+            return replace(memory, since_stray=0), None
+        return None, DoesNotHold(Outcome.IDLE if seen.verdict.activity == "idle" else Outcome.WORKING)
+    spinning = describe(cards, len(seen.sample.gpus))
+    watts = spinning.watts
+    if memory is None or timer is None:
+        return HangMemory(watts, watts), Holds(restart=True)
+    low, high = min(memory.low_watts, watts), max(memory.high_watts, watts)
+    flat = high - low <= max(FLAT_WATTS, FLAT_SHARE * spinning.limit_watts)
+    if not timer.announced and (not flat or seen.since_usable.stale):
+        return HangMemory(watts, watts), Holds(restart=True)
+    cost, peak = Cost.of(seen.workload, seen.since_usable.observed), seen.state.peak_watts
+    dropped = peak >= 2 * watts
+    loud = dropped or 0 < thresholds.loud_gpu_hours <= (timer.gpu_seconds + cost.gpu_seconds) / 3600
+    facts, schedule = (
+        Hang(spinning, peak if dropped else None),
+        thresholds.schedule(thresholds.hang_after, loud),
+    )
+    return HangMemory(low, high, min(memory.since_stray + 1, STRAY_WINDOW)), Holds(cost, facts, schedule)
+
+
+def _is_spinning(gpu: Gpu) -> bool:
+    return (
+        (gpu.util or 0) >= SPINNING_UTIL
+        and gpu.mem_util is not None
+        and gpu.mem_util <= SPINNING_MEMORY_TRAFFIC
+        and not gpu.encoders
+        and 0 < (gpu.power_w or 0) < SPINNING_POWER * (gpu.power_limit_w or 0)
+    )

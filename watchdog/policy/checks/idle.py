@@ -1,0 +1,81 @@
+"""All of a workload's GPUs are idle.
+
+- An idle sample starts an episode. One busy sample is a stray; a second within ten usable samples ends it.
+- Time counts only between usable samples that are close together. A long gap pauses the episode, and a very
+  long one starts it again unless it has been announced.
+- When its first alert falls due, its samples are averaged. Sparse work starts it again.
+- Alerts go out only on an idle sample: the advisory, the escalation, and then reminders.
+
+Unknown samples never come here: they prove nothing.
+"""
+
+from watchdog.frozen import replace
+from watchdog.model import Condition, Outcome, Tier
+from watchdog.model.facts import Idle
+from watchdog.policy.evaluation import Evaluation
+from watchdog.policy.phase import UNKNOWN, is_cpu_only
+from watchdog.policy.state import STRAY_WINDOW, IdleMemory
+from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds, Schedule, Timer, tiers_due
+
+
+def check(seen: Evaluation, memory: IdleMemory, *, spinning: bool) -> tuple[IdleMemory, Answer]:
+    """Takes a usable sample. `spinning` says that its busy cards look hung."""
+    idle, gap = seen.verdict.activity == "idle", seen.since_usable
+    timer = seen.state.timers.get(Condition.IDLE)
+    if timer is None or (gap.stale and not timer.announced):
+        return _start(seen, memory) if idle else (memory, DoesNotHold(Outcome.WORKING))
+    number, util_sum = memory.samples + 1, memory.util_sum + seen.verdict.peak
+    if idle:
+        cost = Cost.of(seen.workload, memory.in_doubt + gap.observed)
+        return _go_on(seen, replace(memory, samples=number, util_sum=util_sum, in_doubt=0.0), timer, cost)
+    if memory.last_busy is not None and number - memory.last_busy <= STRAY_WINDOW:
+        return memory, DoesNotHold(Outcome.SPINNING if spinning else Outcome.WORKING)
+    return replace(memory, samples=number, util_sum=util_sum, in_doubt=gap.observed, last_busy=number), None
+
+
+def schedule(seen: Evaluation) -> Schedule:
+    """Returns the idle tiers of this workload in its present phase."""
+    thresholds = seen.thresholds
+    if thresholds.ignore:
+        return Schedule()
+    delay = min(seen.workload.idle_ok or 0, thresholds.idle_ok_cap)
+    loud = thresholds.escalation_after if _escalates_early(seen) else thresholds.backstop_after
+    quiet_after = delay + thresholds.advisory_after if thresholds.advisory_after else None
+    loud_after = delay + loud if loud else None
+    return Schedule(quiet_after, loud_after, loud_after, thresholds.remind_after)
+
+
+def _escalates_early(seen: Evaluation) -> bool:
+    return (
+        bool(seen.thresholds.escalation_after)
+        and (seen.workload.gpu_count or 0) >= 2
+        and is_cpu_only(seen.state.phase.name, seen.thresholds.gpu_phases)
+    )
+
+
+def _start(seen: Evaluation, memory: IdleMemory) -> tuple[IdleMemory, Answer]:
+    fresh = replace(memory, samples=1, util_sum=seen.verdict.peak, last_busy=None, in_doubt=0.0)
+    return fresh, Holds(restart=True)
+
+
+def _go_on(seen: Evaluation, memory: IdleMemory, timer: Timer, cost: Cost) -> tuple[IdleMemory, Answer]:
+    """Takes an idle sample of an episode that has begun."""
+    state, seconds = seen.state, timer.seconds + cost.seconds
+    # A crash loop's alerts stand in for those of its runs, and no tier comes before the advisory.
+    if state.in_crash_loop or (seconds < seen.thresholds.advisory_after and not timer.announced):
+        return memory, Holds(cost)
+    tiers, phase = schedule(seen), state.phase.name or UNKNOWN
+    if seen.thresholds.once_per_phase:
+        if phase in memory.advised_phases and not timer.announced:
+            tiers = tiers._replace(quiet_after=None)
+        if phase in memory.escalated_phases:
+            tiers = tiers._replace(loud_after=None)
+    if (due := tiers_due(timer, tiers, seconds)) and not seen.is_silenced(Condition.IDLE):
+        if not timer.announced and memory.util_sum / memory.samples > seen.thresholds.idle_percent:
+            return _start(seen, memory)
+        if Tier.QUIET in due and phase not in memory.advised_phases:
+            memory = replace(memory, advised_phases=(*memory.advised_phases, phase))
+        if Tier.LOUD in due and phase not in memory.escalated_phases:
+            memory = replace(memory, escalated_phases=(*memory.escalated_phases, phase))
+    never_worked = state.from_start and not state.busy_samples and not state.remainder
+    return memory, Holds(cost, Idle(_escalates_early(seen), never_worked), tiers)

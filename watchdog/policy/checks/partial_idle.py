@@ -1,0 +1,68 @@
+"""Some of a workload's GPUs are idle while the others work. Each card has a clock of its own."""
+
+from collections.abc import Sequence
+
+from watchdog.model import Condition, Gpu, Outcome
+from watchdog.model.facts import PartialIdle
+from watchdog.model.reasons import CardPlace, SomeIdle
+from watchdog.policy.evaluation import Evaluation
+from watchdog.policy.state import STRAY_WINDOW, PartialIdleMemory
+from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds
+from watchdog.policy.verdict import Activity
+
+
+def check(seen: Evaluation, memory: PartialIdleMemory | None) -> tuple[PartialIdleMemory | None, Answer]:
+    """Takes a busy sample. The condition holds once a card's clock reaches `partial_after`.
+
+    While all cards are idle, the idle check counts the time and these clocks stand still.
+    """
+    each, after = seen.verdict.each, seen.thresholds.partial_after
+    if not after:
+        return None, DoesNotHold(Outcome.TURNED_OFF)
+    if (memory is None and "idle" not in each) or len(each) < (seen.workload.gpu_count or 1):
+        return memory, None
+    timer, step = seen.state.timers.get(Condition.PARTIAL_IDLE), seen.since_usable.observed
+    outcome = Outcome.WORKING
+    if memory is None or len(memory.seconds) != len(each) or (seen.since_usable.stale and not timer):
+        memory, outcome = PartialIdleMemory((None,) * len(each), (0,) * len(each)), Outcome.CARDS_CHANGED
+    before, memory = memory.seconds, _tick(memory, each, step)
+    clocks = [seconds or 0 for seconds in memory.seconds]
+    due = [position for position, seconds in enumerate(clocks) if seconds >= after]
+    if not due:
+        return memory if memory.seconds.count(None) < len(each) else None, DoesNotHold(outcome)
+    # A card that has just reached the threshold brings all its idle time with it.
+    gpu_seconds = sum(step if (before[position] or 0) >= after else clocks[position] for position in due)
+    usd = Cost.of(seen.workload, gpu_seconds).usd / len(each)
+    cost = Cost(step if timer else max(clocks), gpu_seconds, usd)
+    if _is_explained_by_hang(seen) or any(each[position] != "idle" for position in due):
+        return memory, Holds(cost, cost_is_total=not timer)
+    loud = 0 < seen.thresholds.loud_gpu_hours <= (gpu_seconds + (timer.gpu_seconds if timer else 0)) / 3600
+    facts = PartialIdle(describe(seen.sample.gpus, due))
+    return memory, Holds(cost, facts, seen.thresholds.schedule(0, loud), cost_is_total=not timer)
+
+
+def describe(gpus: Sequence[Gpu], positions: Sequence[int]) -> SomeIdle:
+    return SomeIdle(tuple(CardPlace(gpus[each].index, gpus[each].node) for each in positions), len(gpus))
+
+
+def _tick(memory: PartialIdleMemory, each: Sequence[Activity], step: float) -> PartialIdleMemory:
+    """Moves each card's clock on by one sample. As in an idle episode, one busy sample is a stray."""
+    clocks, counts = [], []
+    for activity, seconds, since_busy in zip(each, memory.seconds, memory.since_busy, strict=True):
+        if activity == "idle" and seconds is None:
+            seconds, since_busy = 0.0, STRAY_WINDOW
+        elif activity == "idle" and seconds is not None:
+            seconds, since_busy = seconds + step, min(since_busy + 1, STRAY_WINDOW)
+        elif activity == "busy":
+            stray = since_busy >= STRAY_WINDOW
+            seconds, since_busy = seconds + step if seconds is not None and stray else None, 0
+        clocks.append(seconds)
+        counts.append(since_busy)
+    return PartialIdleMemory(tuple(clocks), tuple(counts))
+
+
+def _is_explained_by_hang(seen: Evaluation) -> bool:
+    """A hang that has held for a while accounts for the idle cards beside it."""
+    hang, thresholds = seen.state.timers.get(Condition.HANG), seen.thresholds
+    nearly = min(thresholds.hang_after, thresholds.partial_after) / 2
+    return hang is not None and (hang.announced or hang.seconds >= nearly)

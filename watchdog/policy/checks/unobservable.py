@@ -1,0 +1,33 @@
+"""A workload gives no usable sample, so nobody knows whether it works."""
+
+from watchdog.model import Condition, Outcome, Workload
+from watchdog.model.facts import Unobservable
+from watchdog.policy.evaluation import Evaluation
+from watchdog.policy.thresholds import Thresholds
+from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds
+
+# Large images take up to about this long to pull. A boot that takes longer is stuck, and billing.
+LONGEST_BOOT = 45 * 60
+
+
+def allowance(workload: Workload, thresholds: Thresholds) -> float:
+    """Returns how long a workload may go without a usable sample; 0 is for ever."""
+    if workload.stage == "queued" or not thresholds.unobservable_after:
+        return 0
+    return max(thresholds.unobservable_after, LONGEST_BOOT if workload.stage == "booting" else 0)
+
+
+def check(seen: Evaluation, *, faulty: bool) -> Answer:
+    """Takes any sample. `faulty` says that it shows a failed card."""
+    timer = seen.state.timers.get(Condition.UNOBSERVABLE)
+    if seen.verdict.activity != "unknown":
+        # Samples that come singly and far apart time nothing, so it takes two close together to end this.
+        return DoesNotHold(Outcome.CLEARED) if timer and seen.since_usable.observed else None
+    after = allowance(seen.workload, seen.thresholds)
+    # A barrier, a fault and a crash loop each have an alert of their own.
+    if not after or faulty or seen.sample.barrier or seen.state.in_crash_loop:
+        return None
+    cost = Cost.of(seen.workload, seen.since_seen.observed)
+    loud = timer is not None and 0 < seen.thresholds.backstop_after <= timer.seconds + cost.seconds
+    facts = Unobservable(seen.verdict.reason, booting=seen.workload.stage == "booting")
+    return Holds(cost, facts, seen.thresholds.schedule(after, loud))

@@ -1,0 +1,43 @@
+"""What the checks on listings return, and what is remembered of it."""
+
+from dataclasses import dataclass
+
+from watchdog.model import Moment, Subject
+from watchdog.model.facts import Facts
+from watchdog.policy.timer import DoesNotHold, Schedule, Timer
+
+# As a delay: the condition must be seen twice, however soon the second look comes.
+SECOND_LOOK = 1e-3
+
+
+@dataclass(frozen=True)
+class Detection:
+    """A condition that holds for one subject."""
+
+    subject: Subject
+    facts: Facts
+    schedule: Schedule
+    age: float | None = None
+    """How long it has held, if that is known. Otherwise it is timed from when it was first seen."""
+    severity: int = 0
+    sources: tuple[str, ...] = ()
+    """The keys of the sources that it concerns, for a check that looks at several."""
+    scope: str = ""
+    """The part of a listing that shows its subject."""
+
+
+Detections = dict[str, Detection | DoesNotHold | None]
+"""A check's answers, by an id of its own choosing. `None` is "cannot tell"; an id that is absent has cleared."""
+
+
+@dataclass(frozen=True)
+class ActiveCondition:
+    """A detection that is being timed, as it was last seen."""
+
+    subject: Subject
+    facts: Facts
+    timer: Timer
+    last_seen: Moment
+    sources: tuple[str, ...] = ()
+    """It is resolved when all of these have left the config. The watchdog's own conditions have none."""
+    scope: str = ""

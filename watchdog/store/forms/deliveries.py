@@ -1,0 +1,28 @@
+"""The stored form of an alert's progress towards one destination."""
+
+from watchdog.model.delivery import Progress, Receipt
+from watchdog.store.codec import (
+    FLAG,
+    NUMBER,
+    TEXT,
+    WHOLE,
+    WHOLE_OR_TEXT,
+    Form,
+    choice,
+    list_of,
+    map_of,
+    optional,
+)
+
+PROGRESS = Form(
+    Progress,
+    routing=map_of(WHOLE_OR_TEXT),
+    status=choice("pending", "sent", "dropped", "superseded"),
+    settled=optional(NUMBER),
+    error=optional(TEXT),
+    held_up=FLAG,
+    replaces_loud=FLAG,
+    receipt=optional(Form(Receipt, channel=WHOLE_OR_TEXT, message_id=optional(WHOLE_OR_TEXT))),
+    sent_with=WHOLE,
+    notes=list_of(TEXT),
+)

@@ -1,0 +1,98 @@
+"""Reads the state when the daemon starts. A record that cannot be read is set aside by itself."""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from watchdog.engine.records import Records, SavedWorkload
+from watchdog.model import Condition
+from watchdog.model.delivery import Delivery
+from watchdog.store.database import Statement
+from watchdog.store.forms.alerts import ALERT
+from watchdog.store.forms.deliveries import PROGRESS
+from watchdog.store.forms.state import ACTIVE_CONDITION, DETACHED_RUN, PREVIOUS_RUN, WORKLOAD_STATE
+from watchdog.store.forms.workloads import WORKLOAD
+from watchdog.store.schema import set_aside
+
+T = TypeVar("T")
+
+
+@dataclass
+class Loaded:
+    """All that the daemon starts from."""
+
+    records: Records = field(default_factory=Records)
+    pending: list[Delivery] = field(default_factory=list)
+    last_alert_id: int = 0
+    metadata: dict[str, Any] = field(default_factory=dict)
+    unreadable: list[str] = field(default_factory=list)
+    """The names of the records that are set aside, now or by a migration, and that nobody has been told of."""
+    repairs: list[Statement] = field(default_factory=list)
+    """What sets them aside. It is to be committed together with the alert that says so."""
+
+
+def load(connection: sqlite3.Connection) -> Loaded:
+    loaded = Loaded()
+    records = loaded.records
+    loaded.unreadable += (
+        name for (name,) in connection.execute("SELECT name FROM set_aside WHERE NOT reported")
+    )
+
+    def read(tables: str, keys: str, columns: str, parse: Callable[..., T], only: str = "") -> Iterator[T]:
+        """`tables` are joined on their keys. `parse` gets the keys, and then the columns as bytes."""
+        names, key_names = tables.split(), keys.split()
+        # As bytes, a text that is not UTF-8 spoils only its own record.
+        selected = ", ".join([*key_names, *(f"CAST({column} AS BLOB)" for column in columns.split())])
+        for row in connection.execute(f"SELECT {selected} FROM {only or ' NATURAL JOIN '.join(names)}"):
+            try:
+                yield parse(*row)
+            except (ValueError, TypeError):
+                key = row[: len(key_names)]
+                loaded.unreadable.append(name := " ".join(map(str, (names[0], *key))))
+                loaded.repairs.append(set_aside(name, *row[len(key) :]))
+                where = " AND ".join(f"{each} = ?" for each in key_names)
+                loaded.repairs += ((f"DELETE FROM {table} WHERE {where}", key) for table in names)
+
+    records.workloads += read(
+        "workloads states",
+        "id",
+        "source workload state",
+        lambda _, source, listed, state: SavedWorkload(
+            source.decode(), WORKLOAD.load(listed), WORKLOAD_STATE.load(state)
+        ),
+    )
+    records.previous_runs.update(
+        read("previous_runs", "lineage", "record", lambda lineage, text: (lineage, PREVIOUS_RUN.load(text)))
+    )
+    records.conditions.update(
+        read(
+            "conditions",
+            "condition id",
+            "record",
+            lambda condition, key, text: ((Condition(condition), key), ACTIVE_CONDITION.load(text)),
+        )
+    )
+    records.detached_runs.update(
+        read(
+            "detached_runs",
+            "source prefix",
+            "record",
+            lambda source, prefix, text: ((source, prefix), DETACHED_RUN.load(text)),
+        )
+    )
+    loaded.metadata.update(read("metadata", "name", "value", lambda name, text: (name, json.loads(text))))
+    loaded.pending += read(
+        "deliveries",
+        "alert_id destination",
+        "alert progress",
+        lambda key, destination, alert, progress: Delivery(
+            key, destination, ALERT.load(alert), PROGRESS.load(progress)
+        ),
+        only="deliveries JOIN alerts ON id = alert_id WHERE status = 'pending' ORDER BY alert_id",
+    )
+    [(loaded.last_alert_id,)] = connection.execute("SELECT coalesce(max(id), 0) FROM alerts")
+    if loaded.unreadable:
+        loaded.repairs.append(("UPDATE set_aside SET reported = 1", ()))
+    return loaded

@@ -1,0 +1,30 @@
+"""Brings a database to the present format. Only the daemon changes a file; other commands read it as it is."""
+
+import sqlite3
+
+from watchdog.store.schema import FORMAT, TABLES, create_tables, format_of
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """Creates or converts the tables in one transaction, so a kill at any moment leaves the old format whole."""
+    if format_of(connection) == FORMAT:
+        return
+    connection.execute("PRAGMA journal_mode = WAL")
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        # Another command may have created the tables since the look above.
+        if format_of(connection) == 0:
+            create_tables(connection, TABLES)
+        elif format_of(connection) == 1:
+            from watchdog.store.migration import format_1
+
+            format_1.convert_in_place(connection)
+        connection.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def show_as_present_format(connection: sqlite3.Connection) -> None:
+    """Makes an older file read as the present format through this connection, without changing the file."""
+    if format_of(connection) == 1:
+        from watchdog.store.migration import format_1
+
+        format_1.convert_to_temporary(connection)

@@ -1,0 +1,163 @@
+"""Reads back what the daemon has stored, through a `StateReader`."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any
+
+from watchdog.engine.forecast import Case
+from watchdog.errors import WatchdogError
+from watchdog.frozen import replace
+from watchdog.model import Alert, Condition, Moment, Sample, Workload
+from watchdog.model.delivery import Progress
+from watchdog.policy.silences import Silence
+from watchdog.store import sample_codec
+from watchdog.store.forms.alerts import ALERT
+from watchdog.store.forms.deliveries import PROGRESS
+from watchdog.store.forms.state import ACTIVE_CONDITION, DETACHED_RUN, THRESHOLDS, WORKLOAD_STATE
+from watchdog.store.forms.workloads import WORKLOAD
+from watchdog.store.reader import StateReader
+from watchdog.store.snoozes import silence_of
+
+_LINGERING = f"""
+    SELECT json_extract(record, '$.subject.lineage') FROM conditions
+    WHERE condition = '{Condition.LINGERING}' AND json_valid(record) AND json_extract(record, '$.subject.name') = :name
+"""
+# A snoozed machine that has been stopped, and a VM that lingers without GPUs, are not in the fleet.
+_UNLISTED = f"""
+    SELECT json_extract(workload, '$.lineage') AS its FROM runs
+    WHERE json_valid(workload) AND json_extract(workload, '$.name') = :name AND its IN (SELECT lineage FROM snoozes)
+    UNION SELECT lineage FROM alerts
+    WHERE lineage IN (SELECT lineage FROM snoozes) AND json_valid(alert)
+        AND json_extract(alert, '$.subject.name') = :name
+    UNION {_LINGERING}
+"""
+
+
+def find(reader: StateReader, name: str) -> list[dict[str, Any]]:
+    """Returns the public rows of the workloads that have this name or id. A job array's id finds all its tasks."""
+    rows = reader.workload_rows()
+    found = (
+        [row for row in rows if name in (row["name"], row["id"])]
+        or [
+            row
+            for row in rows
+            if name in _ids(row["provider_id"] or "") or name.lower() == row["name"].lower()
+        ]
+        # As lists show one that has namesakes.
+        or [row for row in rows if name == f"{row['name']} ({row['provider_id']})"]
+    )
+    if not found and reader.connection.execute(_LINGERING, {"name": name}).fetchone():
+        raise WatchdogError(
+            f"{name} has no GPUs, but is still running after its run. `gpu-watchdog triage` says more."
+        )
+    if not found:
+        close = get_close_matches(name, {row["name"] for row in rows}, 3)
+        fix = (
+            f"Did you mean {' or '.join(close)}?"
+            if close
+            else "It may have ended; status lists what there is."
+        )
+        raise WatchdogError(f"no workload is called {name}. {fix}")
+    return found
+
+
+def _ids(provider_id: str) -> tuple[str, ...]:
+    part = re.fullmatch(r"([0-9]+)[_+.][0-9]+", provider_id)
+    return (provider_id, part[1]) if part else (provider_id,) if provider_id else ()
+
+
+def lineages(reader: StateReader, name: str) -> list[str]:
+    """Returns the lineage of everything that a snooze of this name can be for."""
+    try:
+        rows = find(reader, name)
+    except WatchdogError:
+        if unlisted := [lineage for (lineage,) in reader.connection.execute(_UNLISTED, {"name": name})]:
+            return unlisted
+        raise
+    query = "SELECT lineage FROM workloads WHERE id = ?"
+    return [reader.connection.execute(query, (row["id"],)).fetchone()[0] for row in rows]
+
+
+def silences(reader: StateReader, lineage: str, now: float) -> list[tuple[Silence, str]]:
+    """Returns the silences of a lineage, each with who asked for it."""
+    query = (
+        "SELECT until, condition, since, who FROM snoozes WHERE lineage = ? AND until > ? ORDER BY condition"
+    )
+    rows = reader.connection.execute(query, (lineage, now))
+    return [(silence, row[3]) for row in rows if (silence := silence_of(*row[:3]))]
+
+
+def case(reader: StateReader, workload_id: str, now: float) -> Case:
+    """Returns all that is stored of one running workload."""
+    execute = reader.connection.execute
+    query = "SELECT source, workload, thresholds, state, view, sample FROM workloads NATURAL JOIN states WHERE id = ?"
+    if not (found := execute(query, (workload_id,)).fetchone()):
+        raise WatchdogError("that workload has ended.")
+    source, listed, thresholds, state, view, sample = found
+    query = "SELECT record FROM conditions WHERE condition = ? AND id = ?"
+    lingering = execute(query, (Condition.LINGERING.value, workload_id)).fetchone()
+    query = """
+        SELECT record FROM detached_runs
+        WHERE source = ? AND json_valid(record) AND json_extract(record, '$.machine.workload.id') = ?
+    """
+    run = execute(query, (source, workload_id)).fetchone()
+    try:
+        row = json.loads(view)
+        judged = {key: row[key] for key in ("gpu_count", "gpu_type", "usd_per_hour", "price_is_estimate")}
+        workload = replace(WORKLOAD.load(listed), **judged)
+        return Case(
+            workload,
+            WORKLOAD_STATE.load(state),
+            THRESHOLDS.load(thresholds),
+            sample_codec.decode(0, sample)[0] if sample else None,
+            [silence for silence, _ in silences(reader, workload.lineage, now)],
+            ACTIVE_CONDITION.load(lingering[0]) if lingering else None,
+            DETACHED_RUN.load(run[0]) if run else None,
+        )
+    except ValueError:
+        raise WatchdogError(
+            "its stored state cannot be read. The daemon sets that aside when it starts."
+        ) from None
+
+
+def alerts(reader: StateReader, lineage: str, most: int) -> list[tuple[Alert, dict[str, Progress]]]:
+    """Returns a subject's latest alerts, oldest first, each with its progress at each destination."""
+    execute, found = reader.connection.execute, []
+    query = "SELECT id, CAST(alert AS BLOB) FROM alerts WHERE lineage = ? ORDER BY id DESC LIMIT ?"
+    for key, text in reversed(execute(query, (lineage, most)).fetchall()):
+        rows = execute(
+            "SELECT destination, CAST(progress AS BLOB) FROM deliveries WHERE alert_id = ?", (key,)
+        )
+        with contextlib.suppress(ValueError):
+            found.append((ALERT.load(text), {name: PROGRESS.load(progress) for name, progress in rows}))
+    return found
+
+
+def recent_samples(reader: StateReader, workload_id: str, since: float) -> list[tuple[Sample, Moment]]:
+    query = "SELECT time, sample FROM samples WHERE time >= ? AND run = (SELECT key FROM runs WHERE id = ?) ORDER BY 1"
+    rows = reader.connection.execute(query, (since * 1000, workload_id))
+    return [sample_codec.decode(ms / 1000, data) for ms, data in rows]
+
+
+def runs(reader: StateReader) -> dict[int, tuple[Workload, float | None]]:
+    """Returns every workload in the history, and when it ended, by its key in order of first sight."""
+    found = {}
+    for key, text, ended in reader.connection.execute("SELECT key, CAST(workload AS BLOB), ended FROM runs"):
+        with contextlib.suppress(ValueError):
+            found[key] = WORKLOAD.load(text), ended
+    return found
+
+
+def count_samples(reader: StateReader, since: float) -> int:
+    query = "SELECT count(*) FROM samples WHERE time >= ?"
+    return int(reader.connection.execute(query, (since * 1000,)).fetchone()[0])
+
+
+def all_samples(reader: StateReader, since: float) -> Iterator[tuple[int, Sample, Moment]]:
+    """Yields the key of each sample's run beside it. No two runs have a card in common."""
+    query = "SELECT time, run, sample FROM samples WHERE time >= ? ORDER BY time"
+    for ms, run, data in reader.connection.execute(query, (since * 1000,)):
+        yield run, *sample_codec.decode(ms / 1000, data, f"{run}/")

@@ -1,0 +1,112 @@
+"""Words one message for one alert, or for many of one kind."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from watchdog.frozen import replace
+from watchdog.model import Alert, Condition, Kind
+from watchdog.text import clean, dollars, span, unique_names, when
+from watchdog.wording.alerts import word
+from watchdog.wording.message import Line, Link, Message, Strong, dotted, length, one_each, plain_line
+from watchdog.wording.workloads import idle_share
+
+# A message that is later than this says so, because its figures are of its own time.
+LATE_SECONDS = 5 * 60
+# Chat services limit the links in a message, Telegram to 100. Counting each as this much text keeps well below.
+_LINK_LENGTH = 60
+_LONGEST_ENTRY = 400
+_MOST_CAUSES = 3
+_PLURALS = {
+    Kind.ADVISORY: "workloads are idle",
+    Kind.ESCALATION: "workloads are idle",
+    Kind.REMINDER: "workloads are still idle",
+    Kind.PARTIAL_IDLE: "workloads have idle GPUs",
+    Kind.HANG: "workloads may be hung",
+    Kind.FAULT: "GPU faults",
+    Kind.UNOBSERVABLE: "workloads are out of sight",
+    Kind.LANE_BLIND: "blind spots",
+    Kind.RUN_DONE: "runs are done",
+    Kind.RUN_FAILED: "runs have failed",
+    Kind.RUN_VANISHED: "runs have vanished",
+    Kind.RUN_LINGERING: "VMs are lingering",
+    Kind.RESOLVED: "alerts are over",
+}
+
+
+def word_batch(alerts: Sequence[Alert], room: int, sent: float, notes: Sequence[str] = ()) -> Message:
+    """`room` is the length that a list may take, and `sent` the time at which the message goes out."""
+    message = word(alerts[0]) if len(alerts) == 1 else _list(alerts, room)
+    delay = sent - max(alert.time for alert in alerts)
+    return replace(
+        message, footnotes=[when(delay >= LATE_SECONDS, f"Delayed: this is as of {span(delay)} ago."), *notes]
+    )
+
+
+def how_many_fit(alerts: Sequence[Alert], room: int) -> int:
+    """Returns how many of these alerts, from the first on, one list can name."""
+    alerts = _with_unique_names(alerts)
+    return len(_entries(alerts, _causes(alerts), room))
+
+
+def hourly_cost(alert: Alert) -> float:
+    """Returns what the trouble in an alert costs for each further hour."""
+    if alert.condition in (Condition.RUN_ENDED, Condition.RUN_UNREADABLE):
+        return 0  # If its VM bills on, that is another alert.
+    return (alert.subject.usd_per_hour or 0) * idle_share(alert)
+
+
+def _list(alerts: Sequence[Alert], room: int) -> Message:
+    first, over = alerts[0], alerts[0].kind is Kind.RESOLVED
+    wasted, rate = sum(alert.wasted_usd or 0 for alert in alerts), sum(map(hourly_cost, alerts))
+    total = when(wasted >= 0.01, f", about {dollars(wasted)} {'in all' if over else 'so far'}")
+    alerts = _with_unique_names(alerts)
+    causes = _causes(alerts)
+    entries = _entries(alerts, causes, room)
+    rest = len(alerts) - len(entries)
+    return Message(
+        word(first).icon,
+        [Strong(f"{len(alerts)} {_PLURALS.get(first.kind, 'alerts')}"), total],
+        [
+            [when(rate and not over, f"${rate:,.2f}/h together; the costliest first")],
+            *one_each(causes),
+            *entries,
+            [when(rest, f"… and {rest} more, which the log and `gpu-watchdog status` have.")],
+        ],
+        kind=first.kind,
+    )
+
+
+def _with_unique_names(alerts: Sequence[Alert]) -> list[Alert]:
+    names = unique_names((alert.subject.name, alert.subject.provider_id) for alert in alerts)
+    return [replace(a, subject=replace(a.subject, name=name)) for a, name in zip(alerts, names, strict=True)]
+
+
+def _entries(alerts: Sequence[Alert], causes: Sequence[str], room: int) -> list[Line]:
+    """Returns a line for each alert, as far as they fit below the causes."""
+    entries: list[Line] = []
+    room -= sum(map(length, causes))
+    for alert in alerts:
+        message = word(alert)
+        links = [each for each in message.essentials if isinstance(each, Link)]
+        texts = (each for each in message.essentials if isinstance(each, str))
+        parts = filter(None, (plain_line(message.title), alert.subject.owner, *texts))
+        line = clean("• " + " · ".join(parts), _LONGEST_ENTRY)
+        room -= length(line) + _LINK_LENGTH * len(links)
+        if room < 0:
+            break
+        entries.append(dotted(line, *links))
+    return entries
+
+
+def _causes(alerts: Sequence[Alert]) -> list[str]:
+    """Many machines mostly fail for one reason, with errors that differ only in their names and numbers."""
+    alike = defaultdict(list)
+    for alert in alerts:
+        if cause := word(alert).cause:
+            alike[re.sub(r"\S*[0-9]\S*", "", cause)].append((alert.subject.name, cause))
+    commonest = sorted(alike.values(), key=len, reverse=True)[:_MOST_CAUSES]
+    return [
+        clean(f"Cause, for {name}{when(rest, f' and {len(rest)} more')}: {cause}", _LONGEST_ENTRY)
+        for (name, cause), *rest in commonest
+    ]

@@ -1,0 +1,87 @@
+"""Says what an idle workload is doing instead, and gives the advice that fits."""
+
+from watchdog.model import Alert, Evidence, Tier
+from watchdog.model.facts import Idle
+from watchdog.policy.verdict import EMPTY_MIB
+from watchdog.text import when
+
+# Below these, it is logging and housekeeping.
+_NETWORK = 1e6
+_DISK = 5e6
+_CORES = 0.5
+
+
+def _rate(bytes_per_second: float) -> str:
+    return (
+        f"{bytes_per_second / 1e9:.1f} GB/s"
+        if bytes_per_second >= 1e9
+        else f"{bytes_per_second / 1e6:.0f} MB/s"
+    )
+
+
+def _holds_memory(evidence: Evidence, gpus: int | None) -> bool:
+    return (evidence.gpu_mib or 0) > EMPTY_MIB * (gpus or 1)
+
+
+def observations(evidence: Evidence | None, gpus: int | None) -> list[str]:
+    if evidence is None:
+        return []
+    found = [
+        f"{what} {_rate(value)}"
+        for what, value, least in (
+            ("uploading at", evidence.sent, _NETWORK),
+            ("downloading at", evidence.received, _NETWORK),
+            ("disk busy at", evidence.disk, _DISK),
+        )
+        if value and value >= least
+    ]
+    if evidence.cores_busy is not None:
+        busy, of = round(evidence.cores_busy + 0.001), f" of {evidence.cores:.0f}" if evidence.cores else ""
+        found.append(
+            "CPU quiet" if not busy else f"one core busy{of}" if busy == 1 else f"{busy}{of} cores busy"
+        )
+    if evidence.gpu_mib is not None:
+        size = (
+            f"{evidence.gpu_mib / 1024:.0f} GiB"
+            if evidence.gpu_mib >= 1024
+            else f"{evidence.gpu_mib:.0f} MiB"
+        )
+        holder = f" by {evidence.process}" if evidence.process else ""
+        found.append(
+            f"{size} of GPU memory held{holder}" if _holds_memory(evidence, gpus) else "no GPU memory held"
+        )
+    return [*found, "someone is logged in"] if evidence.people else found
+
+
+def advice(alert: Alert, facts: Idle) -> str:
+    seen = alert.circumstances.evidence or Evidence()
+    never = when(facts.never_worked, "It has never used its GPUs since it started. ")
+    moving = max(seen.sent or 0, seen.received or 0) >= _NETWORK
+    if moving and (seen.sent or 0) >= (seen.received or 0):
+        return f"{never}Uploads need no GPUs: move this step to a CPU machine."
+    disk, loaded = (seen.disk or 0) >= _DISK, _holds_memory(seen, alert.subject.gpu_count)
+    if disk and loaded and not moving:
+        return f"{never}It seems to wait on the disk: look for a slow checkpoint or data loader."
+    if moving or disk:
+        return f"{never}Moving data needs no GPUs: have it in place before they are rented."
+    if (seen.cores_busy or 0) >= _CORES:
+        if loaded:
+            return f"{never}It seems to wait on the CPU: look for a CPU-only step, a slow data loader or a tiny model."
+        step = "Work on one core" if (seen.cores_busy or 0) < 1.5 else "This CPU work"
+        return f"{never}{step} needs no GPUs: move it to a CPU machine, or check that it finds CUDA."
+    if seen.cores_busy is not None and seen.gpu_mib is not None:
+        if loaded:
+            return f"{never}Model loaded, no requests: it may be a forgotten server or notebook, or a dead worker."
+        return f"{never}Nothing is running: " + (
+            "ask whoever is logged in." if seen.people else "release the GPUs, or start the work."
+        )
+    if facts.cpu_only_phase and alert.tier is Tier.LOUD:
+        step = (
+            "Uploads need"
+            if "upload" in (alert.circumstances.phase or "").lower()
+            else "This phase seems to need"
+        )
+        return f"{never}{step} no GPUs: move this step to a CPU machine."
+    return never + (
+        "If it is finished or stuck, release the GPUs." if alert.loud else "Check that it still needs them."
+    )

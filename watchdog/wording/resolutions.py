@@ -1,0 +1,68 @@
+"""Words the end of an episode: what was seen, and what the episode came to."""
+
+from watchdog.model import Alert, Condition, Outcome
+from watchdog.model.facts import QuotaFull, Resolved
+from watchdog.text import span, when
+from watchdog.wording import blind_spots, machines, phrases, runs
+from watchdog.wording.message import Line, Message, Strong
+
+_OUTCOMES = {
+    Outcome.WORKING: "is working again",
+    Outcome.SPINNING: "no longer reads idle, though it draws little power and may be hung",
+    Outcome.IDLE: "no longer looks hung; it is idle",
+    Outcome.BOOTED: "has booted",
+    Outcome.RESTARTED: "has restarted",
+    Outcome.STABLE: "has stopped restarting",
+    Outcome.CARDS_CHANGED: "has other GPUs now",
+    Outcome.REASSIGNED: "has its GPUs counted under another workload now",
+    Outcome.ENDED: "is no longer running",
+    Outcome.REMOVED: "is no longer watched",
+    Outcome.TURNED_OFF: "is no longer watched for this",
+}
+_CLEARED = {
+    Condition.FAULT: "shows no GPU fault any more",
+    Condition.UNOBSERVABLE: "can be seen again",
+    Condition.BLIND_SPOT: "is no longer a blind spot",
+    Condition.LINGERING: "no longer lingers",
+    Condition.STUCK_STOPPING: "is no longer stuck",
+    Condition.LEAK: "no longer leaks GPUs",
+    Condition.CONTENTION: "has no work waiting on idle GPUs any more",
+    Condition.NODE_DEFECT: "no longer shows that fault, or has been out of the pool for a day",
+}
+_WHAT_IT_WAS = {
+    Condition.IDLE: "{gpus} sat idle for {time}{total}",
+    Condition.CRASH_LOOP: "Its crash loop lasted {time}{total}",
+    Condition.PARTIAL_IDLE: "Some of its GPUs sat idle for {time}{total}",
+    Condition.HANG: "It looked hung for {time}{total}",
+    Condition.FAULT: "The fault lasted {time}",
+    Condition.UNOBSERVABLE: "It was out of sight for {time}",
+}
+
+
+def resolved(alert: Alert, facts: Resolved) -> Message:
+    subject, time, cleared = alert.subject, span(alert.seconds), facts.outcome is Outcome.CLEARED
+    if facts.condition is Condition.STATE_UNSAVED:
+        return Message("✅", [Strong(subject.name), ": its state is being saved again"])
+    if facts.condition is Condition.RUN_UNREADABLE and cleared:
+        return runs.message(alert, "its run's bucket can be read again", [])
+    if facts.condition is Condition.BLIND_SPOT:
+        now = _outcome(facts) if cleared else "has left the config, and is no longer watched"
+        return Message(
+            "✅", [*blind_spots.name(subject), f" {now}"], [[f"The watchdog was blind to it for {time}"]]
+        )
+    title: Line = [Strong(subject.name), f" {_outcome(facts)}"]
+    if facts.condition not in _WHAT_IT_WAS:
+        return Message("✅", title, [[f"It lasted {time}"]])
+    total = phrases.total(alert)
+    was = _WHAT_IT_WAS[facts.condition].format(
+        gpus=phrases.held(subject), time=time, total=when(total, f", {total} in all")
+    )
+    return Message("✅", title, [[was], [subject.place]])
+
+
+def _outcome(facts: Resolved) -> str:
+    if facts.outcome is not Outcome.CLEARED:
+        return _OUTCOMES[facts.outcome]
+    if isinstance(facts.last, QuotaFull):
+        return f"has no waste in a full {machines.quota_name(facts.last)} any more"
+    return _CLEARED.get(facts.condition, "is back to normal")

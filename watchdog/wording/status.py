@@ -1,0 +1,55 @@
+"""The public JSON rows of lanes and workloads, as `scan` and `status` print them."""
+
+from typing import Any
+
+from watchdog.model import Condition, Listing, Source
+from watchdog.model.reasons import ListingErrors
+from watchdog.policy.judge import as_seen
+from watchdog.policy.state import Tracked
+from watchdog.wording import reasons
+
+Row = dict[str, Any]
+
+
+def source_row(source: Source, listing: Listing | None) -> Row:
+    errors = tuple(dict.fromkeys(listing.errors.values())) if listing else ("not listed yet",)
+    error = reasons.say(ListingErrors(errors)) or None
+    return {"lane": source.lane, "name": source.name, "ok": not errors, "error": error}
+
+
+def workload_row(tracked: Tracked, *, timed: bool = True) -> Row:
+    """One sample alone is not `timed`: it cannot tell for how long anything has been so."""
+    state, timers = tracked.state, tracked.state.timers if timed else {}
+    workload, idle = as_seen(tracked.workload, state), timers.get(Condition.IDLE)
+    seconds = idle.seconds if idle else 0.0 if timed and state.idle_gpus is not None else None
+    # A hang, or idle cards beside working ones, is waste too.
+    waste = idle or timers.get(Condition.HANG if state.status == "hung" else Condition.PARTIAL_IDLE)
+    wasted = None if seconds is None or workload.usd_per_hour is None else waste.usd if waste else 0.0
+    return {
+        "id": workload.id,
+        "lane": workload.lane,
+        "name": workload.name,
+        "provider_id": workload.provider_id,
+        "owner": workload.owner,
+        "state": state.status,
+        "reason": reasons.say(state.reason),
+        "gpu_count": workload.gpu_count,
+        "gpu_type": workload.gpu_type,
+        "gpu_util": state.gpu_util and [u if u is None or u % 1 else int(u) for u in state.gpu_util],
+        "phase": state.phase.name,
+        "usd_per_hour": workload.usd_per_hour,
+        "price_is_estimate": workload.price_is_estimate and workload.usd_per_hour is not None,
+        "wasted_usd": None if wasted is None else round(wasted, 4),
+        "idle_seconds": None if seconds is None else round(seconds, 1),
+        "gpu_idle_since_epoch": int(idle.since) if idle else 0,
+        "gpu_idle_advised_phases": list(state.idle.advised_phases),
+        "gpu_idle_escalated_phases": list(state.idle.escalated_phases),
+        "ignored": tracked.thresholds.ignore,
+        "snoozed_until": None,
+        "snoozed_by": None,
+        "place": workload.place,
+        "labels": workload.labels,
+        "started": workload.started,
+        "deadline": workload.deadline,
+        "link": workload.link,
+    }
