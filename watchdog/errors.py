@@ -11,8 +11,8 @@ class WatchdogError(Exception):
 
 
 class ConfigError(Exception):
-    """Every fault of a configuration, one per line."""
+    """Every mistake of a configuration, one per line."""
 
-    def __init__(self, faults: list[str]) -> None:
-        self.faults = [clean(fault, 700) for fault in faults]
-        super().__init__("\n".join(self.faults))
+    def __init__(self, mistakes: list[str]) -> None:
+        self.mistakes = [clean(mistake, 700) for mistake in mistakes]
+        super().__init__("\n".join(self.mistakes))

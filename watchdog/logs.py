@@ -45,6 +45,8 @@ def configure(form: str = "auto", level: int = logging.INFO) -> str:
 
 
 class _Writer:
+    """Puts each finished line on standard error."""
+
     def msg(self, line: str) -> None:
         try:
             sys.stderr.write(scrub(line) + "\n")
@@ -56,6 +58,8 @@ class _Writer:
 
 
 class _Libraries(logging.Handler):
+    """Passes the errors that libraries log on to our own log."""
+
     def emit(self, record: logging.LogRecord) -> None:
         structlog.get_logger().error(
             "library error", library=record.name, detail=record.getMessage(), exc_info=record.exc_info

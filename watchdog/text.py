@@ -8,6 +8,9 @@ from collections.abc import Iterable
 _SECRET_SHAPES = re.compile(r"\d{5,}(?::|%3A)[\w-]{30,}|\brpa_\w{16,}|\bya29\.[\w.-]{16,}")
 # A shorter secret is no secret, and hiding it would riddle ordinary words.
 _SHORTEST_SECRET = 6
+_MODEL = re.compile(
+    r"\b(?:RTX|GTX)[ -](?:PRO )?A?\d{3,4}(?: Ti| Ada)?|\b[A-Z]{1,2}\d{1,3}[A-Z]?(?![A-Za-z0-9])"
+)
 _secrets: set[str] = set()
 
 
@@ -52,6 +55,16 @@ def dollars(amount: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def gpus(number: int | None, gpu_type: str | None) -> str:
+    """Returns `8×H100` for eight of `NVIDIA H100 80GB HBM3`."""
+    if not number:
+        return "GPUs"
+    if not gpu_type:
+        return count(number, "GPU")
+    model = _MODEL.search(gpu_type)
+    return f"{number}×{model[0] if model else gpu_type.removeprefix('NVIDIA ')[:24]}"
 
 
 def when(condition: object, words: str) -> str:

@@ -23,13 +23,15 @@ def read(tmp_path):
 
 
 @pytest.fixture
-def faults(read, tmp_path):
-    def faults(text):
+def mistakes(read, tmp_path):
+    def mistakes(text):
         with pytest.raises(ConfigError) as caught:
             read(text)
-        return [fault.removeprefix(f"{tmp_path}/config.toml").lstrip(": ") for fault in caught.value.faults]
+        return [
+            mistake.removeprefix(f"{tmp_path}/config.toml").lstrip(": ") for mistake in caught.value.mistakes
+        ]
 
-    return faults
+    return mistakes
 
 
 def test_the_example_loads_and_so_does_every_line_that_it_comments_out(read):
@@ -91,9 +93,9 @@ def test_what_is_no_ssh_address(text):
         parse_target(text)
 
 
-def test_all_faults_come_at_once_each_with_its_key_and_fix(faults, monkeypatch):
+def test_all_mistakes_come_at_once_each_with_its_key_and_fix(mistakes, monkeypatch):
     monkeypatch.setenv("EPM_GPU_IDLE_ADVISORY_MIN", "soon")
-    assert faults("""
+    assert mistakes("""
         sample_evry = "1m"
         idle_percent = 3
         [policy]
@@ -140,9 +142,9 @@ def test_all_faults_come_at_once_each_with_its_key_and_fix(faults, monkeypatch):
         (b"\xff\x00\xfe", "not UTF-8"),
     ],
 )
-def test_slips(faults, text, fix):
-    [fault] = faults(text)
-    assert fix in fault
+def test_slips(mistakes, text, fix):
+    [mistake] = mistakes(text)
+    assert fix in mistake
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -155,8 +157,8 @@ def test_files_as_people_save_them(read, tmp_path, encoding):
 
 
 @pytest.mark.parametrize("key", ["token", "token_file", "chat_id", "api_url"])
-def test_a_secret_pasted_into_the_config_is_never_echoed(faults, key):
-    assert TOKEN[10:] not in "".join(faults(f'{HOST}[telegram]\n{key} = "{TOKEN}"'))
+def test_a_secret_pasted_into_the_config_is_never_echoed(mistakes, key):
+    assert TOKEN[10:] not in "".join(mistakes(f'{HOST}[telegram]\n{key} = "{TOKEN}"'))
 
 
 @pytest.mark.parametrize("folder", ["credentials", "from systemd"])

@@ -67,4 +67,4 @@ def test_init_writes_a_config_that_loads_and_overwrites_none(world, daemons, lan
     ]
     before = world.config_file.read_text()
     assert (daemons.command("init", "gcp").returncode, world.config_file.read_text()) == (1, before)
-    assert daemons.command("init", "aws").returncode == 2
+    assert [daemons.command("init", name).returncode for name in ("aws", "telegram")] == [2, 2]

@@ -122,3 +122,13 @@ async def test_replay_gives_what_was_sent_down_to_the_end_of_a_crash_loop(rig, t
         (ADVISORY, "crash-loop"),
         ("resolved", "crash-loop"),
     ]
+
+
+async def test_a_crash_loop_is_resolved_while_another_project_has_a_zone_down(rig):
+    other, broken = Source("gcp", "other"), Listing(errors={"us-east1-b": "down"})
+    await rig.start(CLOUD, other, blind_after=0)
+    for _ in range(8):
+        vm = workload("vm", "gcp", started=rig.now().epoch)
+        await rig.play(5, {CLOUD: (vm,), other: broken}, [(vm, reading(0))])
+    await rig.play(40, {CLOUD: (), other: broken})
+    assert await rig.told() == [("vm", ADVISORY), ("vm", "resolved")]

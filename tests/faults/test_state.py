@@ -109,6 +109,7 @@ def test_the_daemon_refuses_state_from_a_newer_release_untouched(world, lab, dae
             "UPDATE alerts SET alert = json_set(alert, '$.facts.type', 'new') WHERE lineage = 'host:lab'",
             "deliveries",
         ),
+        ("INSERT INTO previous_runs VALUES (CAST(x'ff' AS TEXT), '{\"ended\": 1}')", "previous_runs"),
         ("INSERT INTO conditions VALUES ('leak', 'x', '[1]')", "conditions leak x"),
         ("UPDATE metadata SET value = CAST(x'ff' AS TEXT) WHERE name = 'swept'", "metadata swept"),
     ],

@@ -185,7 +185,7 @@ async def test_shared_cards_declared_idleness_and_a_requeue(login, cluster):
     shard, first = (await cluster.discover()).workloads
     login.run_jobs(slurm_job(2, "b", "n1", "gpu:1(IDX:0)", start_time=9))
     [second] = (await cluster.discover()).workloads
-    assert (shard.access.shares, shard.access.barrier.kind, first.idle_ok) == ((), "shared", 7200)
+    assert (shard.access.shares, shard.access.barrier.cause, first.idle_ok) == ((), "shared", 7200)
     assert (second.lineage, second.id != first.id) == (first.lineage, True)
 
 

@@ -81,4 +81,4 @@ def test_the_job_and_the_minors_are_read_from_a_reply():
 def test_landing_in_a_job_with_no_gpus_is_no_fault():
     reading = readings.parse({"gpus": "No devices were found", "gpus.exit": "6", "job": "8"}, FIELDS)
     sample = sample_of([(Share(NODE, (0,), "7"), reading)], None, 60)
-    assert (sample.barrier.kind, sample.no_devices) == ("adopted", False)
+    assert (sample.barrier.cause, sample.no_devices) == ("adopted", False)

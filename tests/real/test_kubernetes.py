@@ -276,7 +276,7 @@ async def test_claimed_gpus_are_part_of_capacity(k8s, tmp_path, monkeypatch):
     assert Stocks(listing.cluster).free == {("dra", "claimed"): 3, ("gpu1", "nvidia.com/gpu"): 4}
     assert sum(place.gpus for workload in listing.workloads for place in workload.placement) == 1
     assert [(each.name, each.gpus) for each in listing.cluster.waiting] == [("queued", 4)]
-    assert [workload.access.barrier.kind for workload in listing.workloads] == ["shared"] * 2
+    assert [workload.access.barrier.cause for workload in listing.workloads] == ["shared"] * 2
 
     async def unavailable(reader):
         raise WatchdogError("Kubernetes answered 503.")

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import threading
 from contextlib import aclosing, closing
 
 import pytest
@@ -130,3 +131,15 @@ async def test_a_migration_that_is_cut_short_leaves_format_1_whole(folder, monke
     with pytest.raises(ZeroDivisionError):
         await open_or_recover(folder)
     assert (user_version(folder), rows(folder, "SELECT * FROM outbox")) == (1, before)
+
+
+async def test_it_waits_for_another_writer(folder):
+    with closing(
+        sqlite3.connect(folder / "state.db", isolation_level=None, check_same_thread=False)
+    ) as other:
+        other.execute("BEGIN IMMEDIATE")
+        release = threading.Timer(1.5, other.rollback)  # Longer than any other write waits.
+        release.start()
+        await migrated(folder)
+        release.join()
+    assert user_version(folder) == FORMAT

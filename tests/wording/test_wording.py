@@ -4,9 +4,9 @@ import pytest
 
 from tests.support.timeline import HOUR, START, Life, busy, down, gpus, idle, idle_with
 from watchdog.destinations.telegram.markup import as_html
+from watchdog.text import gpus as phrase
 from watchdog.text import span
 from watchdog.wording.alerts import word
-from watchdog.wording.phrases import gpus as phrase
 
 VM = gpus(
     8,

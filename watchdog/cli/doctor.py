@@ -6,7 +6,7 @@ import click
 
 from watchdog import logs
 from watchdog.cli import options
-from watchdog.doctor.checks import examine
+from watchdog.doctor.steps import examine
 from watchdog.errors import ConfigError
 from watchdog.findings import Findings, Grade
 from watchdog.plugins import load_config
@@ -30,8 +30,8 @@ def command(config_file: Path | None, send_test: bool) -> None:
         # Files and secrets are checked in their own steps, so that a missing one hides nothing else.
         config = load_config(config_file, required=True)
     except ConfigError as error:
-        for fault in error.faults:
-            findings.fail("config", fault)
+        for mistake in error.mistakes:
+            findings.fail("config", mistake)
         raise SystemExit(2) from None
     anyio.run(examine, config, findings, send_test)
     if findings.failures:

@@ -9,8 +9,7 @@ import click
 
 from watchdog.cli.table import Cell, print_table
 from watchdog.reports.fleet_summary import named, summary, worst_first
-from watchdog.text import clean, dollars, span, when
-from watchdog.wording.phrases import gpus
+from watchdog.text import clean, dollars, gpus, span, when
 
 Row = dict[str, Any]
 

@@ -36,6 +36,8 @@ def command(wanted: tuple[str, ...], config_file: Path | None) -> None:
     lanes = [each.partition("=")[::2] for each in dict.fromkeys(wanted) if each not in destinations]
     if unknown := [lane for lane, _ in lanes if lane not in known]:
         raise click.UsageError(f"{unknown[0]!r} is not a lane. The lanes are {', '.join(known)}.")
+    if not lanes:
+        raise click.UsageError(f"Name at least one lane: {', '.join(known)}.")
     chosen = [spec for name, spec in destinations.items() if name in wanted]
     # Commands that an administrator runs must find the system service's state.
     state = when(str(path) == PLACES[-1] and path.is_relative_to("/etc"), f'state_dir = "{SYSTEM_STATE}"\n')

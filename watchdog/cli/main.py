@@ -30,6 +30,8 @@ COMMANDS = {
 
 
 class _Commands(click.Group):
+    """Finds each command by its name, and turns our errors into exit codes."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

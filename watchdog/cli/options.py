@@ -15,6 +15,8 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for 
 
 
 class Duration(click.ParamType[float]):
+    """An argument such as 90m, in seconds."""
+
     name = "duration"
 
     def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:

@@ -16,7 +16,7 @@ _PARALLEL = 8
 async def follow_runs(
     source: str, lane: DetachedRunLane, engine: Engine, take: Callable[[events.Event], None]
 ) -> None:
-    """`take` hands an event to `engine`."""
+    """Reads the runs, sizes and quotas that matter, and gives each to `take`, which hands it to `engine`."""
     limiter = anyio.Semaphore(_PARALLEL)
 
     async def read(run: RunQuery) -> None:

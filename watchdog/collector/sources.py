@@ -17,8 +17,8 @@ from watchdog.lanes.spec import LaneContext
 from watchdog.model import EVERYTHING, Endpoint, Listing, Source
 from watchdog.probe.prometheus import Prometheus
 from watchdog.text import span
-from watchdog.transport.channel import Unreachable
 from watchdog.transport.http import BearerToken, Reader
+from watchdog.transport.stream import Unreachable
 
 log = structlog.get_logger()
 
@@ -66,7 +66,7 @@ def tables_by_source(config: Config) -> dict[tuple[str, str], list[LaneTable]]:
 
 
 def open_source(name: str, tables: list[LaneTable], context: LaneContext) -> Lister:
-    """Takes one entry of `tables_by_source`."""
+    """Opens the lane and the Prometheus clients for one entry of `tables_by_source`."""
     first, scrapers = tables[0], {}
     for table in tables:
         options, key = context.config.prometheus_for(table), context.config.prometheus_key(table)

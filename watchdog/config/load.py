@@ -1,4 +1,4 @@
-"""Finds and reads the config file, and reports all its faults at once."""
+"""Finds and reads the config file, and reports all its mistakes at once."""
 
 import functools
 import hashlib
@@ -12,9 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError, create_model
 
-from watchdog.config import checks
-from watchdog.config.faults import describe
+from watchdog.config import cross_keys
 from watchdog.config.file import find, read
+from watchdog.config.mistakes import describe
 from watchdog.config.schema import (
     DestinationTable,
     LaneTable,
@@ -112,23 +112,23 @@ def load(
     if path:
         _add_credentials(raw, plugins, folder)
         raw.setdefault("state_dir", str(default_state_dir(path).absolute()))
-    faults, settings, model = [], None, _model(tuple(plugins))
+    mistakes, settings, model = [], None, _model(tuple(plugins))
     try:
         settings = model.model_validate(raw, context={"folder": folder, "lanes": lanes})
     except ValidationError as error:
-        faults += describe(error, model)
-    faults += checks.between_keys(raw, plugins)
+        mistakes += describe(error, model)
+    mistakes += cross_keys.between_keys(raw, plugins)
     opened = [each for each in plugins if (lanes if issubclass(each, LaneTable) else destinations)]
-    faults += checks.in_use(raw, opened, folder)
+    mistakes += cross_keys.in_use(raw, opened, folder)
     known_lanes = [each for each in plugins if issubclass(each, LaneTable)]
-    if required and not faults and not any(raw.get(each.section) for each in known_lanes):
-        faults.append(
+    if required and not mistakes and not any(raw.get(each.section) for each in known_lanes):
+        mistakes.append(
             f"there is nothing to watch. Add one of {', '.join(each.heading() for each in known_lanes)}."
         )
-    faults = [f"{path}: {fault}" for fault in faults]
-    from_environment = list(_environment(faults))
-    if faults or settings is None:
-        raise ConfigError(faults)
+    mistakes = [f"{path}: {mistake}" for mistake in mistakes]
+    from_environment = list(_environment(mistakes))
+    if mistakes or settings is None:
+        raise ConfigError(mistakes)
     sections = ((each, getattr(settings, each.section)) for each in plugins)
     tables = [table for each, value in sections for table in (value if each.repeats else [value])]
     return Config(
@@ -162,11 +162,11 @@ def _add_credentials(raw: dict[str, Any], plugins: Sequence[type[PluginTable]], 
         of_secret = [(plugin.secret.variable.lower(), plugin.secret.key)] if plugin.secret else []
         for name, key in (*of_secret, *plugin.credentials):
             if file := credential_file(name, folder):
-                for _, table in checks.tables_in(raw, plugin.section, repeats=plugin.repeats):
+                for _, table in cross_keys.tables_in(raw, plugin.section, repeats=plugin.repeats):
                     table.setdefault(key, file)
 
 
-def _environment(faults: list[str]) -> Iterator[Layer]:
+def _environment(mistakes: list[str]) -> Iterator[Layer]:
     for variable, key in VARIABLES.items():
         if text := os.environ.get(variable, "").strip():
             try:
@@ -176,7 +176,7 @@ def _environment(faults: list[str]) -> Iterator[Layer]:
             if math.isfinite(minutes * 120):
                 yield Layer(f"${variable}", {key: max(minutes, 0) * 60})
             else:
-                faults.append(f"{variable}={text} is not a number of minutes. Write one like 30 or 7.5.")
+                mistakes.append(f"{variable}={text} is not a number of minutes. Write one like 30 or 7.5.")
 
 
 def _rulebook(settings: Settings, from_environment: list[Layer]) -> Rulebook:

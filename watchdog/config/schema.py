@@ -117,7 +117,7 @@ class PluginTable(Table):
     """The first of these that is set tells it from the others of its section."""
     secret: ClassVar[Secret | None] = None
     credentials: ClassVar[tuple[tuple[str, str], ...]] = ()
-    """Beside that of its secret: the names of systemd credentials, each with the key that it fills."""
+    """More systemd credentials than that of `secret`: the name of each, and the key that it fills."""
 
     @classmethod
     def heading(cls) -> str:
@@ -128,12 +128,12 @@ class PluginTable(Table):
         return str(next(filter(None, (getattr(self, key, None) for key in self.title_keys)), self.section))
 
     @classmethod
-    def faults(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
-        """Yields what is wrong between keys. It gets the file unchecked, so that all faults can come at once."""
+    def mistakes(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
+        """Yields what is wrong between keys. It gets the file unchecked, so that all mistakes can come at once."""
         yield from ()
 
     @classmethod
-    def faults_in_use(cls, key: str, table: dict[str, Any]) -> Iterator[str]:
+    def mistakes_in_use(cls, key: str, table: dict[str, Any]) -> Iterator[str]:
         """Yields what is wrong only for a command that opens it."""
         yield from ()
 
@@ -155,7 +155,7 @@ class ScrapedTable(LaneTable):
     prometheus_selector: Line | None = None
 
     @classmethod
-    def faults(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
+    def mistakes(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
         if table.get("sample_via") == "prometheus" and not table.get(
             "prometheus_url", config.get("prometheus_url")
         ):
@@ -189,6 +189,6 @@ class AudienceTable(DestinationTable):
         return ZoneInfo(self.time_zone)
 
     @classmethod
-    def faults(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
+    def mistakes(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
         if "quiet_hours" in table and "time_zone" not in table:
             yield f'{key}.time_zone is missing, and quiet_hours needs it. Add one like "Europe/Berlin".'

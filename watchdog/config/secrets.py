@@ -12,6 +12,9 @@ from watchdog.text import hide
 # Tokens and keys are under 100 characters; this only keeps a wrong file from being read whole.
 _LARGEST = 4096
 
+SECRET_VARIABLES: set[str] = set()
+"""The environment variable of every `Secret` that has been declared."""
+
 
 def credential_file(name: str, config_folder: Path) -> str | None:
     """Returns the path of a systemd credential, unless it is empty or the variable of its name outranks it.
@@ -38,6 +41,9 @@ class Secret:
     shape: str
     """A regular expression for it, which the next field puts into words."""
     looks: str
+
+    def __post_init__(self) -> None:
+        SECRET_VARIABLES.add(self.variable)
 
     def read(self, file: Path | None) -> str:
         value, source = os.environ.get(self.variable, "").strip(), f"${self.variable}"

@@ -74,6 +74,7 @@ class Daemon:
 
     async def run(self, config: Config, signals: Signals, news: Sequence[events.Event]) -> None:
         """`news` is what happened while the state was opened."""
+        await self._driver.read_silences()  # Before anything that is waiting can ring.
         setup: Setup | None = await Setup.open(config, self._pool, self._store)
         try:
             while setup:

@@ -1,5 +1,6 @@
 """Hands each event to the engine with the time, and sees to what comes out: it is saved, logged and routed."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,11 +9,12 @@ import structlog
 from watchdog import clock
 from watchdog.engine import records
 from watchdog.engine.engine import Engine
-from watchdog.engine.events import Configured, Event
+from watchdog.engine.events import Configured, Event, Silenced
 from watchdog.model import Alert, Condition, Outcome
 from watchdog.notify.routing import route
 from watchdog.policy.state import WorkloadState
 from watchdog.policy.thresholds import Rulebook
+from watchdog.store.schema import StoreError
 from watchdog.store.store import Store
 from watchdog.wording import reasons
 
@@ -37,7 +39,7 @@ class Driver:
         self.take(settings)
 
     def take(self, event: Event, *, only: str | None = None) -> None:
-        """It does not await, so all that an event causes is in one transaction. `only` names one destination."""
+        """Handles an event without awaiting, so that all it causes is one transaction. `only` names a destination."""
         now = clock.now()
         for output in self.engine.handle(event, now):
             try:
@@ -50,10 +52,15 @@ class Driver:
             except Exception:
                 log.exception("saving a change crashed", change=type(output).__name__)
 
+    async def read_silences(self) -> None:
+        """Another process can add a snooze at any time, so they are read anew before anything is judged."""
+        with contextlib.suppress(StoreError):
+            self.take(Silenced(await self.store.snoozes.current(clock.now().epoch)))
+
     def _note(self, change: records.Change) -> None:
         match change:
             case records.Judged(each, _, before):
-                workload = each.workload
+                workload = each.judged
                 self.unusable_samples[workload.lane] += (
                     workload.stage == "running" and each.state.idle_gpus is None
                 )

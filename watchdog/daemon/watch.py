@@ -1,6 +1,5 @@
 """The discovery and sampling loops, under one configuration."""
 
-import contextlib
 from collections import Counter
 from dataclasses import asdict
 
@@ -18,7 +17,6 @@ from watchdog.lanes import DetachedRunLane
 from watchdog.model import Listing, Sample, Source, Workload
 from watchdog.probe.sampler import Sampler
 from watchdog.store.liveness import sweep_patience
-from watchdog.store.schema import StoreError
 from watchdog.transport.pool import Pool
 from watchdog.wording.status import source_row
 
@@ -73,7 +71,7 @@ class Watch:
         driver, key = self._driver, lister.source.key
         while True:
             listing = await lister.discover()
-            await self._read_silences()
+            await driver.read_silences()
             before = driver.engine.listings.get(key)
             driver.take(events.Listed(key, listing))
             self._log_listing(lister.source, listing, before)
@@ -99,7 +97,7 @@ class Watch:
 
     async def _sweep(self) -> None:
         driver, began = self._driver, anyio.current_time()
-        await self._read_silences()
+        await driver.read_silences()
         workloads = [each.listed for each in driver.engine.workloads.values()]
         endpoints = {login for each in self._listers if (login := each.login)} | {
             share.endpoint for each in workloads if not each.access.prometheus for share in each.access.shares
@@ -124,11 +122,6 @@ class Watch:
             self._driver.take(events.Sampled({workload.id: sample}))
         except Exception:
             log.exception("judging crashed", workload=workload.name)
-
-    async def _read_silences(self) -> None:
-        """Another process can add one at any time, so they are read before anything is judged."""
-        with contextlib.suppress(StoreError):
-            self._driver.take(events.Silenced(await self._driver.store.snoozes.current(clock.now().epoch)))
 
     def _log_listing(self, source: Source, listing: Listing, before: Listing | None) -> None:
         # A later failure may pass. If it does not, its alert is the line that needs a person.

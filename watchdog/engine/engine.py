@@ -140,7 +140,7 @@ class Engine:
         context.output.append(QueueObserved(source.name, cluster.waiting, seconds))
         fleet = [each for each in self._fleet.tracked.values() if each.source == key]
         leaked = leak.find(cluster, fleet, now)
-        leaked_ids = {each.workload.id for old in leaked.values() for each in old}
+        leaked_ids = {each.judged.id for old in leaked.values() for each in old}
         defects = self._conditions.of(Condition.NODE_DEFECT, key)
         for condition, found in (
             (Condition.LEAK, leak.check(source, leaked, rules, now)),

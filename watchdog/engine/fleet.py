@@ -66,26 +66,28 @@ class Fleet:
     def take_departure(self, workload_id: str, now: Moment, *, restarted: bool) -> None:
         if not (each := self.tracked.get(workload_id)):
             return
-        workload, source = as_seen(each.workload, each.state), self._context.sources.get(each.source)
+        workload, source = as_seen(each.judged, each.state), self._context.sources.get(each.source)
         if restarted:
             outcome = Outcome.RESTARTED if workload.stage == "running" else Outcome.BOOTED
         else:
             outcome = Outcome.REMOVED if source and source.from_config else Outcome.ENDED
         previous, due = lifetime.end(each.state, workload, self._previous.of(workload.lineage), outcome, now)
         if previous:
-            self._previous.keep(workload.lineage, previous)
+            self._previous.keep(workload.lineage, replace(previous, source=each.source, scope=workload.scope))
         self._forget(each, outcome, due, now)
 
     def take_samples(self, samples: Mapping[str, Sample], now: Moment) -> None:
-        # A workload may have left the list while it was being sampled.
-        known = [(self.tracked[key], sample) for key, sample in samples.items() if key in self.tracked]
-        for each, sample in known:
-            self._owners.claim(each.priced, cards_after(each.state, sample))
-        for each, sample in known:
+        # All claim their cards before any is judged, or the first would be given those of the others.
+        for key, sample in samples.items():
+            if each := self.tracked.get(key):
+                self._owners.claim(each.priced, cards_after(each.state, sample))
+        for key, sample in samples.items():
+            if not (each := self.tracked.get(key)):
+                continue  # It left the list while it was being sampled.
             before, silences = each.state, self._context.silences.get(each.listed.lineage, ())
-            each.workload, taken = self._owners.split(each.listed.id)
+            each.judged, taken = self._owners.split(each.listed.id)
             each.state, due = judge(
-                before, each.workload, sample, each.thresholds, now, taken, silences, one_look=self._one_look
+                before, each.judged, sample, each.thresholds, now, taken, silences, one_look=self._one_look
             )
             self._context.output.append(Judged(each, own_part(sample, taken) if taken else sample, before))
             if due:
@@ -145,5 +147,5 @@ class Fleet:
             each.listed.access.sampled_by,
             state.unlisted_since,
         )
-        subject = as_seen(each.workload, state)
+        subject = as_seen(each.judged, state)
         self._context.output += (alert.alert(subject, now.epoch, circumstances) for alert in due)

@@ -19,7 +19,7 @@ from watchdog.policy.thresholds import Rulebook, Thresholds
 
 # Beyond the longest snooze plus any threshold that people set.
 HORIZON = 30 * 86400
-# Every sample is played for twice this many. After that the steps grow, and a time can be early by one part in this.
+# The first 3,000 samples are played one by one. Then the steps grow, and a time can be early by 1 part in 1,500.
 _PRECISION = 1500
 _SOURCE = Source("", "forecast")
 
@@ -138,8 +138,8 @@ def _why_not(tracked: Tracked) -> NoAlert:
         return NoAlert.REMINDERS_OFF
     if state.finished:
         return NoAlert.BEYOND_HORIZON if thresholds.remind_after else NoAlert.REMINDERS_OFF
-    if state.status in ("unknown", "starting") and not unobservable.allowance(tracked.workload, thresholds):
-        return NoAlert.QUEUED if tracked.workload.stage == "queued" else NoAlert.UNOBSERVABLE_OFF
+    if state.status in ("unknown", "starting") and not unobservable.allowance(tracked.judged, thresholds):
+        return NoAlert.QUEUED if tracked.judged.stage == "queued" else NoAlert.UNOBSERVABLE_OFF
     if state.status == "idle":
         spent = (state.phase.name or UNKNOWN) in (*state.idle.advised_phases, *state.idle.escalated_phases)
         if thresholds.once_per_phase and spent:

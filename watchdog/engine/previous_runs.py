@@ -51,8 +51,7 @@ class PreviousRuns:
     def end_lapsed_crash_loops(self, now: Moment) -> None:
         """Resolves each announced crash loop that has had no new run for a while, as far as listings can tell."""
         for lineage, previous in list(self._announced.items()):
-            assert previous.subject
-            if lifetime.has_lapsed(previous, now) and self._context.is_fully_listed(previous.subject.lane):
+            if lifetime.has_lapsed(previous, now) and self._would_be_listed(lineage, previous):
                 self._end_crash_loop(lineage, previous, now)
 
     def prune(self, running: Collection[str], now: Moment) -> None:
@@ -62,6 +61,13 @@ class PreviousRuns:
             if now.epoch - previous.ended > KEEP_SECONDS and lineage not in kept:
                 del self._runs[lineage]
                 self._context.output.append(PreviousRunChanged(lineage, None))
+
+    def _would_be_listed(self, lineage: str, previous: PreviousRun) -> bool:
+        """Whether the latest listings would have shown a new run."""
+        if previous.source not in self._context.sources:
+            return previous.subject is None or self._context.is_fully_listed(previous.subject.lane)
+        listing = self._context.listings.get(previous.source)
+        return listing is not None and not listing.hides(previous.scope, lineage)
 
     def _end_crash_loop(self, lineage: str, previous: PreviousRun, now: Moment) -> None:
         subject, timer = previous.subject, previous.crash_loop_timer

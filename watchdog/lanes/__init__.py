@@ -1,6 +1,6 @@
 """Who holds GPUs? Each lane translates one provider's listing into workloads.
 
-A lane is its own files and one line in `registry`. The protocols after the first are capabilities that it may add.
+`registry` lists them. The protocols after the first are capabilities that a lane may add.
 """
 
 from collections.abc import Iterable

@@ -26,8 +26,8 @@ class HostTable(ScrapedTable):
     usd_per_hour: Amount | None = None
 
     @classmethod
-    def faults(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
-        yield from super().faults(key, table, config)
+    def mistakes(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
+        yield from super().mistakes(key, table, config)
         if "address" not in table and isinstance(table.get("name"), str):
             try:
                 parse_target(table["name"])

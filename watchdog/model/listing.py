@@ -58,9 +58,9 @@ class WaitingJob(NamedTuple):
     per_node: int = 1
     """It takes them in lots of this many on one node."""
     nodes: tuple[str, ...] | None = None
-    """Those that it may run on, if not all."""
+    """The nodes that it may run on. `None` means all."""
     kinds: frozenset[str] = frozenset()
-    """Of GPU, if not any will do."""
+    """The kinds of GPU that it accepts. Empty means any."""
 
 
 class NodeDefect(NamedTuple):

@@ -79,8 +79,9 @@ class RunVerdict:
     presence: Presence
     ended: float | None = None
     past_deadline: bool = False
+    """Its VM had reached its time limit, which may be why it vanished."""
     spot: bool = False
-    """This and the last are possible causes of its vanishing."""
+    """Its VM could be preempted, which may be why it vanished."""
 
 
 class QuotaUse(NamedTuple):

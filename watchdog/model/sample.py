@@ -1,11 +1,14 @@
-"""What was seen of a workload, and when."""
+"""What was seen of a workload, and when.
+
+These are never changed. Most are not frozen, because they are made by the million and that takes four times as long.
+"""
 
 from dataclasses import dataclass
 
 from watchdog.model.workload import Barrier
 
 
-@dataclass(frozen=True)
+@dataclass
 class Moment:
     """A point in time. Durations come from `steady`, so that a jump of the system clock is none."""
 
@@ -15,7 +18,7 @@ class Moment:
     """Names the steady clock. Readings of two clocks (before and after a reboot) cannot be compared."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Gpu:
     """One card in one sample. Whatever could not be read is `None`, never 0."""
 
@@ -38,7 +41,7 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What else a quiet workload is doing. It shapes an alert's words, and never decides one."""
+    """What else a workload with little GPU use is doing. It shapes an alert's words, and never decides one."""
 
     cores_busy: float | None = None
     cores: float | None = None
@@ -53,7 +56,7 @@ class Evidence:
     """The name of the process that holds the most GPU memory."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sample:
     """What one sweep saw of one workload."""
 

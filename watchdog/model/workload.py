@@ -34,9 +34,14 @@ class Share:
 class Barrier:
     """Something that hides many workloads at once. It is reported once, not for each of them."""
 
-    kind: Literal["gateway", "expired", "listing", "adopted", "shared", "unsampled"]
-    """A dead login node or bastion; an MFA socket that has closed; a failed listing; logins that land in
-    another job; cards that several jobs share; a cluster that was given no source of samples."""
+    cause: Literal[
+        "gateway",  # A login node or bastion is down.
+        "expired",  # An MFA socket has closed.
+        "listing",  # The listing, which carries the samples, has failed.
+        "adopted",  # Logins land in another job.
+        "shared",  # Several jobs share the cards.
+        "unsampled",  # The cluster was given no source of samples.
+    ]
     name: str = ""
 
 

@@ -107,7 +107,7 @@ class Dispatcher:
                     self._postponed |= {each.alert_id: again for each in batch}
                 else:
                     if failures:
-                        log.info(f"{self.name} is taking messages again", chat=channel)
+                        log.info(f"{self.name} is taking messages again", channel=channel)
                     failures = 0
                     self.misconfigured.pop(channel, None)
                     self._postponed = {
@@ -142,10 +142,12 @@ class Dispatcher:
                     self._outbox.save(each)
             await self._outbox.settle(old, "superseded", now)
         # An end is still sent if the channel has heard of its start.
-        if old := [e for e in batching.overtaken(self._waiting(channel), now) if not await self._thread(e)]:
+        if old := [
+            e for e in batching.overtaken(self._waiting(channel), now) if not await self._sent_of_episode(e)
+        ]:
             await self._outbox.settle(old, "superseded", now)
 
-    async def _thread(self, delivery: Delivery) -> list[Delivery]:
+    async def _sent_of_episode(self, delivery: Delivery) -> list[Delivery]:
         """Returns what a delivery's channel has been told of its episode."""
         episode, channel = delivery.alert.episode, self._address(delivery).channel
         return [
@@ -169,7 +171,7 @@ class Dispatcher:
             say(
                 "alerts are waiting",
                 destination=self.name,
-                chat=channel,
+                channel=channel,
                 error=why,
                 exc_info=None if known else error,
             )
@@ -203,7 +205,7 @@ class Dispatcher:
 
     async def _send(self, batch: list[Delivery], now: float) -> Receipt:
         lead, alerts, destination = batch[0], [each.alert for each in batch], self._destination
-        thread = await self._thread(lead)
+        thread = await self._sent_of_episode(lead)
         first = thread[0].progress.receipt if thread else None
         # What was snoozed while it waited is still sent, so that none is lost, but without sound.
         sound = batching.rings([a for a in alerts if not self._is_silenced(a.subject)], self._table, now)

@@ -15,7 +15,7 @@ _GOOD_NEWS = (Kind.RESOLVED, Kind.DIGEST, Kind.RUN_DONE)
 
 
 def route(alert: Alert, destinations: Iterable[str], routing: dict[str, int | str], store: Store) -> None:
-    """`routing` is the keys of the rule that matches the alert's subject. Nothing is said before it is committed."""
+    """Stages an alert with its rule's `routing`. It is logged and sent after the next commit, even one that fails."""
     store.writes.after_commit(partial(_log, alert, word(alert).headline))
     store.outbox.add(alert, dict.fromkeys(destinations, routing))
 

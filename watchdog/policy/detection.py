@@ -6,7 +6,7 @@ from watchdog.model import Moment, Subject
 from watchdog.model.facts import Facts
 from watchdog.policy.timer import DoesNotHold, Schedule, Timer
 
-# As a delay: the condition must be seen twice, however soon the second look comes.
+# A delay just above 0, so that an alert waits until its condition has been seen twice.
 SECOND_LOOK = 1e-3
 
 

@@ -29,6 +29,7 @@ class Evaluation:
     silences: Sequence[Silence]
 
     def is_silenced(self, condition: Condition) -> bool:
+        """Whether a silence applies. For a finished VM, the lingering check stands in for the idle one."""
         if self.state.finished and condition is Condition.IDLE:
             return True
         return bool(self.silences) and is_silenced(

@@ -1,6 +1,7 @@
 """Runs one sample of one workload through the checks, and their answers through the timers."""
 
 from collections.abc import Sequence, Set
+from operator import attrgetter
 
 from watchdog.frozen import replace
 from watchdog.model import Barrier, Condition, Gpu, Moment, Outcome, Sample, Workload
@@ -18,6 +19,8 @@ from watchdog.policy.verdict import Verdict, read
 
 # A machine that its provider calls running can need this long to pull an image and start sshd.
 BOOT_SECONDS = 10 * 60
+_UUID, _UTIL = attrgetter("uuid"), attrgetter("util")
+_FAILURES = frozenset((Condition.FAULT, Condition.UNOBSERVABLE))
 
 
 def judge(
@@ -50,23 +53,27 @@ def judge(
         if not known:
             return state, _stand_aside(state, thresholds, now)
     verdict = verdict or read(sample, workload.gpu_count, thresholds.idle_percent)
-    seen = Evaluation(workload, state, thresholds, now, sample, verdict, since_usable, since_seen, silences)
+    evaluation = Evaluation(
+        workload, state, thresholds, now, sample, verdict, since_usable, since_seen, silences
+    )
     due: list[Due] = []
 
     if verdict.activity == "busy" and state.busy_samples < 2:
         state.busy_samples += 1
     if state.crash_loop:
-        state.crash_loop, answer = crash_loop.check(seen, state.crash_loop)
-        _advance(Condition.CRASH_LOOP, answer, seen, due)
+        state.crash_loop, answer = crash_loop.check(evaluation, state.crash_loop)
+        _advance(Condition.CRASH_LOOP, answer, evaluation, due)
     if verdict.activity == "unknown":
         state.status = "starting" if _is_starting(state, workload, now) else "unknown"
         state.reason, state.idle_gpus = verdict.reason, None
     else:
-        _judge_usable(seen, due, one_look)
+        _judge_usable(evaluation, due, one_look)
     failure = fault.find(sample, known)
-    if failure or state.timers or verdict.activity == "unknown":
-        _advance(Condition.FAULT, fault.check(seen, failure), seen, due)
-        _advance(Condition.UNOBSERVABLE, unobservable.check(seen, faulty=bool(failure)), seen, due)
+    if failure or verdict.activity == "unknown" or not _FAILURES.isdisjoint(state.timers):
+        _advance(Condition.FAULT, fault.check(evaluation, failure), evaluation, due)
+        _advance(
+            Condition.UNOBSERVABLE, unobservable.check(evaluation, faulty=bool(failure)), evaluation, due
+        )
     if failure:
         state.status, state.reason = "fault", failure
     return state, due
@@ -85,7 +92,7 @@ def cards_after(state: WorkloadState, sample: Sample) -> tuple[str, ...]:
     """Returns the UUIDs that a workload is known to have, once this sample is taken into account."""
     # Cards are taken out while a machine is off, so only a reboot shortens the list.
     if sample.gpus and (len(sample.gpus) >= len(state.cards) or sample.boot != state.boot):
-        return tuple([gpu.uuid for gpu in sample.gpus])
+        return tuple(map(_UUID, sample.gpus))
     return state.cards
 
 
@@ -94,12 +101,16 @@ def own_part(sample: Sample, taken: Set[str]) -> Sample:
     return replace(sample, gpus=tuple(gpu for gpu in sample.gpus if gpu.uuid not in taken), evidence=None)
 
 
-def _advance(condition: Condition, answer: Answer, seen: Evaluation, due: list[Due]) -> None:
+def _advance(condition: Condition, answer: Answer, evaluation: Evaluation, due: list[Due]) -> None:
     if answer is None:
         return
-    timers = seen.state.timers
+    timers = evaluation.state.timers
     timer, alert = advance(
-        condition, timers.get(condition), answer, seen.now.epoch, silenced=seen.is_silenced(condition)
+        condition,
+        timers.get(condition),
+        answer,
+        evaluation.now.epoch,
+        silenced=evaluation.is_silenced(condition),
     )
     if timer:
         timers[condition] = timer
@@ -113,20 +124,14 @@ def _note(
     state: WorkloadState, workload: Workload, sample: Sample, now: Moment, *, remainder: bool
 ) -> WorkloadState:
     """Returns a copy of the state with what a sample says, whatever the verdict on it."""
-    gpus = sample.gpus
-    return replace(
-        state,
-        timers=state.timers.copy(),
-        gpu_util=tuple([gpu.util for gpu in gpus]) or None,
-        last_seen=now,
-        barrier=sample.barrier,
-        evidence=sample.evidence,
-        cards=cards_after(state, sample),
-        gpu_type=(gpus[0].name if gpus else None) or state.gpu_type,
-        boot=sample.boot if gpus else state.boot,
-        phase=phases.update(state.phase, workload.stated_phase, sample.logged_phase),
-        remainder=remainder,
-    )
+    gpus, state = sample.gpus, replace(state, timers=state.timers.copy())
+    state.cards, state.remainder = cards_after(state, sample), remainder
+    state.gpu_util = tuple(map(_UTIL, gpus)) or None
+    state.last_seen, state.barrier, state.evidence = now, sample.barrier, sample.evidence
+    state.phase = phases.update(state.phase, workload.stated_phase, sample.logged_phase)
+    if gpus:
+        state.gpu_type, state.boot = gpus[0].name or state.gpu_type, sample.boot
+    return state
 
 
 def _is_starting(state: WorkloadState, workload: Workload, now: Moment) -> bool:
@@ -147,37 +152,39 @@ def _stand_aside(state: WorkloadState, thresholds: Thresholds, now: Moment) -> l
     return due
 
 
-def _judge_usable(seen: Evaluation, due: list[Due], one_look: bool) -> None:
+def _judge_usable(evaluation: Evaluation, due: list[Due], one_look: bool) -> None:
     """Runs the checks that need a sample that is idle or busy."""
-    state, workload, gpus = seen.state, seen.workload, seen.sample.gpus
-    busy = seen.verdict.activity == "busy"
+    state, workload, gpus = evaluation.state, evaluation.workload, evaluation.sample.gpus
+    busy = evaluation.verdict.activity == "busy"
     if state.last_usable is None:
-        state.from_start = workload.started is not None and seen.now.epoch - workload.started <= LONGEST_STEP
-    elif not seen.since_usable.observed:
+        state.from_start = (
+            workload.started is not None and evaluation.now.epoch - workload.started <= LONGEST_STEP
+        )
+    elif not evaluation.since_usable.observed:
         state.from_start = False
-    state.last_usable = seen.now
+    state.last_usable = evaluation.now
     for gpu in gpus if busy else ():
         if gpu.power_w and gpu.power_w > state.peak_watts:
             state.peak_watts = gpu.power_w
-    spinning = hang.spinning_cards(seen)
+    spinning = hang.spinning_cards(evaluation)
 
     if not busy or Condition.IDLE in state.timers:
-        state.idle, answer = idle.check(seen, state.idle, spinning=bool(spinning))
-        _advance(Condition.IDLE, answer, seen, due)
+        state.idle, answer = idle.check(evaluation, state.idle, spinning=bool(spinning))
+        _advance(Condition.IDLE, answer, evaluation, due)
     if spinning or state.hang:
-        state.hang, answer = hang.check(seen, state.hang, spinning)
-        _advance(Condition.HANG, answer, seen, due)
+        state.hang, answer = hang.check(evaluation, state.hang, spinning)
+        _advance(Condition.HANG, answer, evaluation, due)
     if busy and len(gpus) > 1:
-        state.partial_idle, answer = partial_idle.check(seen, state.partial_idle)
-        _advance(Condition.PARTIAL_IDLE, answer, seen, due)
-    _set_status(seen, spinning, one_look)
+        state.partial_idle, answer = partial_idle.check(evaluation, state.partial_idle)
+        _advance(Condition.PARTIAL_IDLE, answer, evaluation, due)
+    _set_status(evaluation, spinning, one_look)
 
 
-def _set_status(seen: Evaluation, spinning: list[Gpu], one_look: bool) -> None:
-    state, verdict, gpus = seen.state, seen.verdict, seen.sample.gpus
+def _set_status(evaluation: Evaluation, spinning: list[Gpu], one_look: bool) -> None:
+    state, verdict, gpus = evaluation.state, evaluation.verdict, evaluation.sample.gpus
     state.status, state.reason = verdict.activity, verdict.reason
     state.idle_gpus = len(gpus) if verdict.activity == "idle" else verdict.each.count("idle")
-    if spinning and (one_look or state.timers[Condition.HANG].seconds >= seen.thresholds.hang_after):
+    if spinning and (one_look or state.timers[Condition.HANG].seconds >= evaluation.thresholds.hang_after):
         state.status, state.reason, state.idle_gpus = "hung", hang.describe(spinning, len(gpus)), len(gpus)
     elif state.status == "busy" and state.idle_gpus and (one_look or Condition.PARTIAL_IDLE in state.timers):
         positions = [position for position, activity in enumerate(verdict.each) if activity == "idle"]

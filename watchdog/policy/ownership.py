@@ -12,6 +12,7 @@ from watchdog.model import Workload
 from watchdog.model.workload import Level
 
 _RANKS = {level: rank for rank, level in enumerate(get_args(Level))}
+_NONE: frozenset[str] = frozenset()
 
 
 class _Claim(NamedTuple):
@@ -71,7 +72,7 @@ class Owners:
         """Returns the part of a workload that is its own, and the cards that are another's."""
         workload, cards = self._held[workload_id]
         if self._contested.isdisjoint(cards):
-            return workload, frozenset()
+            return workload, _NONE
         contested = [(card, self._claims[card]) for card in cards if card in self._contested]
         taken = frozenset(card for card, claims in contested if claims[0].lane != workload.lane)
         count = _parts(workload, cards)

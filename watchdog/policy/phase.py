@@ -1,6 +1,6 @@
 """What a workload says it is doing."""
 
-from collections.abc import Sequence
+import functools
 from dataclasses import dataclass
 
 from watchdog.frozen import replace
@@ -37,6 +37,7 @@ def update(phase: Phase, stated: str | None, logged: str | None) -> Phase:
     return phase
 
 
-def is_cpu_only(name: str | None, gpu_phases: Sequence[str]) -> bool:
+@functools.lru_cache(256)
+def is_cpu_only(name: str | None, gpu_phases: tuple[str, ...]) -> bool:
     lowered = (name or UNKNOWN).lower()
     return lowered != UNKNOWN and not any(word.lower() in lowered for word in gpu_phases)

@@ -26,7 +26,7 @@ class IdleMemory:
     util_sum: float = 0.0
     """The sum of their busiest cards' utilisation."""
     last_busy: int | None = None
-    """The number of the latest stray sample."""
+    """The position of the latest stray among those samples."""
     in_doubt: float = 0.0
     """The seconds up to a busy sample. They become idle time if that sample proves a stray."""
     advised_phases: tuple[str, ...] = ()
@@ -89,7 +89,7 @@ class WorkloadState:
     from_start: bool = False
     """It has been watched without a break since it started."""
     busy_samples: int = 0
-    """Counted up to two, which is work."""
+    """Capped at two, which prove that it has worked."""
     peak_watts: float = 0.0
     remainder: bool = False
     """Some of its machine's cards belong to other workloads."""
@@ -123,6 +123,9 @@ class PreviousRun:
     """Set when the next run followed at once, so that the time between the two counts."""
     subject: Subject | None = None
     """Kept while a crash loop that was announced has not been resolved."""
+    source: str = ""
+    scope: str = ""
+    """The source, and the part of its listing, in which the next run would show."""
 
 
 @dataclass
@@ -135,7 +138,7 @@ class Tracked:
     """As its lane gave it."""
     priced: Workload
     """At the price that its rule gives."""
-    workload: Workload
-    """As it is judged: priced, and without the cards that are another workload's."""
+    judged: Workload
+    """As the checks get it: priced, and without the cards that are another workload's."""
     thresholds: Thresholds
     state: WorkloadState

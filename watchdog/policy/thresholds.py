@@ -53,7 +53,12 @@ class Thresholds:
         """Returns the usual schedule: an alert once `after` has passed, with reminders if it is or becomes loud."""
         if self.ignore:
             return Schedule()
-        return Schedule(after, after if loud and self.may_ring else None, after, self.remind_after)
+        return Schedule(
+            quiet_after=after,
+            loud_after=after if loud and self.may_ring else None,
+            reminders_after=after,
+            first_reminder_wait=self.remind_after,
+        )
 
 
 @dataclass(frozen=True)
@@ -125,7 +130,8 @@ class Rulebook:
         self.early_escalations = list(dict.fromkeys(early for _, early in merged if early))
 
     def thresholds_for(self, subject: Subject) -> Thresholds:
-        thresholds, asked = self.base, Layer("", {}).values
+        thresholds = self.base
+        asked: Mapping[str, Any] = {}
         for rule, merged in zip(self.rules, self._by_rule, strict=True):
             if rule.matches(subject):
                 thresholds, asked = merged, rule.layer.values

@@ -28,9 +28,9 @@ class Schedule(NamedTuple):
     quiet_after: float | None = None
     loud_after: float | None = None
     reminders_after: float | None = None
-    """No reminder comes before this, so that thresholds that were raised after a loud alert hold."""
+    """The earliest time for a reminder, so that raising a threshold also delays reminders."""
     first_reminder_wait: float = 0
-    """From the loud alert to the first reminder. Later waits double. With 0, only the end of a silence reminds."""
+    """From the loud alert to the first reminder. Later waits double. 0 is none, but for one after a silence."""
 
 
 class Cost(NamedTuple):

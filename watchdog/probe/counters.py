@@ -31,7 +31,7 @@ class Counters:
     uptime: float
     cores: float | None
     machine: Totals
-    """Or the container's, when the login is inside one."""
+    """The whole machine's totals, or the container's when the login is inside one."""
     jobs: dict[str, Totals] = field(default_factory=dict)
 
 

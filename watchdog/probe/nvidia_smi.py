@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from watchdog.frozen import replace
 from watchdog.model import Gpu
 from watchdog.text import clean
 
@@ -95,8 +94,8 @@ def bus_id(text: str) -> str:
 
 
 @functools.lru_cache(maxsize=64)
-def _blank(name: str) -> Gpu:
-    return Gpu("", 0, None, None if name.startswith(("[", "ERR!")) else clean(name, 60))
+def _model_name(name: str) -> str | None:
+    return None if name.startswith(("[", "ERR!")) else clean(name, 60)
 
 
 def _gpu(row: dict[str, str], line: str) -> Gpu:
@@ -105,8 +104,8 @@ def _gpu(row: dict[str, str], line: str) -> Gpu:
         fault = next((word for word in _FAULTS if word in line.lower()), None)
         # ERR! in one cell, with a good utilisation beside it, is a passing sensor fault.
         fault = ("reads ERR!" if util is None else None) if fault == "err!" else fault
-    return replace(
-        _blank(row.get("name", "[")[:200]),
+    return Gpu(
+        name=_model_name(row.get("name", "[")[:200]),
         uuid=row["uuid"][:64],
         index=int(row["index"]),
         util=util if util is not None and util <= 100 else None,

@@ -33,7 +33,6 @@ _FIGURES = {
     "power_limit_w": ("POWER_MGMT_LIMIT", 1e4),
     "encoders": ("ENC_UTIL", 100),
 }
-_BLANK = Gpu("", 0, None)
 Series = list[tuple[dict[str, str], float]]
 
 
@@ -182,8 +181,7 @@ def _assemble(responses: list[Response]) -> Scrape:
         if not (key := _key(labels)):
             continue
         model, index = str(labels.get("modelName", "")), str(labels.get("gpu", ""))
-        gpu = replace(
-            _BLANK,
+        gpu = Gpu(
             uuid=key,
             index=int(index) if index.isdecimal() and len(index) < 5 else -1,
             util=utils.get(key),

@@ -18,9 +18,9 @@ from watchdog.probe.prometheus import Prometheus
 from watchdog.probe.reading import Reading
 from watchdog.probe.steps import sample_by_step
 from watchdog.text import when
-from watchdog.transport.channel import Unreachable
 from watchdog.transport.pool import Pool
 from watchdog.transport.shell import NoAnswer
+from watchdog.transport.stream import Unreachable
 
 log = structlog.get_logger()
 
@@ -108,7 +108,7 @@ class Sampler:
                 self._scraping.add(key)
                 tasks.start_soon(self._scrape, key, scraped[key], on_sample)
             for workload in stepped:
-                # Half a sweep early is nearer the mark than most of one late.
+                # Round to the nearest sweep.
                 if anyio.current_time() + self.interval / 2 >= self._next_step[workload.id]:
                     self._next_step[workload.id] = float("inf")
                     tasks.start_soon(self._step, workload, on_sample)

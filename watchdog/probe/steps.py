@@ -10,8 +10,8 @@ from watchdog.model import Barrier, Sample, Workload
 from watchdog.probe import nvidia_smi, reading
 from watchdog.probe.attribution import sample_of
 from watchdog.probe.phase_log import read_phases
-from watchdog.transport.channel import Unreachable
 from watchdog.transport.pool import PROBE_LIMIT, Pool
+from watchdog.transport.stream import Unreachable
 
 # sshd allows ten sessions on a connection, and some are the user's own.
 _SHELLS = 3

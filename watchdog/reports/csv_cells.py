@@ -15,7 +15,7 @@ _LATEST = 253_402_214_400
 
 def number(text: str, *, thousands: str = "") -> float | None:
     """`thousands` has the marks that, once and before three digits, could as well be grouping them."""
-    if _PLAIN.fullmatch(text):
+    if (text.isdecimal() and text.isascii() and len(text) < 16) or _PLAIN.fullmatch(text):
         return float(text)
     text = text.strip().lower()
     if _MISSING.fullmatch(text):
@@ -41,7 +41,8 @@ def percent(text: str) -> float | None:
 
 def epoch(text: str) -> float:
     """Epoch seconds or milliseconds, or ISO 8601. A time with no zone is UTC."""
-    text = text.strip()
+    if len(text := text.strip()) == 10 and text.isascii() and text.isdecimal():
+        return float(text)  # Nearly every file has these.
     try:
         if re.match(r"[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}|[0-9]{8}T", text):
             moment = datetime.fromisoformat(

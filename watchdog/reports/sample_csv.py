@@ -4,7 +4,6 @@ import csv
 import functools
 import io
 import re
-import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import chain, pairwise, starmap
@@ -195,23 +194,20 @@ def _events(name: str, groups: list[dict[str, Row]]) -> Iterator[TimedSample]:
     numbered = all(re.fullmatch("[0-9]{1,6}", card) for card in cards)
     indexes = {card: int(card) if numbered else position for position, card in enumerate(cards)}
     times = [next(iter(group.values()))[0] for group in groups]
+    gaps = sorted(b - a for a, b in pairwise(times))
     # Two samples say nothing of how often a source samples.
-    interval = statistics.median_low(b - a for a, b in pairwise(times)) if len(times) > 2 else 60
+    interval = gaps[(len(gaps) - 1) // 2] if len(gaps) > 1 else 60
     workload = Workload(name, name, "replay", name, gpu_count=len(cards))
 
-    blanks = {card: Gpu(f"{name}/{card}", indexes[card], None) for card in cards}
-    sample = Sample(interval=interval)
+    ids = {card: (f"{name}/{card}", indexes[card]) for card in cards}
     for at, group in zip(times, groups, strict=True):
         phase = price = None
         gpus = []
-        for row in filter(None, map(group.get, cards)):
-            _, _, card, util, mib, traffic, watts, limit, its_phase, its_price, _ = row
-            gpus.append(
-                replace(
-                    blanks[card], util=util, mem_mib=mib, mem_util=traffic, power_w=watts, power_limit_w=limit
-                )
-            )
-            phase, price = its_phase or phase, price if its_price is None else its_price
+        for card, (uuid, index) in ids.items():
+            if card in group:
+                _, _, _, util, mib, traffic, watts, limit, its_phase, its_price, _ = group[card]
+                gpus.append(Gpu(uuid, index, util, None, None, mib, traffic, watts, limit))
+                phase, price = its_phase or phase, price if its_price is None else its_price
         if price is not None and price != workload.usd_per_hour:
             workload = replace(workload, usd_per_hour=price)
-        yield workload, replace(sample, gpus=tuple(gpus), logged_phase=phase), Moment(at, at)
+        yield workload, Sample(tuple(gpus), logged_phase=phase, interval=interval), Moment(at, at)

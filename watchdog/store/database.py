@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -78,6 +79,8 @@ def _connect(path: Path, create: bool) -> sqlite3.Connection:
         # Writes take milliseconds, and a longer wait would hold up SIGTERM.
         connection = sqlite3.connect(path, timeout=1, isolation_level=None, check_same_thread=False)
         try:
+            # One damaged byte must not keep the other rows of a query from being read.
+            connection.text_factory = partial(bytes.decode, errors="replace")
             refuse_newer(connection, path)
             if not format_of(connection):
                 migrate(connection)

@@ -41,18 +41,19 @@ def load(connection: sqlite3.Connection) -> Loaded:
     )
 
     def read(tables: str, keys: str, columns: str, parse: Callable[..., T], only: str = "") -> Iterator[T]:
-        """`tables` are joined on their keys. `parse` gets the keys, and then the columns as bytes."""
+        """Yields each row that `parse` can read from its keys and columns. `tables` are joined on their keys."""
         names, key_names = tables.split(), keys.split()
-        # As bytes, a text that is not UTF-8 spoils only its own record.
-        selected = ", ".join([*key_names, *(f"CAST({column} AS BLOB)" for column in columns.split())])
+        selected = ", ".join(f"CAST({column} AS BLOB)" for column in (*key_names, *columns.split()))
         for row in connection.execute(f"SELECT {selected} FROM {only or ' NATURAL JOIN '.join(names)}"):
+            key, values = row[: len(key_names)], row[len(key_names) :]
             try:
-                yield parse(*row)
+                yield parse(*map(bytes.decode, row))
             except (ValueError, TypeError):
-                key = row[: len(key_names)]
-                loaded.unreadable.append(name := " ".join(map(str, (names[0], *key))))
-                loaded.repairs.append(set_aside(name, *row[len(key) :]))
-                where = " AND ".join(f"{each} = ?" for each in key_names)
+                loaded.unreadable.append(
+                    name := b" ".join((names[0].encode(), *key)).decode(errors="replace")
+                )
+                loaded.repairs.append(set_aside(name, *values))
+                where = " AND ".join(f"CAST({each} AS BLOB) = ?" for each in key_names)
                 loaded.repairs += ((f"DELETE FROM {table} WHERE {where}", key) for table in names)
 
     records.workloads += read(
@@ -60,7 +61,7 @@ def load(connection: sqlite3.Connection) -> Loaded:
         "id",
         "source workload state",
         lambda _, source, listed, state: SavedWorkload(
-            source.decode(), WORKLOAD.load(listed), WORKLOAD_STATE.load(state)
+            source, WORKLOAD.load(listed), WORKLOAD_STATE.load(state)
         ),
     )
     records.previous_runs.update(
@@ -88,7 +89,7 @@ def load(connection: sqlite3.Connection) -> Loaded:
         "alert_id destination",
         "alert progress",
         lambda key, destination, alert, progress: Delivery(
-            key, destination, ALERT.load(alert), PROGRESS.load(progress)
+            int(key), destination, ALERT.load(alert), PROGRESS.load(progress)
         ),
         only="deliveries JOIN alerts ON id = alert_id WHERE status = 'pending' ORDER BY alert_id",
     )

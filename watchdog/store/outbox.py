@@ -51,7 +51,7 @@ class Outbox:
         return len({each.alert_id for each in self.pending()})
 
     def add(self, alert: Alert, routes: Mapping[str, dict[str, int | str]]) -> None:
-        """Stages an alert, with its routing for each destination. It becomes pending once it is committed."""
+        """Stages an alert, with its routing for each destination. It becomes pending after the next commit."""
         self._last_id += 1
         self.raised[str(alert.kind)] += 1
         self._writes.set_row("alerts", (self._last_id,), alert.subject.lineage, alert.time, ALERT.dump(alert))

@@ -46,7 +46,7 @@ def find(reader: StateReader, name: str) -> list[dict[str, Any]]:
             for row in rows
             if name in _ids(row["provider_id"] or "") or name.lower() == row["name"].lower()
         ]
-        # As lists show one that has namesakes.
+        # Lists write "name (id)" where several workloads share a name.
         or [row for row in rows if name == f"{row['name']} ({row['provider_id']})"]
     )
     if not found and reader.connection.execute(_LINGERING, {"name": name}).fetchone():

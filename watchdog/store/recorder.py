@@ -76,9 +76,9 @@ class Recorder:
         each, state = judged.tracked, judged.tracked.state
         packed = self._samples[each.listed.id] = sample_codec.encode(judged.sample, state.phase.name, now)
         self._put_state(each)
-        if each.workload.gpu_count != 0 and each.workload.stage != "queued":
+        if each.judged.gpu_count != 0 and each.judged.stage != "queued":
             seen, seconds = (
-                as_seen(each.workload, state),
+                as_seen(each.judged, state),
                 gap(judged.before.last_seen, now, judged.sample.interval),
             )
             self._history.add(seen, packed, now)

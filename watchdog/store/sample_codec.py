@@ -4,13 +4,15 @@ All is little-endian. The header is the steady time, a hash of its clock's name,
 the numbers of cards in its two readings. A figure that is not known has all its bits set.
 """
 
+import math
 import struct
 import zlib
 
 from watchdog.model import Barrier, Gpu, Moment, Sample
 
 _HEADER = struct.Struct("<dIfBHH")
-# Utilisation and memory traffic in halves of a percent; MiB; watts and their limit in tenths; flags.
+# Utilisation and memory traffic in halves of a percent, rounded up so that what was above a threshold stays so;
+# MiB; watts and their limit in tenths; flags.
 _CARD = struct.Struct("<BBIHHB")
 _PROBLEM, _BARRIER, _LOST, _NO_DEVICES, _PATCHY = 1, 2, 4, 8, 16
 _ENCODING, _MIG, _FAULT, _NO_PROCESSES = 1, 2, 4, 8
@@ -18,8 +20,8 @@ _ENCODING, _MIG, _FAULT, _NO_PROCESSES = 1, 2, 4, 8
 
 def _pack(gpu: Gpu) -> bytes:
     return _CARD.pack(
-        0xFF if gpu.util is None else min(round(gpu.util * 2), 0xFE),
-        0xFF if gpu.mem_util is None else min(round(gpu.mem_util * 2), 0xFE),
+        0xFF if gpu.util is None else min(math.ceil(gpu.util * 2), 0xFE),
+        0xFF if gpu.mem_util is None else min(math.ceil(gpu.mem_util * 2), 0xFE),
         0xFFFFFFFF if gpu.mem_mib is None else round(gpu.mem_mib),
         0xFFFF if gpu.power_w is None else min(round(gpu.power_w * 10), 0xFFFE),
         0xFFFF if gpu.power_limit_w is None else min(round(gpu.power_limit_w * 10), 0xFFFE),

@@ -15,7 +15,7 @@ from watchdog.store.schema import StoreError
 
 log = structlog.get_logger()
 
-# The samples of a sweep arrive one by one. WaitingJob this long turns them into a few transactions.
+# The samples of a sweep arrive one by one. Waiting this long turns them into a few transactions.
 _GATHER_SECONDS = 0.1
 _RETRY_SECONDS = 2
 

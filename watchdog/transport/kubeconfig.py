@@ -17,9 +17,9 @@ import yaml
 from watchdog.config.file import decode, expand_path
 from watchdog.errors import WatchdogError
 from watchdog.text import hide
-from watchdog.transport.channel import read_all
 from watchdog.transport.http import Reader
 from watchdog.transport.local import spawn
+from watchdog.transport.stream import read_all
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _PLUG_IN_SECONDS = 30

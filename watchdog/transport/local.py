@@ -6,14 +6,17 @@ import os
 import signal
 from collections.abc import Mapping, Sequence
 
+from watchdog.config.secrets import SECRET_VARIABLES
 from watchdog.model import Endpoint
-from watchdog.transport.channel import CHUNK, Unreachable
-
-# What the daemon holds in its environment for itself.
-_PRIVATE = ("TELEGRAM_BOT_TOKEN", "RUNPOD_API_KEY", "NOTIFY_SOCKET")
+from watchdog.transport.stream import CHUNK, Unreachable
 
 
-class LocalChannel:
+def _is_private(variable: str) -> bool:
+    """Whether the daemon holds a variable for itself, so that no child process may see it."""
+    return variable == "NOTIFY_SOCKET" or variable in SECRET_VARIABLES
+
+
+class LocalStream:
     """The input and output of a child process."""
 
     def __init__(self, process: asyncio.subprocess.Process) -> None:
@@ -46,7 +49,7 @@ async def spawn(
     *,
     variables: Mapping[str, str] | None = None,
     alone: bool = False,
-) -> LocalChannel:
+) -> LocalStream:
     """Starts a program. With `stream`, that is its input and output, and the channel has its errors.
 
     One that is `alone` gets no input, and its errors are not heard.
@@ -58,18 +61,18 @@ async def spawn(
             stdin=nothing if alone else pipe if stream is None else stream,
             stdout=pipe if stream is None else stream,
             stderr=nothing if alone else asyncio.subprocess.STDOUT if stream is None else pipe,
-            env={name: value for name, value in os.environ.items() if name not in _PRIVATE}
+            env={name: value for name, value in os.environ.items() if not _is_private(name)}
             | dict(variables or {}),
             start_new_session=True,
         )
     except OSError as error:
         raise Unreachable(f"{argv[0]} cannot be run on the control host ({error.strerror}).") from None
     process.stdout = process.stdout or process.stderr
-    return LocalChannel(process)
+    return LocalStream(process)
 
 
 class Local:
     """Runs programs on the control host, for an endpoint that needs no SSH."""
 
-    async def open(self, endpoint: Endpoint, argv: Sequence[str]) -> LocalChannel:
+    async def open(self, endpoint: Endpoint, argv: Sequence[str]) -> LocalStream:
         return await spawn(argv)

@@ -11,8 +11,8 @@ import anyio
 
 from watchdog.model import Barrier, Endpoint
 from watchdog.text import clean
-from watchdog.transport.channel import Unreachable, read_all
-from watchdog.transport.local import LocalChannel, spawn
+from watchdog.transport.local import LocalStream, spawn
+from watchdog.transport.stream import Unreachable, read_all
 
 # Both questions are answered on this host, unless the master hangs.
 _SECONDS = 10
@@ -44,7 +44,7 @@ class OpenSsh:
         self._checked: dict[Endpoint, tuple[float, list[str] | Unreachable]] = {}
         self._locks: dict[Endpoint, anyio.Lock] = {}
 
-    async def open(self, endpoint: Endpoint, argv: Sequence[str]) -> LocalChannel:
+    async def open(self, endpoint: Endpoint, argv: Sequence[str]) -> LocalStream:
         ssh = await self._master(endpoint)
         return await spawn([*ssh, "-oClearAllForwardings=yes", "--", str(endpoint.host), shlex.join(argv)])
 
@@ -97,10 +97,10 @@ async def _check(endpoint: Endpoint) -> list[str]:
 
 
 async def _ask(argv: list[str], endpoint: Endpoint) -> tuple[int | None, str]:
-    channel = await spawn(argv)
+    stream = await spawn(argv)
     try:
         with anyio.move_on_after(min(_SECONDS, endpoint.ssh.timeout)):
-            return await read_all(channel, 1024 * 1024)
+            return await read_all(stream, 1024 * 1024)
         return 1, "no answer"
     finally:
-        channel.close()
+        stream.close()

@@ -9,12 +9,12 @@ from watchdog.model import Endpoint
 from watchdog.text import span
 from watchdog.transport import commands, openssh
 from watchdog.transport.backoff import Backoff
-from watchdog.transport.channel import Channel, read_all
 from watchdog.transport.host_keys import Pins
 from watchdog.transport.local import Local
 from watchdog.transport.openssh import OpenSsh
 from watchdog.transport.shell import NoAnswer, Reply, Shell, ShellEnded, ShellError, Verb
 from watchdog.transport.ssh import Connections
+from watchdog.transport.stream import Stream, read_all
 
 # A 16-GPU host answers in under 10 kB.
 PROBE_LIMIT = 1024 * 1024
@@ -82,13 +82,13 @@ class Pool:
     async def list_without_shell(
         self, endpoint: Endpoint, what: commands.SlurmQuery, users: Sequence[str], separator: str, limit: int
     ) -> tuple[int | None, str]:
-        channel = await self._open(endpoint, commands.slurm(what, users, separator))
+        stream = await self._open(endpoint, commands.slurm(what, users, separator))
         try:
             with anyio.move_on_after(endpoint.ssh.timeout):
-                return await read_all(channel, limit)
+                return await read_all(stream, limit)
             raise NoAnswer(f"no answer within {span(endpoint.ssh.timeout)}")
         finally:
-            channel.close()
+            stream.close()
 
     def disconnect(self, endpoint: Endpoint) -> None:
         for key, slot in self._slots.items():
@@ -119,7 +119,7 @@ class Pool:
             self._slots.pop(key).close()
         self._ssh.keep(endpoints)
 
-    async def _open(self, endpoint: Endpoint, argv: Sequence[str]) -> Channel:
+    async def _open(self, endpoint: Endpoint, argv: Sequence[str]) -> Stream:
         if endpoint.host is None:
             return await self._local.open(endpoint, argv)
         return await (self._system if openssh.applies(endpoint) else self._ssh).open(endpoint, argv)

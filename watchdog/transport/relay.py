@@ -8,7 +8,7 @@ from typing import Self
 import anyio
 
 from watchdog.text import clean
-from watchdog.transport.local import LocalChannel, spawn
+from watchdog.transport.local import LocalStream, spawn
 
 # A relay that has failed says why at about the time that it hangs up.
 _ERROR_WAIT_SECONDS = 0.5
@@ -43,7 +43,7 @@ class ProxyCommand(Relay):
     asyncssh's own would mix the program's error output into the SSH stream.
     """
 
-    def __init__(self, ours: socket.socket, program: LocalChannel) -> None:
+    def __init__(self, ours: socket.socket, program: LocalStream) -> None:
         self._program = program
         super().__init__(ours)
 

@@ -12,7 +12,7 @@ import anyio
 
 from watchdog.errors import WatchdogError
 from watchdog.text import clean, span
-from watchdog.transport.channel import Channel
+from watchdog.transport.stream import Stream
 
 Verb = Literal["gpus", "phases", "slurm", "step", "condor"]
 Reply = dict[str, str]
@@ -52,13 +52,13 @@ def can_send(argument: str) -> bool:
 class Shell:
     """A running `sh` that has loaded remote.sh, and answers one request at a time."""
 
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
         self._buffer = bytearray()
         self._awaited: bytes | None = None
 
     async def start(self, timeout: float) -> None:
-        await self._channel.send(script().encode())
+        await self._stream.send(script().encode())
         with anyio.move_on_after(timeout):
             try:
                 await self._read_until(_READY, _LONGEST_BANNER)
@@ -76,7 +76,7 @@ class Shell:
                 await self._read_until(self._awaited, limit)
             fields = ["gpu-watchdog", tag, verb, str(math.ceil(timeout)), *(f":{a}" for a in arguments)]
             self._awaited = f"\n{tag} end\n".encode()
-            await self._channel.send(("\t".join(fields) + "\n").encode())
+            await self._stream.send(("\t".join(fields) + "\n").encode())
             text = (await self._read_until(self._awaited, limit)).decode(errors="replace")
             self._awaited = None
             sections = (part.partition("\n") for part in text.split(f"\n{tag} ")[1:])
@@ -84,7 +84,7 @@ class Shell:
         raise NoAnswer(f"no answer within {span(timeout)}")
 
     def close(self) -> None:
-        self._channel.close()
+        self._stream.close()
 
     async def _read_until(self, marker: bytes, limit: int) -> bytes:
         searched = 0
@@ -92,7 +92,7 @@ class Shell:
             if len(self._buffer) > limit:
                 raise ShellError(f"it printed more than {limit // 1024:,} kB, far more than is ever needed.")
             searched = max(0, len(self._buffer) - len(marker))
-            chunk = await self._channel.receive()
+            chunk = await self._stream.receive()
             if not chunk:
                 raise ShellEnded(f"the shell ended{self._last_line()}")
             self._buffer += chunk

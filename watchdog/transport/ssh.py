@@ -13,13 +13,13 @@ import structlog
 from watchdog.model import Barrier, Endpoint, Route
 from watchdog.transport import openssh
 from watchdog.transport.backoff import Backoff
-from watchdog.transport.channel import CHUNK, Unreachable
 from watchdog.transport.host_keys import Pins, trust_for
 from watchdog.transport.http import Credentials
 from watchdog.transport.openssh import OpenSsh
 from watchdog.transport.relay import ProxyCommand, Relay
 from watchdog.transport.ssh_config import Login, resolve
 from watchdog.transport.ssh_login import KeyChanged, NoRoute, log_in
+from watchdog.transport.stream import CHUNK, Unreachable
 
 log = structlog.get_logger()
 
@@ -31,7 +31,7 @@ AFTER_REFUSAL = 15 * 60
 FIRST_LOGIN_SECONDS = 5
 
 
-class SshChannel:
+class SshStream:
     """The input and output of a program that runs over SSH."""
 
     def __init__(self, process: asyncssh.SSHClientProcess[bytes]) -> None:
@@ -92,7 +92,7 @@ class Connections:
         # Dead hosts wait out their time limits in a queue of their own.
         self._retries = anyio.Semaphore(PARALLEL_LOGINS)
 
-    async def open(self, endpoint: Endpoint, argv: Sequence[str]) -> SshChannel:
+    async def open(self, endpoint: Endpoint, argv: Sequence[str]) -> SshStream:
         connection = (await self._connect(endpoint, ())).connection
         assert connection
         try:
@@ -106,7 +106,7 @@ class Connections:
             raise Unreachable(
                 f"{endpoint.name} opened no SSH session: {str(error) or 'no answer'}."
             ) from None
-        return SshChannel(process)
+        return SshStream(process)
 
     def reset_backoff(self, first_wait: float) -> None:
         self._first_wait = first_wait

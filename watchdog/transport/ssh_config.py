@@ -12,7 +12,7 @@ from asyncssh.config import SSHClientConfig
 
 from watchdog.config.values import parse_target
 from watchdog.model import Endpoint, Route, SshOptions
-from watchdog.transport.channel import Unreachable
+from watchdog.transport.stream import Unreachable
 
 # OpenSSH's own, then those that gcloud and runpodctl make.
 _USUAL_KEYS = (

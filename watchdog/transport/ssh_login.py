@@ -10,10 +10,10 @@ import asyncssh
 
 from watchdog.model import Barrier, Endpoint
 from watchdog.text import span
-from watchdog.transport.channel import Unreachable
 from watchdog.transport.host_keys import Pins, TrustedKeys
 from watchdog.transport.relay import Relay
 from watchdog.transport.ssh_config import Login
+from watchdog.transport.stream import Unreachable
 
 # A login takes a second or two, even through a bastion.
 CONNECT_SECONDS = 15

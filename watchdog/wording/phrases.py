@@ -1,26 +1,12 @@
 """The phrases that messages and tables share."""
 
-import re
 from collections.abc import Sequence
 
 from watchdog.model import Alert, Condition, Subject
-from watchdog.text import count, dollars, span, when
+from watchdog.text import dollars, gpus, span, when
 from watchdog.wording.message import Line, Link, Message, Strong, dotted, one_each
 
 NOTHING_STOPPED = "Nothing was stopped."
-_MODEL = re.compile(
-    r"\b(?:RTX|GTX)[ -](?:PRO )?A?\d{3,4}(?: Ti| Ada)?|\b[A-Z]{1,2}\d{1,3}[A-Z]?(?![A-Za-z0-9])"
-)
-
-
-def gpus(number: int | None, gpu_type: str | None) -> str:
-    """Returns `8×H100` for eight of `NVIDIA H100 80GB HBM3`."""
-    if not number:
-        return "GPUs"
-    if not gpu_type:
-        return count(number, "GPU")
-    model = _MODEL.search(gpu_type)
-    return f"{number}×{model[0] if model else gpu_type.removeprefix('NVIDIA ')[:24]}"
 
 
 def held(subject: Subject) -> str:

@@ -20,7 +20,7 @@ def source_row(source: Source, listing: Listing | None) -> Row:
 def workload_row(tracked: Tracked, *, timed: bool = True) -> Row:
     """One sample alone is not `timed`: it cannot tell for how long anything has been so."""
     state, timers = tracked.state, tracked.state.timers if timed else {}
-    workload, idle = as_seen(tracked.workload, state), timers.get(Condition.IDLE)
+    workload, idle = as_seen(tracked.judged, state), timers.get(Condition.IDLE)
     seconds = idle.seconds if idle else 0.0 if timed and state.idle_gpus is not None else None
     # A hang, or idle cards beside working ones, is waste too.
     waste = idle or timers.get(Condition.HANG if state.status == "hung" else Condition.PARTIAL_IDLE)

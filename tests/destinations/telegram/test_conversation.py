@@ -8,6 +8,8 @@ from datetime import datetime
 import pytest
 
 from tests.support.daemon import QUICK
+from tests.support.standins.server import HANG_UP
+from tests.support.standins.telegram import failure
 from watchdog.demo.machine import slurm_job
 from watchdog.demo.world import CHAT
 from watchdog.destinations.telegram.settings import TelegramTable
@@ -247,3 +249,29 @@ def test_doctor_and_status_show_another_poller(world, daemons):
     daemons.start()
     daemons.until(lambda: "may go unheard" in daemons.command("status").stdout)
     assert "Another program polls" in daemons.command("doctor").stdout
+
+
+def test_an_alert_that_was_snoozed_while_it_waited_does_not_ring_after_a_restart(world, daemons):
+    world.runpod.add_pod("pod", None, runtime={"gpus": [{"util": 0}]})
+    world.configure(**QUICK, policy=LOUD_SOON, runpod=[world.runpod_table()])
+    world.telegram.outage = HANG_UP
+    daemons.start()
+    daemons.until(daemons.alerts)
+    daemons.stop()
+    daemons.command("snooze", "pod", "1h")
+    world.telegram.outage = None
+    daemons.start()
+    assert not daemons.told("gpu-idle-escalation").loud
+
+
+def test_an_alert_that_telegram_keeps_refusing_holds_no_chart_back(world, daemons):
+    world.network.add("odd", 0)
+    lab = world.network.add("lab", 90).machine
+    world.configure(
+        **QUICK, policy=LOUD_SOON, host=[{"name": name, "usd_per_hour": 1} for name in ("odd", "lab")]
+    )
+    world.telegram.mishaps.extend([failure(400, "Bad Request: SOMETHING_NEW")] * 2)
+    daemons.start()
+    daemons.until(lambda: daemons.events("alerts are waiting"))
+    lab.set(0)
+    assert (len(daemons.until(lambda: world.telegram.photos)), len(world.telegram.messages)) == (1, 1)

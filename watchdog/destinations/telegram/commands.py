@@ -14,9 +14,8 @@ from watchdog.reports.explain import explain
 from watchdog.store import queries
 from watchdog.store.reader import StateReader
 from watchdog.store.snoozes import Snoozes
-from watchdog.text import count, dollars, span, when
+from watchdog.text import count, dollars, gpus, span, when
 from watchdog.wording import bill as bill_wording
-from watchdog.wording.phrases import gpus
 
 T = TypeVar("T")
 

@@ -76,7 +76,8 @@ class TelegramSender:
 
     def _has_alerts_waiting(self, chat: Channel) -> bool:
         pending = self._context.store.outbox.pending(self._table.title)
-        return any(self.address(each.progress.routing).channel == chat for each in pending)
+        # One that has failed may wait for a long time, and holds nothing back.
+        return any(not e.progress.error and self.address(e.progress.routing).channel == chat for e in pending)
 
 
 async def _html_or_plain(

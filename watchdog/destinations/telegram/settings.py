@@ -57,7 +57,7 @@ class TelegramTable(AudienceTable, ChatKeys):
     allowed_users: tuple[Annotated[int | str, BeforeValidator(_user)], ...] = ()
 
     @classmethod
-    def faults_in_use(cls, key: str, table: dict[str, Any]) -> Iterator[str]:
+    def mistakes_in_use(cls, key: str, table: dict[str, Any]) -> Iterator[str]:
         if "chat_id" not in table:
             yield f"{key}.chat_id is missing. `gpu-watchdog doctor` finds it for you."
 

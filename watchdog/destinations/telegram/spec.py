@@ -1,4 +1,4 @@
-"""Registers Telegram. Its client and console are imported only when they are used."""
+"""Registers Telegram. Its sender and its checks are imported only when they are used."""
 
 import os
 from typing import TYPE_CHECKING

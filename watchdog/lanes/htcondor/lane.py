@@ -24,8 +24,8 @@ from watchdog.model import (
     Workload,
 )
 from watchdog.text import clean
-from watchdog.transport.channel import Unreachable
 from watchdog.transport.pool import Pool
+from watchdog.transport.stream import Unreachable
 
 # An ad takes under 1 kB, as only some attributes are asked for.
 LISTING_LIMIT = 256 * 1024 * 1024

@@ -43,7 +43,7 @@ class _Request(Row):
     device_class_name: str = ""
     count: int = 1
     exactly: "_Request | None" = None
-    """Where the two above are, after v1beta1."""
+    """Versions after v1beta1 have the class and the count in here."""
     first_available: "list[_Request]" = Field(default_factory=list)
 
 

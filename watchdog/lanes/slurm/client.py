@@ -9,9 +9,9 @@ from watchdog.lanes.slurm import json_listing, queue, text_listing
 from watchdog.lanes.slurm.job import Job, ParsedJobs
 from watchdog.model import Barrier, Cluster, Endpoint
 from watchdog.transport import commands
-from watchdog.transport.channel import Unreachable
 from watchdog.transport.pool import Pool
 from watchdog.transport.shell import NoAnswer, NoShell
+from watchdog.transport.stream import Unreachable
 
 # A job takes 14 kB of JSON, and before 24.05 squeue gives everyone's.
 LISTING_LIMIT = 256 * 1024 * 1024

@@ -29,7 +29,7 @@ def check(
     base: Thresholds,
     now: Moment,
 ) -> Detections:
-    """`listings` has the latest of each source that has been tried since the config was loaded."""
+    """Finds the blind spots. `listings` has the latest of each source that has been tried under this config."""
     behind: dict[str, list[Tracked]] = defaultdict(list)
     for each in fleet:
         if (each.state.barrier or each.state.unlisted_since) and (source := sources.get(each.source)):
@@ -39,7 +39,7 @@ def check(
     }
     for key, hidden in behind.items():
         barrier = hidden[0].state.barrier
-        if key and barrier and barrier.kind in ("gateway", "expired"):
+        if key and barrier and barrier.cause in ("gateway", "expired"):
             found[key] = _unreachable(key, barrier, hidden, sources[hidden[0].source], base)
     for key, listing in listings.items():
         if listing.errors:
@@ -56,18 +56,18 @@ def group_subject(key: str, source: Source, hidden: Sequence[Tracked], gateway: 
         source.name if gateway is None else gateway,
         source.lane_title if gateway is None else "",
         type="source" if gateway is None else "gateway",
-        usd_per_hour=sum(each.workload.usd_per_hour or 0 for each in hidden) or None,
-        price_is_estimate=any(each.workload.price_is_estimate for each in hidden),
+        usd_per_hour=sum(each.judged.usd_per_hour or 0 for each in hidden) or None,
+        price_is_estimate=any(each.judged.price_is_estimate for each in hidden),
     )
 
 
 def _hidden_by(each: Tracked, source: Source) -> str:
     """Returns the id of the blind spot that a workload counts under, or "" for none."""
     barrier = each.state.barrier
-    if barrier and barrier.kind in ("adopted", "shared"):
+    if barrier and barrier.cause in ("adopted", "shared"):
         return ""
     # A cluster's login node also carries its listing, and the two failures are one.
-    if barrier and barrier.kind in ("gateway", "expired") and not source.has_login:
+    if barrier and barrier.cause in ("gateway", "expired") and not source.has_login:
         return "" if each.thresholds.ignore else f"gateway:{barrier.name}"
     return source.key
 
@@ -94,7 +94,7 @@ def _schedule(loud: bool, *delays: float | None) -> Schedule:
 def _unlisted(source: Source, listing: Listing, hidden: Sequence[Tracked], base: Thresholds) -> Detection:
     cause: Literal["listing", "partial", "gateway", "expired"]
     if listing.barrier:
-        cause = "expired" if listing.barrier.kind == "expired" else "gateway"
+        cause = "expired" if listing.barrier.cause == "expired" else "gateway"
     else:
         cause = "listing" if EVERYTHING in listing.errors else "partial"
     # A scope is a zone or everything. A lineage, which has a colon, is one row that could not be read.
@@ -112,7 +112,7 @@ def _unlisted(source: Source, listing: Listing, hidden: Sequence[Tracked], base:
 def _unreachable(
     key: str, barrier: Barrier, hidden: Sequence[Tracked], source: Source, base: Thresholds
 ) -> Detection:
-    first, expired = hidden[0], barrier.kind == "expired"
+    first, expired = hidden[0], barrier.cause == "expired"
     loud = not expired and any(each.thresholds.may_ring for each in hidden)
     return Detection(
         group_subject(key, source, hidden, None if key == source.key else barrier.name),

@@ -22,12 +22,12 @@ def check(
     key, after = f"{source.key}/contention", rules.base.contention_after
     if not after:
         return {}
-    blockers = {each.workload.id: found for each in fleet if (found := _as_blocker(each, leaked, after))}
-    wasters = [each.workload for each in fleet if each.workload.id in blockers]
+    blockers = {each.judged.id: found for each in fleet if (found := _as_blocker(each, leaked, after))}
+    wasters = [each.judged for each in fleet if each.judged.id in blockers]
     jobs, in_the_way = blocked(cluster, wasters, now.epoch, after)
     if not jobs:
         # A failed sample does not show that the way is clear.
-        unseen = [e.workload for e in fleet if e.workload.id not in blockers and _may_be_waste(e.state)]
+        unseen = [e.judged for e in fleet if e.judged.id not in blockers and _may_be_waste(e.state)]
         return {key: None} if blocked(cluster, wasters + unseen, now.epoch, after)[0] else {}
     facts = Contention(
         len(jobs),
@@ -42,7 +42,7 @@ def check(
 
 
 def _as_blocker(each: Tracked, leaked: Collection[str], after: float) -> Blocker | None:
-    workload, state = each.workload, each.state
+    workload, state = each.judged, each.state
     about = workload.name, workload.owner, workload.gpu_count
     if not each.thresholds.ignore and state.idle_gpus is not None and Condition.IDLE in state.timers:
         for condition in (Condition.CRASH_LOOP,) * state.in_crash_loop + (Condition.IDLE,):

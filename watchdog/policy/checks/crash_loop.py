@@ -17,21 +17,21 @@ from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds
 LONGEST_RUN = 3600
 
 
-def check(seen: Evaluation, memory: CrashLoopMemory) -> tuple[CrashLoopMemory | None, Answer]:
-    """Takes any sample of a run that had not worked before it."""
-    state, activity, step = seen.state, seen.verdict.activity, seen.since_seen.observed
+def check(evaluation: Evaluation, memory: CrashLoopMemory) -> tuple[CrashLoopMemory | None, Answer]:
+    """Says whether a crash loop goes on, at any sample of a run that had not worked before it."""
+    state, activity, step = evaluation.state, evaluation.verdict.activity, evaluation.since_seen.observed
     if state.busy_samples == 2:
         return None, DoesNotHold(Outcome.WORKING)
     if state.in_crash_loop and memory.this_run > LONGEST_RUN:
         return None, DoesNotHold(Outcome.STABLE)
-    if seen.workload.stage != "running" or seen.sample.barrier:
+    if evaluation.workload.stage != "running" or evaluation.sample.barrier:
         return memory, None
-    seconds, cost = state.timers[Condition.CRASH_LOOP].seconds + step, Cost.of(seen.workload, step)
+    seconds, cost = state.timers[Condition.CRASH_LOOP].seconds + step, Cost.of(evaluation.workload, step)
     last_idle = seconds if activity == "idle" else memory.last_idle
     memory = replace(memory, this_run=memory.this_run + step, last_idle=last_idle)
     # Unknown is never idle, even here. An idle sample is waited for, unless none seems to be coming.
     blind = activity == "unknown" and (last_idle is None or seconds - last_idle > LONGEST_STEP)
     if not state.in_crash_loop or not (blind or activity == "idle"):
         return memory, Holds(cost)
-    facts = CrashLoop(memory.runs - 1, seen.verdict.reason if blind else None)
-    return memory, Holds(cost, facts, idle.schedule(seen))
+    facts = CrashLoop(memory.runs - 1, evaluation.verdict.reason if blind else None)
+    return memory, Holds(cost, facts, idle.schedule(evaluation))

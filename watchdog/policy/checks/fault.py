@@ -24,18 +24,22 @@ def find(sample: Sample, known: Sequence[str]) -> Reason | None:
     return None
 
 
-def check(seen: Evaluation, failure: Reason | None) -> Answer:
-    """Takes any sample, and what `find` made of it."""
-    timer = seen.state.timers.get(Condition.FAULT)
+def check(evaluation: Evaluation, failure: Reason | None) -> Answer:
+    """Says whether a fault lasts, given what `find` made of a sample."""
+    timer = evaluation.state.timers.get(Condition.FAULT)
     if failure is None:
         return (
-            DoesNotHold(Outcome.CLEARED) if timer and seen.sample.gpus and not seen.sample.problem else None
+            DoesNotHold(Outcome.CLEARED)
+            if timer and evaluation.sample.gpus and not evaluation.sample.problem
+            else None
         )
     if timer is None:
         return Holds()  # One odd sample is not worth a message.
-    cost = Cost.of(seen.workload, seen.since_seen.observed)
-    # While the other cards work, a fault is bad news but not yet a bill for nothing.
-    overdue = 0 < seen.thresholds.backstop_after <= timer.seconds + cost.seconds
+    cost = Cost.of(evaluation.workload, evaluation.since_seen.observed)
+    # While the other cards work, the machine is still of use, so the alert stays quiet.
+    overdue = 0 < evaluation.thresholds.backstop_after <= timer.seconds + cost.seconds
     return Holds(
-        cost, Fault(failure), seen.thresholds.schedule(0, overdue and seen.verdict.activity != "busy")
+        cost,
+        Fault(failure),
+        evaluation.thresholds.schedule(0, overdue and evaluation.verdict.activity != "busy"),
     )

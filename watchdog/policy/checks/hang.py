@@ -20,14 +20,16 @@ FLAT_WATTS = 10
 FLAT_SHARE = 0.03
 
 
-def spinning_cards(seen: Evaluation) -> list[Gpu]:
+def spinning_cards(evaluation: Evaluation) -> list[Gpu]:
     """Returns the cards that spin, if all the others are idle and hangs are looked for."""
-    verdict = seen.verdict
-    if verdict.peak < STUCK_UTIL or not seen.thresholds.hang_after:
+    verdict = evaluation.verdict
+    if verdict.peak < STUCK_UTIL or not evaluation.thresholds.hang_after:
         return []
-    if "unknown" in verdict.each or len(verdict.each) < (seen.workload.gpu_count or 1):
+    if "unknown" in verdict.each or len(verdict.each) < (evaluation.workload.gpu_count or 1):
         return []
-    busy = [gpu for gpu, activity in zip(seen.sample.gpus, verdict.each, strict=True) if activity == "busy"]
+    busy = [
+        gpu for gpu, activity in zip(evaluation.sample.gpus, verdict.each, strict=True) if activity == "busy"
+    ]
     return busy if all(map(_is_spinning, busy)) else []
 
 
@@ -36,24 +38,26 @@ def describe(cards: list[Gpu], total: int) -> Spinning:
     return Spinning(len(cards), total, watts, cards[0].power_limit_w or 0)
 
 
-def check(seen: Evaluation, memory: HangMemory | None, cards: list[Gpu]) -> tuple[HangMemory | None, Answer]:
-    """Takes a usable sample, of which `cards` spin."""
-    thresholds, timer = seen.thresholds, seen.state.timers.get(Condition.HANG)
+def check(
+    evaluation: Evaluation, memory: HangMemory | None, cards: list[Gpu]
+) -> tuple[HangMemory | None, Answer]:
+    """Says whether a workload looks hung at a usable sample, of which `cards` spin."""
+    thresholds, timer = evaluation.thresholds, evaluation.state.timers.get(Condition.HANG)
     if not thresholds.hang_after:
         return None, DoesNotHold(Outcome.TURNED_OFF)
     if not cards:
         if memory and memory.since_stray >= STRAY_WINDOW:
             return replace(memory, since_stray=0), None
-        return None, DoesNotHold(Outcome.IDLE if seen.verdict.activity == "idle" else Outcome.WORKING)
-    spinning = describe(cards, len(seen.sample.gpus))
+        return None, DoesNotHold(Outcome.IDLE if evaluation.verdict.activity == "idle" else Outcome.WORKING)
+    spinning = describe(cards, len(evaluation.sample.gpus))
     watts = spinning.watts
     if memory is None or timer is None:
         return HangMemory(watts, watts), Holds(restart=True)
     low, high = min(memory.low_watts, watts), max(memory.high_watts, watts)
     flat = high - low <= max(FLAT_WATTS, FLAT_SHARE * spinning.limit_watts)
-    if not timer.announced and (not flat or seen.since_usable.stale):
+    if not timer.announced and (not flat or evaluation.since_usable.stale):
         return HangMemory(watts, watts), Holds(restart=True)
-    cost, peak = Cost.of(seen.workload, seen.since_usable.observed), seen.state.peak_watts
+    cost, peak = Cost.of(evaluation.workload, evaluation.since_usable.observed), evaluation.state.peak_watts
     dropped = peak >= 2 * watts
     loud = dropped or 0 < thresholds.loud_gpu_hours <= (timer.gpu_seconds + cost.gpu_seconds) / 3600
     facts, schedule = (

@@ -18,7 +18,7 @@ def find(cluster: Cluster, fleet: Iterable[Tracked], now: Moment) -> dict[str, l
     """
     old = defaultdict(list)
     for each in fleet if cluster.leak_after else ():
-        owner, started = each.workload.owner or "", each.workload.started
+        owner, started = each.judged.owner or "", each.judged.started
         too_old = started and now.epoch - started >= cluster.leak_after
         if too_old and any(fnmatchcase(owner, glob) for glob in cluster.leak_owners):
             old[owner].append(each)
@@ -26,10 +26,10 @@ def find(cluster: Cluster, fleet: Iterable[Tracked], now: Moment) -> dict[str, l
 
 
 def check(source: Source, leaked: Mapping[str, list[Tracked]], rules: Rulebook, now: Moment) -> Detections:
-    """Takes what `find` returned."""
+    """Returns a detection for each namespace that `find` returned."""
     found: Detections = {}
     for namespace, old in leaked.items():
-        key, workloads = f"{source.key}/leak {namespace}", [each.workload for each in old]
+        key, workloads = f"{source.key}/leak {namespace}", [each.judged for each in old]
         subject = Subject(
             key,
             key,
@@ -42,7 +42,7 @@ def check(source: Source, leaked: Mapping[str, list[Tracked]], rules: Rulebook, 
             usd_per_hour=sum(each.usd_per_hour or 0 for each in workloads) or None,
         )
         named = tuple(
-            LeakedWorkload(each.workload.name, each.workload.gpu_count or 0, each.state.status)
+            LeakedWorkload(each.judged.name, each.judged.gpu_count or 0, each.state.status)
             for each in old[:MOST_NAMED]
         )
         facts = Leak(sum(place.gpus for each in workloads for place in each.placement), len(old), named)

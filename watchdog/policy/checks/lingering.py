@@ -20,7 +20,7 @@ def is_finished(
 def check(
     machine: Machine, ended: float | None, state: WorkloadState | None, thresholds: Thresholds, now: Moment
 ) -> Detections:
-    """Takes a VM that `is_finished`. One without GPUs has no `state`."""
+    """Says whether a VM that `is_finished` lingers. One without GPUs has no `state`."""
     workload = machine.workload
     if not ended:
         # A phase is only text, and busy GPUs outrank it.

@@ -11,19 +11,21 @@ from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds
 from watchdog.policy.verdict import Activity
 
 
-def check(seen: Evaluation, memory: PartialIdleMemory | None) -> tuple[PartialIdleMemory | None, Answer]:
+def check(
+    evaluation: Evaluation, memory: PartialIdleMemory | None
+) -> tuple[PartialIdleMemory | None, Answer]:
     """Takes a busy sample. The condition holds once a card's clock reaches `partial_after`.
 
     While all cards are idle, the idle check counts the time and these clocks stand still.
     """
-    each, after = seen.verdict.each, seen.thresholds.partial_after
+    each, after = evaluation.verdict.each, evaluation.thresholds.partial_after
     if not after:
         return None, DoesNotHold(Outcome.TURNED_OFF)
-    if (memory is None and "idle" not in each) or len(each) < (seen.workload.gpu_count or 1):
+    if (memory is None and "idle" not in each) or len(each) < (evaluation.workload.gpu_count or 1):
         return memory, None
-    timer, step = seen.state.timers.get(Condition.PARTIAL_IDLE), seen.since_usable.observed
+    timer, step = evaluation.state.timers.get(Condition.PARTIAL_IDLE), evaluation.since_usable.observed
     outcome = Outcome.WORKING
-    if memory is None or len(memory.seconds) != len(each) or (seen.since_usable.stale and not timer):
+    if memory is None or len(memory.seconds) != len(each) or (evaluation.since_usable.stale and not timer):
         memory, outcome = PartialIdleMemory((None,) * len(each), (0,) * len(each)), Outcome.CARDS_CHANGED
     before, memory = memory.seconds, _tick(memory, each, step)
     clocks = [seconds or 0 for seconds in memory.seconds]
@@ -32,13 +34,15 @@ def check(seen: Evaluation, memory: PartialIdleMemory | None) -> tuple[PartialId
         return memory if memory.seconds.count(None) < len(each) else None, DoesNotHold(outcome)
     # A card that has just reached the threshold brings all its idle time with it.
     gpu_seconds = sum(step if (before[position] or 0) >= after else clocks[position] for position in due)
-    usd = Cost.of(seen.workload, gpu_seconds).usd / len(each)
+    usd = Cost.of(evaluation.workload, gpu_seconds).usd / len(each)
     cost = Cost(step if timer else max(clocks), gpu_seconds, usd)
-    if _is_explained_by_hang(seen) or any(each[position] != "idle" for position in due):
+    if _is_explained_by_hang(evaluation) or any(each[position] != "idle" for position in due):
         return memory, Holds(cost, cost_is_total=not timer)
-    loud = 0 < seen.thresholds.loud_gpu_hours <= (gpu_seconds + (timer.gpu_seconds if timer else 0)) / 3600
-    facts = PartialIdle(describe(seen.sample.gpus, due))
-    return memory, Holds(cost, facts, seen.thresholds.schedule(0, loud), cost_is_total=not timer)
+    loud = (
+        0 < evaluation.thresholds.loud_gpu_hours <= (gpu_seconds + (timer.gpu_seconds if timer else 0)) / 3600
+    )
+    facts = PartialIdle(describe(evaluation.sample.gpus, due))
+    return memory, Holds(cost, facts, evaluation.thresholds.schedule(0, loud), cost_is_total=not timer)
 
 
 def describe(gpus: Sequence[Gpu], positions: Sequence[int]) -> SomeIdle:
@@ -61,8 +65,8 @@ def _tick(memory: PartialIdleMemory, each: Sequence[Activity], step: float) -> P
     return PartialIdleMemory(tuple(clocks), tuple(counts))
 
 
-def _is_explained_by_hang(seen: Evaluation) -> bool:
+def _is_explained_by_hang(evaluation: Evaluation) -> bool:
     """A hang that has held for a while accounts for the idle cards beside it."""
-    hang, thresholds = seen.state.timers.get(Condition.HANG), seen.thresholds
+    hang, thresholds = evaluation.state.timers.get(Condition.HANG), evaluation.thresholds
     nearly = min(thresholds.hang_after, thresholds.partial_after) / 2
     return hang is not None and (hang.announced or hang.seconds >= nearly)

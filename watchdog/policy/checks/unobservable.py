@@ -17,17 +17,17 @@ def allowance(workload: Workload, thresholds: Thresholds) -> float:
     return max(thresholds.unobservable_after, LONGEST_BOOT if workload.stage == "booting" else 0)
 
 
-def check(seen: Evaluation, *, faulty: bool) -> Answer:
-    """Takes any sample. `faulty` says that it shows a failed card."""
-    timer = seen.state.timers.get(Condition.UNOBSERVABLE)
-    if seen.verdict.activity != "unknown":
-        # Samples that come singly and far apart time nothing, so it takes two close together to end this.
-        return DoesNotHold(Outcome.CLEARED) if timer and seen.since_usable.observed else None
-    after = allowance(seen.workload, seen.thresholds)
+def check(evaluation: Evaluation, *, faulty: bool) -> Answer:
+    """Says whether a workload is unobservable at a sample. `faulty` says that it shows a failed card."""
+    timer = evaluation.state.timers.get(Condition.UNOBSERVABLE)
+    if evaluation.verdict.activity != "unknown":
+        # No time is observed between samples that are far apart, so only two close together end this.
+        return DoesNotHold(Outcome.CLEARED) if timer and evaluation.since_usable.observed else None
+    after = allowance(evaluation.workload, evaluation.thresholds)
     # A barrier, a fault and a crash loop each have an alert of their own.
-    if not after or faulty or seen.sample.barrier or seen.state.in_crash_loop:
+    if not after or faulty or evaluation.sample.barrier or evaluation.state.in_crash_loop:
         return None
-    cost = Cost.of(seen.workload, seen.since_seen.observed)
-    loud = timer is not None and 0 < seen.thresholds.backstop_after <= timer.seconds + cost.seconds
-    facts = Unobservable(seen.verdict.reason, booting=seen.workload.stage == "booting")
-    return Holds(cost, facts, seen.thresholds.schedule(after, loud))
+    cost = Cost.of(evaluation.workload, evaluation.since_seen.observed)
+    loud = timer is not None and 0 < evaluation.thresholds.backstop_after <= timer.seconds + cost.seconds
+    facts = Unobservable(evaluation.verdict.reason, booting=evaluation.workload.stage == "booting")
+    return Holds(cost, facts, evaluation.thresholds.schedule(after, loud))

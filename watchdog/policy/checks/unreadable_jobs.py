@@ -28,7 +28,7 @@ def check(
     for each in fleet:
         barrier = each.state.barrier
         if barrier and each.source in sources and not each.thresholds.ignore:
-            match barrier.kind:
+            match barrier.cause:
                 case "adopted" | "shared" as cause:
                     groups[each.source, cause].append(each)
     found: Detections = {

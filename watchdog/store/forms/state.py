@@ -105,6 +105,8 @@ PREVIOUS_RUN = Form(
     crash_loop_timer=optional(_TIMER),
     last_seen=optional(MOMENT),
     subject=optional(SUBJECT),
+    source=TEXT,
+    scope=TEXT,
 )
 ACTIVE_CONDITION = Form(
     ActiveCondition,

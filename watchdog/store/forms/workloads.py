@@ -21,6 +21,7 @@ from watchdog.store.codec import (
     TEXT,
     WHOLE,
     Form,
+    HeldIn,
     choice,
     later,
     list_of,
@@ -31,7 +32,9 @@ from watchdog.store.codec import (
 
 MOMENT = Form(Moment, epoch=NUMBER, steady=NUMBER, clock=TEXT)
 BARRIER = Form(
-    Barrier, kind=choice("gateway", "expired", "listing", "adopted", "shared", "unsampled"), name=TEXT
+    Barrier,
+    kind=HeldIn("cause", choice("gateway", "expired", "listing", "adopted", "shared", "unsampled")),
+    name=TEXT,
 )
 EVIDENCE = Form(
     Evidence,

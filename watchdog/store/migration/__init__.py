@@ -4,11 +4,16 @@ import sqlite3
 
 from watchdog.store.schema import FORMAT, TABLES, create_tables, format_of
 
+# Giving up would leave the daemon without its file until a restart, so another writer is waited for.
+_PATIENCE_MILLISECONDS = 30_000
+
 
 def migrate(connection: sqlite3.Connection) -> None:
     """Creates or converts the tables in one transaction, so a kill at any moment leaves the old format whole."""
     if format_of(connection) == FORMAT:
         return
+    [(patience,)] = connection.execute("PRAGMA busy_timeout")
+    connection.execute(f"PRAGMA busy_timeout = {_PATIENCE_MILLISECONDS}")
     connection.execute("PRAGMA journal_mode = WAL")
     with connection:
         connection.execute("BEGIN IMMEDIATE")
@@ -20,6 +25,8 @@ def migrate(connection: sqlite3.Connection) -> None:
 
             format_1.convert_in_place(connection)
         connection.execute(f"PRAGMA user_version = {FORMAT}")
+    connection.execute(f"PRAGMA busy_timeout = {patience}")
+    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def show_as_present_format(connection: sqlite3.Connection) -> None:

@@ -6,7 +6,8 @@ It works on JSON alone, and uses none of today's classes, so that it goes on wri
 import contextlib
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from watchdog.store.migration import format_1_alerts as alerts
@@ -28,6 +29,15 @@ _NEW = (
 )
 # The only destination that format 1 had.
 _DESTINATION = "telegram"
+_VIEWS = (
+    """CREATE TEMP VIEW alerts AS
+    SELECT id, subject AS lineage, raised, alert_of(CAST(message AS BLOB)) AS alert FROM main.outbox""",
+    f"""CREATE TEMP VIEW deliveries AS
+    SELECT id AS alert_id, '{_DESTINATION}' AS destination, status, telegram_id AS message_id,
+        progress_of(CAST(message AS BLOB)) AS progress
+    FROM main.outbox WHERE status != 'logged'""",
+)
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError)
 _LATEST_SAMPLE = (
     "SELECT sample FROM main.samples WHERE time = ? AND run = (SELECT key FROM main.runs WHERE id = ?)"
 )
@@ -38,15 +48,32 @@ def convert_in_place(connection: sqlite3.Connection) -> None:
     for table in _OLD:
         connection.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
     create_tables(connection, _NEW)
-    _Converter(connection, "main.old_").run()
+    converter = _Converter(connection, "main.old_")
+    converter.records()
+    converter.outbox()
     for table in _OLD:
         connection.execute(f"DROP TABLE old_{table}")
 
 
 def convert_to_temporary(connection: sqlite3.Connection) -> None:
     """SQLite looks a table up among the temporary ones first, so these hide the file's own."""
-    create_tables(connection, _NEW, "temp")
-    _Converter(connection, "main.").run()
+    create_tables(connection, set(_NEW) - {"alerts", "deliveries"}, "temp")
+    _Converter(connection, "main.").records()
+    # The outbox can be large, so its rows are converted only as they are asked for.
+    connection.create_function(
+        "alert_of", 1, partial(_converted, lambda message: alerts.alert(message["alert"]))
+    )
+    connection.create_function("progress_of", 1, partial(_converted, alerts.progress))
+    for view in _VIEWS:
+        connection.execute(view)
+
+
+def _converted(convert: Callable[[Any], alerts.Json], text: bytes) -> str:
+    """Returns a part of a row of the outbox, or an empty text, which no reader takes for a record."""
+    try:
+        return json.dumps(convert(json.loads(text)))
+    except _UNREADABLE:
+        return ""
 
 
 class _Converter:
@@ -61,7 +88,7 @@ class _Converter:
         """The sources of each lane."""
         self._lingering: set[str] = set()
 
-    def run(self) -> None:
+    def records(self) -> None:
         old, rows = self._old, self._connection.execute
         # Texts are read as bytes, so that one which is not UTF-8 spoils only its own record.
         facts = dict(rows(f"SELECT name, CAST(value AS BLOB) FROM {old}facts").fetchall())
@@ -83,11 +110,6 @@ class _Converter:
         for lineage, text in rows(f"SELECT lineage, CAST(past AS BLOB) FROM {old}pasts"):
             with self._or_set_aside(f"pasts {lineage}", text):
                 self._put("previous_runs", lineage, state.past(json.loads(text)))
-        for key, lineage, raised, text in rows(
-            f"SELECT id, subject, raised, CAST(message AS BLOB) FROM {old}outbox"
-        ):
-            with self._or_set_aside(f"outbox {key}", text):
-                self._message(key, lineage, raised, json.loads(text))
         for lineage, topic, *rest in rows(f"SELECT * FROM {old}snoozes"):
             with self._or_set_aside(f"snoozes {lineage}", topic, *rest):
                 self._put("snoozes", lineage, topic and alerts.CONDITIONS[topic], *rest)
@@ -133,11 +155,17 @@ class _Converter:
             for lane in value if name == "lanes" else ():
                 self._sources.setdefault(lane["lane"], set()).add(f"{lane['lane']}:{lane['name']}")
 
-    def _message(self, key: int, lineage: str, raised: float, message: Any) -> None:
-        alert, progress = alerts.alert(message["alert"]), alerts.progress(message)
-        self._put("alerts", key, lineage, raised, alert)
-        if message["status"] != "logged":
-            self._put("deliveries", key, _DESTINATION, message["status"], message["telegram_id"], progress)
+    def outbox(self) -> None:
+        query = f"SELECT id, subject, raised, CAST(message AS BLOB) FROM {self._old}outbox"
+        for key, lineage, raised, text in self._connection.execute(query):
+            with self._or_set_aside(f"outbox {key}", text):
+                message = json.loads(text)
+                alert, progress = alerts.alert(message["alert"]), alerts.progress(message)
+                self._put("alerts", key, lineage, raised, alert)
+                if message["status"] != "logged":
+                    self._put(
+                        "deliveries", key, _DESTINATION, message["status"], message["telegram_id"], progress
+                    )
 
     def _put(self, table: str, *values: object) -> None:
         cells = [json.dumps(value) if isinstance(value, dict) else value for value in values]
@@ -147,5 +175,5 @@ class _Converter:
     def _or_set_aside(self, name: str, *columns: object) -> Iterator[None]:
         try:
             yield
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except _UNREADABLE:
             self._connection.execute(*set_aside(name, *columns))

@@ -19,7 +19,7 @@ class Unreachable(WatchdogError):
         """The server turned our credentials down."""
 
 
-class Channel(Protocol):
+class Stream(Protocol):
     """The input and output of a running program, on this host or another."""
 
     async def send(self, data: bytes) -> None: ...
@@ -33,13 +33,13 @@ class Channel(Protocol):
     def close(self) -> None: ...
 
 
-async def read_all(channel: Channel, limit: int) -> tuple[int | None, str]:
+async def read_all(stream: Stream, limit: int) -> tuple[int | None, str]:
     """Reads a program to its end, and returns its exit status and all that it printed."""
     output = bytearray()
-    while chunk := await channel.receive():
+    while chunk := await stream.receive():
         output += chunk
         if len(output) > limit:
             raise WatchdogError(
                 f"a command printed more than {limit // 1024:,} kB, far more than is ever needed."
             )
-    return await channel.status(), output.decode(errors="replace")
+    return await stream.status(), output.decode(errors="replace")

@@ -1,12 +1,12 @@
-"""The checks that span several keys or tables. They read the file unchecked, so all faults can come at once."""
+"""The checks that span several keys or tables. They read the file unchecked, so all mistakes can come at once."""
 
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from watchdog.config.faults import key_name
 from watchdog.config.file import expand_path
+from watchdog.config.mistakes import key_name
 from watchdog.config.schema import DestinationTable, LaneTable, PluginTable
 from watchdog.errors import WatchdogError
 
@@ -29,7 +29,7 @@ def between_keys(raw: dict[str, Any], plugins: Sequence[type[PluginTable]]) -> I
         field = plugin.title_keys[0]
         required = field in plugin.model_fields and plugin.model_fields[field].is_required()
         for key, table in tables_in(raw, plugin.section, repeats=plugin.repeats):
-            yield from plugin.faults(key, table, raw)
+            yield from plugin.mistakes(key, table, raw)
             title = next(
                 (table[k] for k in plugin.title_keys if k in table), None if required else plugin.section
             )
@@ -48,7 +48,7 @@ def in_use(raw: dict[str, Any], plugins: Sequence[type[PluginTable]], folder: Pa
                     plugin.secret.read(expand_path(file, folder) if file else None)
                 except WatchdogError as error:
                     yield f"{key}: {error}"
-            yield from plugin.faults_in_use(key, table)
+            yield from plugin.mistakes_in_use(key, table)
 
 
 def _rule(
