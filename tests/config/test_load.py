@@ -13,27 +13,6 @@ TOKEN = "123456789:AAEhBOweik6ad9r_QXMENQjcrGbqCr4K-4s"
 HOST = '[[host]]\nname = "lab"\n'
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(text):
-        (tmp_path / "config.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return load_config(tmp_path / "config.toml", lanes=True, destinations=True)
-
-    return read
-
-
-@pytest.fixture
-def mistakes(read, tmp_path):
-    def mistakes(text):
-        with pytest.raises(ConfigError) as caught:
-            read(text)
-        return [
-            mistake.removeprefix(f"{tmp_path}/config.toml").lstrip(": ") for mistake in caught.value.mistakes
-        ]
-
-    return mistakes
-
-
 def test_the_example_loads_and_so_does_every_line_that_it_comments_out(read):
     text = (Path(__file__).parents[2] / "config.example.toml").read_text()
     assert {

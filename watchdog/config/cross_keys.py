@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from watchdog.config import people
 from watchdog.config.file import expand_path
 from watchdog.config.mistakes import key_name
 from watchdog.config.schema import DestinationTable, LaneTable, PluginTable
@@ -37,6 +38,7 @@ def between_keys(raw: dict[str, Any], plugins: Sequence[type[PluginTable]]) -> I
                 yield f"{key}.{field} is the same as in {seen[title.strip()]}. Give each its own {field}."
     for key, table in tables_in(raw, "rule"):
         yield from _rule(key, table, raw, plugins)
+    yield from people.mistakes(tables_in(raw, "person"))
 
 
 def in_use(raw: dict[str, Any], plugins: Sequence[type[PluginTable]], folder: Path) -> Iterator[str]:

@@ -15,6 +15,7 @@ from pydantic import ValidationError, create_model
 from watchdog.config import cross_keys
 from watchdog.config.file import find, read
 from watchdog.config.mistakes import describe
+from watchdog.config.people import People
 from watchdog.config.schema import (
     DestinationTable,
     LaneTable,
@@ -45,6 +46,10 @@ class Config:
     rules: Rulebook
     lanes: tuple[LaneTable, ...]
     destinations: tuple[DestinationTable, ...]
+
+    @functools.cached_property
+    def people(self) -> People:
+        return People(self.settings.person)
 
     def tables(self, kind: type[T]) -> list[T]:
         """Returns the lane tables of one class."""

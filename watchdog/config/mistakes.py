@@ -8,6 +8,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from watchdog.config.people import Person
 from watchdog.config.schema import PluginTable, Settings, Table
 from watchdog.text import clean
 
@@ -72,6 +73,10 @@ def _suggest(location: Location, model: type[Settings]) -> str:
             table = next(_tables(table.model_fields[part].annotation))
     if word in ("token", "bot_token", "api_key", "key") and issubclass(table, PluginTable) and table.secret:
         return f"Secrets stay out of the config: set ${table.secret.variable}, or name a file in {table.secret.key}."
+    if table is Person and word in ("name", "owner", "user", "users"):
+        return "Did you mean owners?"
+    if table is Person and word == "chat_id":
+        return "Did you mean telegram?"
     if word not in table.model_fields and (home := _home_of(word, model)):
         return f"Did you mean to put it {home}?"
     if close := get_close_matches(word, table.model_fields, 1):

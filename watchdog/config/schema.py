@@ -8,10 +8,12 @@ from datetime import time
 from typing import Annotated, Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from watchdog.config.people import Person
 from watchdog.config.secrets import Secret
 from watchdog.config.state_dir import default_state_dir
+from watchdog.config.table import Table as Table
 from watchdog.config.values import (
     Amount,
     AnyPath,
@@ -27,12 +29,6 @@ from watchdog.config.values import (
     Words,
     Zone,
 )
-
-
-class Table(BaseModel):
-    """A table of the config file. A key that it does not know is an error."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class WorkloadPolicy(Table):
@@ -103,6 +99,7 @@ class Settings(Table):
     heartbeat_url: Url | None = None
     policy: PolicyTable = Field(default_factory=PolicyTable)
     rule: tuple[RuleTable, ...] = ()
+    person: tuple[Person, ...] = ()
     ssh: SshTable = Field(default_factory=SshTable)
 
 
