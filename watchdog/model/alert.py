@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from watchdog.model.facts import CrashLoop, Facts, Idle, Resolved, RunEnded
-from watchdog.model.kinds import Condition, Kind, Tier
+from watchdog.model.kinds import ONE_OFF, Condition, Kind, Tier
 from watchdog.model.sample import Evidence
 from watchdog.model.subject import Subject
 
@@ -66,6 +66,11 @@ class Alert:
     @property
     def loud(self) -> bool:
         return self.tier is not Tier.QUIET
+
+    @property
+    def final(self) -> bool:
+        """Whether nothing more will come of its episode."""
+        return isinstance(self.facts, Resolved) or self.condition in ONE_OFF
 
     @property
     def condition(self) -> Condition:

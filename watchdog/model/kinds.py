@@ -47,10 +47,13 @@ class Condition(StrEnum):
     CONTENTION = "contention"
     NODE_DEFECT = "node-defect"
     STATE_UNSAVED = "state-unsaved"
-    # These happen once. They have no timer and no resolution.
+    # From here on they happen once. They have no timer and no resolution.
     RUN_ENDED = "run-ended"
     STATE_SET_ASIDE = "state-set-aside"
     DIGEST = "digest"
+
+
+ONE_OFF = frozenset(list(Condition)[list(Condition).index(Condition.RUN_ENDED) :])
 
 
 class Tier(StrEnum):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from watchdog.config.schema import AudienceTable, DestinationTable
-from watchdog.model import Alert, Condition, Kind
+from watchdog.model import Alert, Kind
 from watchdog.model.delivery import Delivery
 from watchdog.notify.destination import LIST_LENGTH
 from watchdog.wording.batches import LATE_SECONDS, hourly_cost, how_many_fit, word_batch
@@ -42,8 +42,8 @@ def next_batch(waiting: Sequence[Delivery]) -> list[Delivery]:
     if len(alike) <= MOST_SINGLES:
         return [lead]
     alike = costliest_first(alike)
-    if lead.alert.condition is Condition.RUN_ENDED:
-        # Nothing else names a run that has ended, so those that do not fit wait for the next message.
+    if any(each.alert.loud or each.alert.final or each.progress.replaces_loud for each in alike):
+        # These must all be named, so those that do not fit wait for the next message.
         return alike[: how_many_fit([each.alert for each in alike], LIST_LENGTH)]
     return alike
 

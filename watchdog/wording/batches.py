@@ -45,8 +45,10 @@ def word_batch(alerts: Sequence[Alert], room: int, sent: float, notes: Sequence[
 
 def how_many_fit(alerts: Sequence[Alert], room: int) -> int:
     """Returns how many of these alerts, from the first on, one list can name."""
-    alerts = _with_unique_names(alerts)
-    return len(_entries(alerts, _causes(alerts), room))
+    named = _with_unique_names(alerts)
+    fit = max(1, len(_entries(named, _causes(named), room)))
+    # A shorter list can have other causes above it, and longer ones.
+    return fit if fit == len(alerts) else how_many_fit(alerts[:fit], room)
 
 
 def hourly_cost(alert: Alert) -> float:
