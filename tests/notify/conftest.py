@@ -4,25 +4,18 @@ from dataclasses import replace
 import anyio
 import pytest
 
+from tests.notify.rig import STEPS
 from tests.support.timeline import gpus
 from tests.support.waiting import eventually
 from watchdog import clock
-from watchdog.demo.world import CHAT
+from watchdog.demo.world import CHAT, toml
 from watchdog.destinations.spec import DestinationContext
 from watchdog.destinations.telegram.sender import TelegramSender
-from watchdog.model import Alert, Condition, Kind, Outcome, Tier
-from watchdog.model.facts import Idle, Resolved
+from watchdog.model import Alert, Kind
 from watchdog.notify.dispatcher import Dispatcher
 from watchdog.plugins import load_config
 from watchdog.store.database import Database
 from watchdog.store.store import Store
-
-STEPS = {
-    Kind.ADVISORY: {"facts": Idle()},
-    Kind.ESCALATION: {"facts": Idle(), "tier": Tier.LOUD},
-    Kind.REMINDER: {"facts": Idle(), "tier": Tier.REMINDER, "repeat": True},
-    Kind.RESOLVED: {"facts": Resolved(Condition.IDLE, Outcome.WORKING)},
-}
 
 
 class Post:
@@ -52,11 +45,25 @@ class Post:
         await eventually(lambda: all(each.progress.held_up for each in self.pending))
 
 
-@pytest.fixture
-def post(world, monkeypatch):
+@pytest.fixture(autouse=True)
+def _short_waits(monkeypatch):
     monkeypatch.setattr("watchdog.notify.dispatcher.RETRYABLE_WAITS", (0.01, 0.05))
     monkeypatch.setattr("watchdog.notify.dispatcher.MISCONFIGURED_WAITS", (0.1, 0.1))
 
+
+@pytest.fixture
+def configure(tmp_path):
+    def configure(**keys):
+        keys = {"state_dir": tmp_path / "state", "sample_every": "100ms"} | keys
+        path = tmp_path / "config.toml"
+        path.write_text("".join(f"{key} = {toml(value)}\n" for key, value in keys.items()), encoding="utf-8")
+        return load_config(path, destinations=True)
+
+    return configure
+
+
+@pytest.fixture
+def post(world, monkeypatch):
     @asynccontextmanager
     async def post(default=CHAT, others=(), token=None, silenced=(), **telegram_keys):
         monkeypatch.setenv("TELEGRAM_BOT_TOKEN", token or world.telegram.token)

@@ -3,7 +3,7 @@
 docs/configuration.md describes each key.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import time
 from typing import Annotated, Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
@@ -170,6 +170,16 @@ class DestinationTable(PluginTable):
 
     rule_keys: ClassVar[type[Table] | None] = None
     """The keys that it adds to a rule. They reach it as an alert's routing."""
+
+    def operator_channels(self) -> Sequence[str]:
+        """Returns the channels that each get a copy of every alert. The empty one is picked at the time of sending."""
+        return [""]
+
+    def owner_channel(
+        self, owner: str, person: Person | None, routing: Mapping[str, int | str]
+    ) -> int | str | None:
+        """Returns an owner's own channel, which gets a copy too. `None` if they have none but the operators'."""
+        return None
 
 
 class AudienceTable(DestinationTable):

@@ -27,6 +27,7 @@ from watchdog.errors import ConfigError, WatchdogError
 from watchdog.model.facts import StateSetAside
 from watchdog.notify.destination import Interactive
 from watchdog.notify.dispatcher import Dispatcher
+from watchdog.notify.owners import UnreachableOwners
 from watchdog.plugins import destination_advice, load_config
 from watchdog.probe.sampler import Sampler
 from watchdog.store.liveness import daemon_lock
@@ -93,17 +94,23 @@ class Daemon:
         self._pool.reset_backoff(settings.sample_every)
         self._store.writes.max_delay = min(settings.sample_every / 2, 1.0)
         self._store.history.keeps_samples = bool(settings.keep_samples)
-        self._driver.configure(
-            configured(config, setup.listers), [table.title for table in config.destinations]
-        )
+        self._driver.configure(configured(config, setup.listers), config.destinations, config.people)
         for event in news:
             self._driver.take(event)
 
     async def _run_under(self, setup: Setup, signals: Signals) -> Setup | None:
         settings, driver, store = setup.config.settings, self._driver, self._store
         watch = Watch(setup.config, setup.listers, driver, self._pool, self._sampler)
+        unreachable = UnreachableOwners(store.metadata, driver.announce)
         dispatchers = [
-            Dispatcher(table, destination, store.outbox, settings.sample_every, driver.engine.is_silenced)
+            Dispatcher(
+                table,
+                destination,
+                store.outbox,
+                settings.sample_every,
+                driver.engine.is_silenced,
+                unreachable,
+            )
             for table, destination in setup.destinations
         ]
         health = Health(watch, store, dispatchers)

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import structlog
 
 from watchdog import clock
+from watchdog.config.people import People
+from watchdog.config.schema import DestinationTable
 from watchdog.engine import records
 from watchdog.engine.engine import Engine
 from watchdog.engine.events import Configured, Event, Silenced
@@ -30,12 +32,15 @@ class Driver:
         self.engine = engine
         self.store = store
         self._rules = Rulebook()
-        self._destinations: Sequence[str] = ()
+        self._destinations: Sequence[DestinationTable] = ()
+        self._people: People | None = None
         self.unusable_samples: Counter[str] = Counter()
         """For each lane, the samples of running workloads that proved nothing."""
 
-    def configure(self, settings: Configured, destinations: Sequence[str]) -> None:
-        self._rules, self._destinations = settings.rules, destinations
+    def configure(
+        self, settings: Configured, destinations: Sequence[DestinationTable], people: People | None = None
+    ) -> None:
+        self._rules, self._destinations, self._people = settings.rules, destinations, people
         self.take(settings)
 
     def take(self, event: Event, *, only: str | None = None) -> None:
@@ -44,13 +49,17 @@ class Driver:
         for output in self.engine.handle(event, now):
             try:
                 if isinstance(output, Alert):
-                    routing = self._rules.thresholds_for(output.subject).routing
-                    route(output, [only] if only else self._destinations, routing, self.store)
+                    self.announce(output, only)
                 else:
                     self.store.recorder.record(output, now)
                     self._note(output)
             except Exception:
                 log.exception("saving a change crashed", change=type(output).__name__)
+
+    def announce(self, alert: Alert, only: str | None = None) -> None:
+        """Stores and logs an alert, for all destinations or for the one that `only` names."""
+        tables = [table for table in self._destinations if only in (None, table.title)]
+        route(alert, tables, self._rules.thresholds_for(alert.subject).routing, self.store, self._people)
 
     async def read_silences(self) -> None:
         """Another process can add a snooze at any time, so they are read anew before anything is judged."""

@@ -66,13 +66,7 @@ class Health:
                 await anyio.sleep(self._watch.interval)
 
     def _stuck(self, dispatcher: Dispatcher) -> str | None:
-        oldest = clock.now().epoch - STUCK_SWEEPS * self._watch.interval
-        late = (
-            each.progress.error
-            for each in self._store.outbox.pending(dispatcher.name)
-            if each.alert.time < oldest
-        )
-        why = next(filter(None, (*dispatcher.misconfigured.values(), *late)), None)
+        why = dispatcher.problem(clock.now().epoch - STUCK_SWEEPS * self._watch.interval)
         return why and f"alerts are not being delivered: {why}"
 
     def _status(self, problems: list[str]) -> str:

@@ -18,12 +18,23 @@ class Receipt:
     message_id: int | str | None = None
 
 
+@dataclass(frozen=True)
+class Recipient:
+    """Whom one copy of an alert is for."""
+
+    channel: Channel = ""
+    """Empty for the operators' usual channel, which the destination picks when it sends."""
+    owner: str | None = None
+    """The workload's owner, if this is their own channel."""
+
+
 @dataclass
 class Progress:
     """How far a delivery has got."""
 
     routing: dict[str, int | str] = field(default_factory=dict)
     """The keys of the rule that said where it goes."""
+    recipient: Recipient = Recipient()
     status: DeliveryStatus = "pending"
     settled: float | None = None
     """When it stopped being pending."""
@@ -41,9 +52,14 @@ class Progress:
 
 @dataclass
 class Delivery:
-    """A row of the outbox. Each destination has its own for each alert."""
+    """A row of the outbox. Each alert has one for each destination, and there for each recipient."""
 
     alert_id: int
     destination: str
     alert: Alert
     progress: Progress
+
+    @property
+    def key(self) -> tuple[int, Channel]:
+        """Tells it from the others of its destination."""
+        return self.alert_id, self.progress.recipient.channel

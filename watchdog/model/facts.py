@@ -305,6 +305,17 @@ class Digest:
 
 
 @dataclass(frozen=True)
+class OwnerUnreachable:
+    """A destination refuses messages to an owner's own channel."""
+
+    condition: ClassVar = Condition.OWNER_UNREACHABLE
+    kind: ClassVar = Kind.OWNER_UNREACHABLE
+    owner: str
+    destination: str
+    error: str
+
+
+@dataclass(frozen=True)
 class Preworded:
     """An alert that stored format 1 kept only as sentences. Nothing but its migration makes one."""
 
@@ -338,6 +349,7 @@ Facts = (
     | StateSetAside
     | RecordsSetAside
     | Digest
+    | OwnerUnreachable
     | Preworded
 )
 

@@ -25,6 +25,7 @@ class Kind(StrEnum):
     DOUBLE_BOUND = "gpu-double-bound"
     STATE_UNSAVED = "state-unsaved"
     DIGEST = "digest"
+    OWNER_UNREACHABLE = "owner-unreachable"
     RESOLVED = "resolved"
 
 
@@ -49,6 +50,7 @@ class Condition(StrEnum):
     STATE_UNSAVED = "state-unsaved"
     # From here on they happen once. They have no timer and no resolution.
     RUN_ENDED = "run-ended"
+    OWNER_UNREACHABLE = "owner-unreachable"
     STATE_SET_ASIDE = "state-set-aside"
     DIGEST = "digest"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from watchdog.errors import WatchdogError
-from watchdog.model import Alert
+from watchdog.model import Alert, Kind
 from watchdog.model.delivery import Channel, Receipt
 from watchdog.wording.message import Message
 
@@ -24,6 +24,17 @@ class Retryable(WatchdogError):
 
 class Misconfigured(WatchdogError):
     """No message will get through to this channel until a person acts. The text says how."""
+
+
+class ChannelRefused(Misconfigured):
+    """The service works, but refuses this one channel for good: the bot is blocked, or there is no such mailbox.
+
+    For the operators' channel this is like any `Misconfigured`. An owner's copy is dropped, and the operators told.
+    """
+
+
+class ChannelBusy(Retryable):
+    """The service works, but this one channel takes nothing for now, as when a mailbox is full."""
 
 
 class Undeliverable(WatchdogError):
@@ -48,6 +59,16 @@ class Outgoing:
     sound: bool = False
     reply_to: Receipt | None = None
     """The first message of its episode."""
+    to_owner: bool = False
+    """It goes to the own channel of the person whose workloads it is about."""
+
+    @property
+    def mentions(self) -> list[str]:
+        """The owners whose attention it should get. `Config.people` has the person behind each, if there is one."""
+        if self.to_owner:
+            return []
+        owners = (alert.subject.owner for alert in self.alerts if alert.kind is not Kind.RESOLVED)
+        return [owner for owner in dict.fromkeys(owners) if owner]
 
 
 class Destination(Protocol):
@@ -62,7 +83,7 @@ class Routed(Protocol):
     """A destination with several channels, which limits how fast each may be written to."""
 
     def address(self, routing: Mapping[str, int | str]) -> Address:
-        """Returns where a message goes now, given the keys that its rule had."""
+        """Returns where the operators' copy of a message goes now, given the keys that its rule had."""
 
     async def ready(self, channel: Channel) -> None:
         """Returns when a channel can take a message. What piles up until then can go as one."""

@@ -1,6 +1,7 @@
 """Drains one destination's part of the outbox. Each channel has its own task, so a broken one holds up no other."""
 
 from collections.abc import Callable
+from difflib import get_close_matches
 
 import anyio
 import structlog
@@ -13,6 +14,8 @@ from watchdog.model.delivery import Channel, Delivery, Receipt
 from watchdog.notify import batching
 from watchdog.notify.destination import (
     Address,
+    ChannelBusy,
+    ChannelRefused,
     Destination,
     Editable,
     Misconfigured,
@@ -21,6 +24,7 @@ from watchdog.notify.destination import (
     Routed,
     Undeliverable,
 )
+from watchdog.notify.owners import UnreachableOwners
 from watchdog.store.outbox import Outbox
 from watchdog.transport.backoff import doubling
 
@@ -32,6 +36,8 @@ MISCONFIGURED_WAITS = (15.0, 300.0)
 # A sweep's alerts come one by one. They are taken to be all in after a lull of half a sweep, within these bounds.
 _LULL = (0.25, 2.0)
 _LULLS_AT_MOST = 5
+# An owner's channel that has taken nothing for this long, for a reason of its own, counts as refused.
+OWNER_PATIENCE = 86400
 
 
 class Dispatcher:
@@ -44,6 +50,7 @@ class Dispatcher:
         outbox: Outbox,
         sample_every: float,
         is_silenced: Callable[[Subject], bool],
+        unreachable: UnreachableOwners | None = None,
     ) -> None:
         self.name = table.title
         self._table = table
@@ -52,9 +59,12 @@ class Dispatcher:
         self._outbox = outbox
         self._lull = min(max(sample_every / 2, _LULL[0]), _LULL[1])
         self._is_silenced = is_silenced
+        self._unreachable = unreachable
         self._serving: set[Channel] = set()
-        self._postponed: dict[int, float] = {}
-        """When to try again each alert that failed for an unknown reason."""
+        self._postponed: dict[tuple[int, Channel], float] = {}
+        """When to try again each delivery that failed for an unknown reason."""
+        self._cut_off: set[Channel] = set()
+        """The channels whose latest try failed through a fault of the whole destination."""
         self._in_flight = 0
         self._stopping = False
         self.misconfigured: dict[Channel, str] = {}
@@ -76,12 +86,28 @@ class Dispatcher:
             while self._in_flight:
                 await anyio.sleep(0.02)
 
+    def problem(self, overdue: float) -> str | None:
+        """Says why alerts are stuck, if some from before `overdue` are. One owner's own trouble does not count."""
+        late = (
+            each.progress.error
+            for each in self._outbox.pending(self.name)
+            if each.alert.time < overdue
+            and (not each.progress.recipient.owner or each.progress.recipient.channel in self._cut_off)
+        )
+        return next(filter(None, (*self.misconfigured.values(), *late)), None)
+
     def _address(self, delivery: Delivery) -> Address:
+        channel, operators = delivery.progress.recipient.channel, self._table.operator_channels()
+        if channel and not delivery.progress.recipient.owner and channel not in operators:
+            # It has left the config, most likely because it was mistyped.
+            channel = next(iter(get_close_matches(str(channel), operators, 1, 0)), channel)
+        if channel:
+            return Address(channel)
         return self._router.address(delivery.progress.routing) if self._router else Address(self.name)
 
     def _due(self) -> list[Delivery]:
         now, pending = anyio.current_time(), [] if self._stopping else self._outbox.pending(self.name)
-        return [each for each in pending if self._postponed.get(each.alert_id, 0) <= now]
+        return [each for each in pending if self._postponed.get(each.key, 0) <= now]
 
     def _waiting(self, channel: Channel) -> list[Delivery]:
         return [each for each in self._due() if self._address(each).channel == channel]
@@ -104,12 +130,13 @@ class Dispatcher:
                     # Nobody knows whose fault this is, so the alerts are kept and the others go ahead.
                     self._report(batch, channel, error, first=batch[0].progress.error is None)
                     again = anyio.current_time() + MISCONFIGURED_WAITS[1]
-                    self._postponed |= {each.alert_id: again for each in batch}
+                    self._postponed |= {each.key: again for each in batch}
                 else:
                     if failures:
                         log.info(f"{self.name} is taking messages again", channel=channel)
                     failures = 0
                     self.misconfigured.pop(channel, None)
+                    self._cut_off.discard(channel)
                     self._postponed = {
                         key: at for key, at in self._postponed.items() if at > anyio.current_time()
                     }
@@ -159,11 +186,11 @@ class Dispatcher:
         ]
 
     def _report(self, batch: list[Delivery], channel: Channel, error: Exception, *, first: bool) -> None:
-        known = isinstance(error, WatchdogError)
-        why = str(error) if known else f"sending crashed ({type(error).__name__})"
+        why = _why(error)
         for each in batch:
             each.progress.error = why
             self._outbox.save(each)
+        (self._cut_off.discard if _is_of_channel(error) else self._cut_off.add)(channel)
         if isinstance(error, Misconfigured):
             first, self.misconfigured[channel] = channel not in self.misconfigured, why
         if first:
@@ -173,7 +200,7 @@ class Dispatcher:
                 destination=self.name,
                 channel=channel,
                 error=why,
-                exc_info=None if known else error,
+                exc_info=None if isinstance(error, WatchdogError) else error,
             )
 
     async def _deliver(self, batch: list[Delivery]) -> None:
@@ -181,27 +208,45 @@ class Dispatcher:
         self._in_flight += 1
         try:
             receipt = await self._send(batch, now)
-        except Undeliverable as error:
+        except Exception as error:
+            if not isinstance(error, Undeliverable):
+                if not _gives_up_on_owner(batch[0], error, now):
+                    raise
+                if self._unreachable:
+                    self._unreachable.refused(batch[0], _why(error), now)
+            say = log.error if isinstance(error, Undeliverable) else log.info
             for each in batch:
-                each.progress.error = str(error)
-                log.error("message dropped", workload=each.alert.subject.name, error=str(error))
+                each.progress.error = _why(error)
+                say(
+                    "message dropped",
+                    destination=self.name,
+                    workload=each.alert.subject.name,
+                    error=_why(error),
+                )
             await self._outbox.settle(batch, "dropped", now)
         else:
-            for each in batch:
-                each.progress.receipt, each.progress.error, each.progress.sent_with = (
-                    receipt,
-                    None,
-                    len(batch) - 1,
-                )
-            await self._outbox.settle(batch, "sent", now)
-            # One that was postponed must not follow what came after it.
-            told = {each.alert.episode: each.alert_id for each in batch}
-            if passed := [
-                e for e in self._outbox.pending(self.name) if e.alert_id < told.get(e.alert.episode, 0)
-            ]:
-                await self._outbox.settle(passed, "superseded", now)
+            await self._settle_sent(batch, receipt, now)
         finally:
             self._in_flight -= 1
+
+    async def _settle_sent(self, batch: list[Delivery], receipt: Receipt, now: float) -> None:
+        for each in batch:
+            each.progress.receipt, each.progress.error, each.progress.sent_with = (
+                receipt,
+                None,
+                len(batch) - 1,
+            )
+        if self._unreachable:
+            self._unreachable.reached(batch[0])
+        await self._outbox.settle(batch, "sent", now)
+        # One that was postponed must not follow what came after it.
+        told = {(each.alert.episode, each.progress.recipient): each.alert_id for each in batch}
+        if passed := [
+            each
+            for each in self._outbox.pending(self.name)
+            if each.alert_id < told.get((each.alert.episode, each.progress.recipient), 0)
+        ]:
+            await self._outbox.settle(passed, "superseded", now)
 
     async def _send(self, batch: list[Delivery], now: float) -> Receipt:
         lead, alerts, destination = batch[0], [each.alert for each in batch], self._destination
@@ -209,7 +254,10 @@ class Dispatcher:
         first = thread[0].progress.receipt if thread else None
         # What was snoozed while it waited is still sent, so that none is lost, but without sound.
         sound = batching.rings([a for a in alerts if not self._is_silenced(a.subject)], self._table, now)
-        outgoing = Outgoing(self._address(lead), batching.message_for(batch, now), alerts, sound, first)
+        to_owner = all(each.progress.recipient.owner for each in batch)
+        outgoing = Outgoing(
+            self._address(lead), batching.message_for(batch, now), alerts, sound, first, to_owner
+        )
         replaces = (
             lead.alert.kind is Kind.RESOLVED
             and len(batch) == len(thread) == 1
@@ -223,6 +271,23 @@ class Dispatcher:
         ):
             return first
         return await destination.send(outgoing)
+
+
+def _why(error: Exception) -> str:
+    return str(error) if isinstance(error, WatchdogError) else f"sending crashed ({type(error).__name__})"
+
+
+def _is_of_channel(error: Exception) -> bool:
+    """Whether the destination's other channels may well be working."""
+    return isinstance(error, ChannelRefused | ChannelBusy) or not isinstance(error, Retryable | Misconfigured)
+
+
+def _gives_up_on_owner(delivery: Delivery, error: Exception, now: float) -> bool:
+    if not delivery.progress.recipient.owner or not _is_of_channel(error):
+        return False
+    return isinstance(error, ChannelRefused) or (
+        delivery.progress.error is not None and now - delivery.alert.time > OWNER_PATIENCE
+    )
 
 
 def _is_lone_advisory(delivery: Delivery) -> bool:

@@ -86,9 +86,9 @@ def load(connection: sqlite3.Connection) -> Loaded:
     loaded.metadata.update(read("metadata", "name", "value", lambda name, text: (name, json.loads(text))))
     loaded.pending += read(
         "deliveries",
-        "alert_id destination",
+        "alert_id destination recipient",
         "alert progress",
-        lambda key, destination, alert, progress: Delivery(
+        lambda key, destination, _, alert, progress: Delivery(
             int(key), destination, ALERT.load(alert), PROGRESS.load(progress)
         ),
         only="deliveries JOIN alerts ON id = alert_id WHERE status = 'pending' ORDER BY alert_id",

@@ -9,7 +9,7 @@ from functools import partial
 import anyio
 
 from watchdog.model import Alert
-from watchdog.model.delivery import Delivery, DeliveryStatus, Progress, Receipt
+from watchdog.model.delivery import Channel, Delivery, DeliveryStatus, Progress, Receipt, Recipient
 from watchdog.store.forms.alerts import ALERT
 from watchdog.store.forms.deliveries import PROGRESS
 from watchdog.store.schema import StoreError
@@ -32,9 +32,9 @@ class Outbox:
     def __init__(self, writes: WriteBuffer, pending: Iterable[Delivery] = (), last_id: int = 0) -> None:
         self._writes = writes
         self._last_id = last_id
-        self._pending: dict[str, dict[int, Delivery]] = {}
+        self._pending: dict[str, dict[tuple[int, Channel], Delivery]] = {}
         for each in pending:
-            self._pending.setdefault(each.destination, {})[each.alert_id] = each
+            self._pending.setdefault(each.destination, {})[each.key] = each
         self._latest: deque[Delivery] = deque(maxlen=200)
         self._arrived: dict[str, anyio.Event] = {}
         self.last_arrival = -math.inf
@@ -50,24 +50,33 @@ class Outbox:
         """Returns how many alerts still wait for some destination."""
         return len({each.alert_id for each in self.pending()})
 
-    def add(self, alert: Alert, routes: Mapping[str, dict[str, int | str]]) -> None:
-        """Stages an alert, with its routing for each destination. It becomes pending after the next commit."""
+    def add(
+        self,
+        alert: Alert,
+        routes: Mapping[str, dict[str, int | str]],
+        recipients: Mapping[str, Sequence[Recipient]] | None = None,
+    ) -> None:
+        """Stages an alert, with its routing and recipients at each destination. It is pending after the next commit."""
         self._last_id += 1
         self.raised[str(alert.kind)] += 1
         self._writes.set_row("alerts", (self._last_id,), alert.subject.lineage, alert.time, ALERT.dump(alert))
         for destination, routing in routes.items():
-            self.save(delivery := Delivery(self._last_id, destination, alert, Progress(routing)))
-            self._writes.after_commit(partial(self._release, delivery))
+            for recipient in recipients[destination] if recipients else [Recipient()]:
+                self.save(
+                    delivery := Delivery(self._last_id, destination, alert, Progress(routing, recipient))
+                )
+                self._writes.after_commit(partial(self._release, delivery))
 
     def save(self, delivery: Delivery) -> None:
         progress = delivery.progress
         values = progress.status, progress.receipt and progress.receipt.message_id, PROGRESS.dump(progress)
-        self._writes.set_row("deliveries", (delivery.alert_id, delivery.destination), *values)
+        key = delivery.alert_id, delivery.destination, str(progress.recipient.channel)
+        self._writes.set_row("deliveries", key, *values)
 
     async def settle(self, deliveries: Sequence[Delivery], status: DeliveryStatus, now: float) -> None:
         for each in deliveries:
             each.progress.status, each.progress.settled = status, now
-            self._pending[each.destination].pop(each.alert_id, None)
+            self._pending[each.destination].pop(each.key, None)
             if status == "sent":
                 self._latest.append(each)
             self.save(each)
@@ -98,7 +107,7 @@ class Outbox:
             )
 
     def _release(self, delivery: Delivery) -> None:
-        self._pending.setdefault(delivery.destination, {})[delivery.alert_id] = delivery
+        self._pending.setdefault(delivery.destination, {})[delivery.key] = delivery
         self.last_arrival = anyio.current_time()
         self.wake(delivery.destination)
 
@@ -107,12 +116,12 @@ class Outbox:
 
         What cannot be read is left out: without it, a message loses only its thread.
         """
-        found: dict[int, Delivery] = {}
+        found: list[Delivery] = []
         with contextlib.suppress(StoreError):
             for key, alert, progress in await self._writes.database.rows(
                 _SENT.format(where), destination, value
             ):
                 with contextlib.suppress(ValueError):
-                    found[key] = Delivery(key, destination, ALERT.load(alert), PROGRESS.load(progress))
-        found |= {each.alert_id: each for each in self._latest if each.destination == destination}
-        return [found[key] for key in sorted(found)]
+                    found.append(Delivery(key, destination, ALERT.load(alert), PROGRESS.load(progress)))
+        found += (each for each in self._latest if each.destination == destination)
+        return sorted({each.key: each for each in found}.values(), key=lambda each: each.alert_id)

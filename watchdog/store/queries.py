@@ -34,6 +34,9 @@ _UNLISTED = f"""
         AND json_extract(alert, '$.subject.name') = :name
     UNION {_LINGERING}
 """
+_DELIVERIES = """
+    SELECT trim(destination || ' ' || recipient), CAST(progress AS BLOB) FROM deliveries WHERE alert_id = ?
+"""
 
 
 def find(reader: StateReader, name: str) -> list[dict[str, Any]]:
@@ -128,9 +131,7 @@ def alerts(reader: StateReader, lineage: str, most: int) -> list[tuple[Alert, di
     execute, found = reader.connection.execute, []
     query = "SELECT id, CAST(alert AS BLOB) FROM alerts WHERE lineage = ? ORDER BY id DESC LIMIT ?"
     for key, text in reversed(execute(query, (lineage, most)).fetchall()):
-        rows = execute(
-            "SELECT destination, CAST(progress AS BLOB) FROM deliveries WHERE alert_id = ?", (key,)
-        )
+        rows = execute(_DELIVERIES, (key,))
         with contextlib.suppress(ValueError):
             found.append((ALERT.load(text), {name: PROGRESS.load(progress) for name, progress in rows}))
     return found

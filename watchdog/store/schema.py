@@ -31,10 +31,11 @@ TABLES = {
     "deliveries": """(
         alert_id INTEGER,
         destination TEXT,
+        recipient TEXT, -- empty for the operators' usual channel
         status TEXT NOT NULL,
         message_id TEXT,
         progress TEXT NOT NULL,
-        PRIMARY KEY (alert_id, destination)
+        PRIMARY KEY (alert_id, destination, recipient)
     )""",
     "snoozes": """(
         lineage TEXT,

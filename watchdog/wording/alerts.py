@@ -7,6 +7,7 @@ from watchdog.model import Alert, Subject, Tier, facts
 from watchdog.model.alert import Circumstances
 from watchdog.wording import bill, blind_spots, clusters, machines, own_state, resolutions, runs, workloads
 from watchdog.wording.message import Message, Strong, one_each
+from watchdog.wording.owners import unreachable
 from watchdog.wording.phrases import listed_finding
 
 
@@ -64,6 +65,8 @@ def _word(alert: Alert) -> Message:
             return own_state.problem(told)
         case facts.Digest():
             return bill.digest(told)
+        case facts.OwnerUnreachable():
+            return unreachable(told)
         case facts.Preworded(condition=facts.Digest.condition):
             return Message("🧾", [Strong(told.headline)], one_each(told.lines))
         case facts.Preworded(condition=facts.RunEnded.condition):

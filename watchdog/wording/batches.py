@@ -30,6 +30,7 @@ _PLURALS = {
     Kind.RUN_FAILED: "runs have failed",
     Kind.RUN_VANISHED: "runs have vanished",
     Kind.RUN_LINGERING: "VMs are lingering",
+    Kind.OWNER_UNREACHABLE: "owners cannot be reached",
     Kind.RESOLVED: "alerts are over",
 }
 

@@ -133,6 +133,7 @@ FACT_FORMS: dict[str, Form[Any]] = {
         error=optional(TEXT),
         storage=list_of(row(lambda *cells: cells, TEXT, NUMBER)),
     ),
+    "owner-unreachable": Form(facts.OwnerUnreachable, owner=TEXT, destination=TEXT, error=TEXT),
     "preworded": Form(
         facts.Preworded,
         condition=CONDITION,

@@ -1,6 +1,6 @@
 """The stored form of an alert's progress towards one destination."""
 
-from watchdog.model.delivery import Progress, Receipt
+from watchdog.model.delivery import Progress, Receipt, Recipient
 from watchdog.store.codec import (
     FLAG,
     NUMBER,
@@ -17,6 +17,7 @@ from watchdog.store.codec import (
 PROGRESS = Form(
     Progress,
     routing=map_of(WHOLE_OR_TEXT),
+    recipient=Form(Recipient, channel=WHOLE_OR_TEXT, owner=optional(TEXT)),
     status=choice("pending", "sent", "dropped", "superseded"),
     settled=optional(NUMBER),
     error=optional(TEXT),

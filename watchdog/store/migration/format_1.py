@@ -33,7 +33,7 @@ _VIEWS = (
     """CREATE TEMP VIEW alerts AS
     SELECT id, subject AS lineage, raised, alert_of(CAST(message AS BLOB)) AS alert FROM main.outbox""",
     f"""CREATE TEMP VIEW deliveries AS
-    SELECT id AS alert_id, '{_DESTINATION}' AS destination, status, telegram_id AS message_id,
+    SELECT id AS alert_id, '{_DESTINATION}' AS destination, '' AS recipient, status, telegram_id AS message_id,
         progress_of(CAST(message AS BLOB)) AS progress
     FROM main.outbox WHERE status != 'logged'""",
 )
@@ -164,7 +164,13 @@ class _Converter:
                 self._put("alerts", key, lineage, raised, alert)
                 if message["status"] != "logged":
                     self._put(
-                        "deliveries", key, _DESTINATION, message["status"], message["telegram_id"], progress
+                        "deliveries",
+                        key,
+                        _DESTINATION,
+                        "",
+                        message["status"],
+                        message["telegram_id"],
+                        progress,
                     )
 
     def _put(self, table: str, *values: object) -> None:
