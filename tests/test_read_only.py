@@ -37,10 +37,41 @@ def test_the_client_that_lanes_get_can_only_get():
     ]
 
 
-def test_only_telegram_is_posted_to():
-    assert [name for name, text in PRODUCT.items() if re.search(r"\.post\(|\"POST\"", text)] == [
-        "destinations/telegram/api.py"
+def using(pattern):
+    return sorted(name for name, text in PRODUCT.items() if re.search(pattern, text))
+
+
+def test_only_destinations_are_written_to():
+    assert using(r"\.post\(|\"POST\"") == [
+        "destinations/alertmanager/peer.py",
+        "destinations/posting.py",
+        "destinations/slack/sender.py",
+        "destinations/telegram/api.py",
+        "destinations/webhook/doctor.py",
+        "destinations/webhook/sender.py",
     ]
+    assert using(r"import (aio)?smtplib|from (aio)?smtplib") == ["destinations/email/relay.py"]
+
+
+def test_destinations_ask_for_nothing_but_to_take_a_message():
+    assert re.findall(r'_request\("(\w+)"', SOURCES["destinations/posting.py"]) == ["POST", "GET"]
+
+    def found(folder, pattern):
+        texts = (text for name, text in SOURCES.items() if name.startswith(f"destinations/{folder}/"))
+        return {each for text in texts for each in re.findall(pattern, text)}
+
+    assert found("slack", r'\.call\(\s*"([\w.]+)"') == {"auth.test", "chat.postMessage", "chat.update"}
+    assert found("alertmanager", r'"(/api/[^"]*)"') == {"/api/v2/alerts", "/api/v2/status"}
+    assert found("email", r"await smtp\.(\w+)") == {"connect", "mail", "rcpt", "sendmail", "quit"}
+
+
+def test_only_the_heartbeat_follows_redirects():
+    assert using(r"follow_redirects=True") == ["transport/heartbeat.py"]
+
+
+def test_no_destination_can_reach_what_is_watched():
+    doors = r"(?:from|import) watchdog\.(lanes|probe|collector|transport\.(?!client|backoff))"
+    assert [name for name in using(doors) if name.startswith(("destinations/", "notify/"))] == []
 
 
 def test_programs_are_started_in_known_places_only():

@@ -23,19 +23,25 @@ _POLICY = """\
 
 
 @click.command("init")
-@click.argument("wanted", nargs=-1, required=True, metavar="LANE[=VALUE]...")
+@click.argument("wanted", nargs=-1, required=True, metavar="LANE[=VALUE]... [DESTINATION]...")
 @options.config
 def command(wanted: tuple[str, ...], config_file: Path | None) -> None:
     """Write a short starter config. An existing one is never overwritten.
 
     \b
     gpu-watchdog init gcp=my-project runpod slurm=login.example.org host=you@gpu-box
+    gpu-watchdog init slurm=login.example.org slack email    # in place of Telegram
     """
     path = expand_path(str(config_file or os.environ.get("GPU_WATCHDOG_CONFIG") or PLACES[0]))
     known, destinations = lane_specs(), destination_specs()
     lanes = [each.partition("=")[::2] for each in dict.fromkeys(wanted) if each not in destinations]
     if unknown := [lane for lane, _ in lanes if lane not in known]:
-        raise click.UsageError(f"{unknown[0]!r} is not a lane. The lanes are {', '.join(known)}.")
+        if unknown[0] in destinations:
+            raise click.UsageError(f"{unknown[0]} takes no value. Name it alone, then edit its table.")
+        raise click.UsageError(
+            f"{unknown[0]!r} is not a lane. The lanes are {', '.join(known)}. "
+            f"Alerts can go to {', '.join(destinations)}."
+        )
     if not lanes:
         raise click.UsageError(f"Name at least one lane: {', '.join(known)}.")
     chosen = [spec for name, spec in destinations.items() if name in wanted]
@@ -56,6 +62,7 @@ def command(wanted: tuple[str, ...], config_file: Path | None) -> None:
     except OSError as error:
         raise WatchdogError(f"{path} cannot be written ({error.strerror}). Give another --config.") from None
     has_examples = any(known[lane].example and not value.strip() for lane, value in lanes)
+    has_examples |= any(not spec.suggestion for spec in chosen)
     edit = "Replace the example values in it, then" if has_examples else "Next,"
     click.echo(f"Wrote {path}.\n{edit} run: gpu-watchdog doctor" + when(config_file, f" --config {path}"))
 

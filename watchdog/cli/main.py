@@ -14,6 +14,7 @@ COMMANDS = {
     "scan": "Discover and sample once, and print the fleet.",
     "status": "Print the fleet as the daemon last saw it.",
     "explain": "Say why a workload did or did not alert, and what is next.",
+    "alerts": "List what is open and what was sent, and where to.",
     "snooze": "Silence a workload for a time.",
     "report": "Print idle GPU-hours and dollars.",
     "replay": "Run recorded samples through a policy.",

@@ -11,7 +11,7 @@ from watchdog.config.people import People
 from watchdog.config.schema import DestinationTable
 from watchdog.engine import records
 from watchdog.engine.engine import Engine
-from watchdog.engine.events import Configured, Event, Silenced
+from watchdog.engine.events import Configured, Event, Silenced, Tick
 from watchdog.model import Alert, Condition, Outcome
 from watchdog.notify.routing import route
 from watchdog.policy.state import WorkloadState
@@ -55,6 +55,8 @@ class Driver:
                     self._note(output)
             except Exception:
                 log.exception("saving a change crashed", change=type(output).__name__)
+        if isinstance(event, Tick):
+            self.store.outbox.end_sweep(self.engine.open_episodes())
 
     def announce(self, alert: Alert, only: str | None = None) -> None:
         """Stores and logs an alert, for all destinations or for the one that `only` names."""

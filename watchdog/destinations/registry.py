@@ -7,6 +7,10 @@ from watchdog.destinations.spec import DestinationSpec
 
 MODULES = [
     "watchdog.destinations.telegram.spec",
+    "watchdog.destinations.slack.spec",
+    "watchdog.destinations.email.spec",
+    "watchdog.destinations.webhook.spec",
+    "watchdog.destinations.alertmanager.spec",
 ]
 
 

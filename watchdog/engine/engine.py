@@ -11,6 +11,7 @@ from watchdog.engine.fleet import Fleet
 from watchdog.engine.machines import Machines
 from watchdog.engine.records import Output, QueueObserved, Records
 from watchdog.model import Alert, Condition, Listing, Machine, Moment, Subject, Tier
+from watchdog.model.alert import EpisodeKey
 from watchdog.model.facts import Digest
 from watchdog.model.subject import WATCHDOG
 from watchdog.policy.checks import blind_spot, contention, leak, node_defect, state_unsaved, unreadable_jobs
@@ -85,6 +86,28 @@ class Engine:
     def listings(self) -> Mapping[str, Listing]:
         """The latest listing of each source that has been tried since the settings came."""
         return self._context.listings
+
+    def open_episodes(self) -> set[EpisodeKey]:
+        """The episodes that have been announced and have not ended."""
+        timers = [
+            *(
+                (each.listed.lineage, *item)
+                for each in self.workloads.values()
+                for item in each.state.timers.items()
+            ),
+            *(
+                (each.subject.lineage, c, each.timer)
+                for c in Condition
+                for each in self._conditions.of(c).values()
+            ),
+            *(
+                (key, Condition.CRASH_LOOP, run.crash_loop_timer)
+                for key, run in self._fleet.between_runs.items()
+            ),
+        ]
+        return {
+            EpisodeKey(lineage, c, timer.since) for lineage, c, timer in timers if timer and timer.announced
+        }
 
     def is_silenced(self, subject: Subject) -> bool:
         """Whether a subject is snoozed or ignored now, which it may not have been when its alert was raised."""

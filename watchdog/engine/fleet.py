@@ -10,7 +10,7 @@ from watchdog.model import Barrier, Circumstances, Listing, Moment, Outcome, Sam
 from watchdog.policy import lifetime
 from watchdog.policy.judge import as_seen, cards_after, judge, own_part
 from watchdog.policy.ownership import Owners
-from watchdog.policy.state import Tracked, WorkloadState
+from watchdog.policy.state import PreviousRun, Tracked, WorkloadState
 from watchdog.policy.thresholds import priced
 from watchdog.policy.timer import Due
 
@@ -28,6 +28,10 @@ class Fleet:
         for source, listed, state in records.workloads:
             self._owners.claim(listed, state.cards)
             self.tracked[listed.id] = Tracked(source, listed, listed, listed, context.rules.base, state)
+
+    @property
+    def between_runs(self) -> Mapping[str, PreviousRun]:
+        return self._previous.announced
 
     def configure(self, now: Moment) -> None:
         """Applies new rules and sources to the workloads that are known."""

@@ -22,6 +22,11 @@ class PreviousRuns:
         # The few that hold a crash loop which is still to be resolved.
         self._announced = {lineage: run for lineage, run in saved.items() if run.subject}
 
+    @property
+    def announced(self) -> Mapping[str, PreviousRun]:
+        """Those whose crash loop is still to be resolved, by lineage."""
+        return self._announced
+
     def of(self, lineage: str) -> PreviousRun | None:
         return self._runs.get(lineage)
 

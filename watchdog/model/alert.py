@@ -1,6 +1,7 @@
 """What a person is told."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from watchdog.model.facts import CrashLoop, Facts, Idle, Resolved, RunEnded
@@ -33,6 +34,15 @@ class EpisodeKey(NamedTuple):
     condition: Condition
     since: float
 
+    @property
+    def id(self) -> str:
+        return _id(self.lineage, self.condition, float(self.since))
+
+
+def _id(*parts: object) -> str:
+    """Public ids follow from what they name, so they are the same after a restart and differ between state files."""
+    return hashlib.sha256(ascii([str(part) for part in parts]).encode()).hexdigest()[:24]
+
 
 @dataclass(frozen=True)
 class Alert:
@@ -50,6 +60,17 @@ class Alert:
     wasted_usd: float | None = None
     gpu_hours: float = 0.0
     circumstances: Circumstances = Circumstances()
+    resolves: Kind | None = field(default=None, compare=False)
+    """For a resolution, the `standing_kind` that it ends. It is filled in when the alert is stored."""
+
+    @property
+    def id(self) -> str:
+        return _id(self.episode.id, float(self.time), self.subject.id, self.kind, self.tier)
+
+    @property
+    def standing_kind(self) -> Kind:
+        """The kind at which its episode stands. A reminder only repeats the escalation."""
+        return Kind.ESCALATION if self.kind is Kind.REMINDER else self.kind
 
     @property
     def kind(self) -> Kind:

@@ -1,17 +1,27 @@
 """Keeps a channel calm: which waiting alerts are outdated, which go next, and which go as one message."""
 
+import math
 from collections.abc import Sequence
 from datetime import datetime
 
 from watchdog.config.schema import AudienceTable, DestinationTable
 from watchdog.model import Alert, Kind
 from watchdog.model.delivery import Delivery
-from watchdog.notify.destination import LIST_LENGTH
-from watchdog.wording.batches import LATE_SECONDS, hourly_cost, how_many_fit, word_batch
+from watchdog.notify.destination import LIST_LENGTH, Grouping
+from watchdog.wording.batches import (
+    LATE_SECONDS,
+    MOST_SINGLES,
+    bills_on,
+    hourly_cost,
+    how_many_fit,
+    word_batch,
+)
 from watchdog.wording.message import Message
 
-# Up to this many alerts of one kind are sent one by one.
-MOST_SINGLES = 5
+# A mail with this many lines is some 100 kB, which is where mail readers start to cut.
+MOST_IN_A_SWEEP = 500
+# In quiet hours, a cloud machine with this many GPUs and no known price is taken to be costly.
+COSTLY_GPUS = 4
 
 
 def outdated(waiting: Sequence[Delivery], now: float) -> list[Delivery]:
@@ -31,9 +41,15 @@ def overtaken(waiting: Sequence[Delivery], now: float) -> list[Delivery]:
     return [each for each in ends if last[each.alert.episode[:2]] is not each]
 
 
-def next_batch(waiting: Sequence[Delivery]) -> list[Delivery]:
-    """Returns what goes in the next message: loud before quiet, but within an episode in order."""
+def next_batch(waiting: Sequence[Delivery], grouping: Grouping = Grouping.STORMS) -> list[Delivery]:
+    """Returns what goes in the next message. For people, loud goes before quiet, but an episode stays in order."""
+    if grouping is Grouping.NONE:
+        return [waiting[0]]
+    if grouping is Grouping.STATE:
+        return list(waiting)
     firsts = list({each.alert.episode: each for each in reversed(waiting)}.values())
+    if grouping is Grouping.SWEEPS:
+        return sorted(costliest_first(firsts), key=lambda each: not each.alert.loud)[:MOST_IN_A_SWEEP]
     urgent = {each.alert.episode for each in waiting if each.alert.loud}
     lead = min(
         firsts, key=lambda each: (each.alert.episode not in urgent, not each.alert.loud, each.alert_id)
@@ -61,8 +77,13 @@ def message_for(batch: Sequence[Delivery], sent: float) -> Message:
 
 
 def rings(alerts: Sequence[Alert], table: DestinationTable, now: float) -> bool:
-    """Whether a message with these alerts makes a sound: loud ones do, except in quiet hours unless costly."""
-    if not alerts or not alerts[0].loud:
+    """Whether a message with these alerts makes a sound."""
+    return may_disturb([alert for alert in alerts if alert.loud], table, now)
+
+
+def may_disturb(alerts: Sequence[Alert], table: DestinationTable, now: float) -> bool:
+    """Whether these alerts may get someone's attention: in quiet hours, only if they are costly."""
+    if not alerts:
         return False
     if not isinstance(table, AudienceTable) or table.quiet_hours is None:
         return True
@@ -70,7 +91,20 @@ def rings(alerts: Sequence[Alert], table: DestinationTable, now: float) -> bool:
     local = datetime.fromtimestamp(now, table.zone).time()
     quiet = start <= local < end if start <= end else not end <= local < start
     floor = table.ring_above_usd_per_hour
-    return not quiet or (floor is not None and sum(map(hourly_cost, alerts)) > floor)
+    return not quiet or (floor is not None and sum(map(_feared_cost, alerts)) > floor)
+
+
+def _feared_cost(alert: Alert) -> float:
+    """Returns the hourly cost, or no end of it for a large cloud machine whose price is not known."""
+    subject = alert.subject
+    # Every workload of a cluster has that label. A cloud machine may have it too, but then also a console.
+    rented = not subject.own_hardware and (subject.link or "cluster" not in subject.labels)
+    large = (subject.gpu_count or 0) >= COSTLY_GPUS
+    return (
+        math.inf
+        if rented and large and subject.usd_per_hour is None and bills_on(alert)
+        else hourly_cost(alert)
+    )
 
 
 def _is_late(delivery: Delivery, now: float) -> bool:

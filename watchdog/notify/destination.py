@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from watchdog.errors import WatchdogError
@@ -55,12 +56,18 @@ class Outgoing:
     address: Address
     message: Message
     alerts: Sequence[Alert]
-    """What it tells of: one alert, or many of one kind with the costliest first."""
+    """What it tells of: one alert, or as many as its destination's `Grouping` puts together."""
     sound: bool = False
     reply_to: Receipt | None = None
     """The first message of its episode."""
     to_owner: bool = False
     """It goes to the own channel of the person whose workloads it is about."""
+    muted: bool = False
+    """Quiet hours or a snooze apply, so nobody is to be disturbed by it, loud or not."""
+    threads: Sequence[Receipt] = ()
+    """With `Grouping.SWEEPS`, the first message of each of its episodes."""
+    active: Sequence[Alert] = ()
+    """For a `Stateful` destination, the latest alert of every open episode."""
 
     @property
     def mentions(self) -> list[str]:
@@ -76,6 +83,40 @@ class Destination(Protocol):
 
     async def send(self, outgoing: Outgoing) -> Receipt:
         """Raises `Retryable`, `Misconfigured` or `Undeliverable`. After any other error it is tried again later."""
+
+
+class Grouping(Enum):
+    """Which alerts a destination gets as one message."""
+
+    STORMS = auto()
+    """Each has its own, but many of one kind become a list, the costliest first. This is the default."""
+    SWEEPS = auto()
+    """All that a sweep raised, of whatever kind."""
+    NONE = auto()
+    """Every alert singly and in order, even one that is outdated."""
+    STATE = auto()
+    """All that is waiting, at once. This is for a `Stateful` destination."""
+
+
+@runtime_checkable
+class Grouped(Protocol):
+    """A destination that is not a chat."""
+
+    grouping: Grouping
+
+
+@runtime_checkable
+class Stateful(Protocol):
+    """A destination that holds what is open, and forgets it unless it is told again."""
+
+    async def refresh(self, active: Sequence[Alert]) -> None:
+        """Takes the latest alert of every open episode, once a minute. It fails as `send` does."""
+
+
+def grouping_of(destination: Destination) -> Grouping:
+    if isinstance(destination, Stateful):
+        return Grouping.STATE
+    return destination.grouping if isinstance(destination, Grouped) else Grouping.STORMS
 
 
 @runtime_checkable

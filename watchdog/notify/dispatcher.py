@@ -1,5 +1,6 @@
 """Drains one destination's part of the outbox. Each channel has its own task, so a broken one holds up no other."""
 
+import contextlib
 from collections.abc import Callable
 from difflib import get_close_matches
 
@@ -9,20 +10,22 @@ import structlog
 from watchdog import clock
 from watchdog.config.schema import DestinationTable
 from watchdog.errors import WatchdogError
-from watchdog.model import Kind, Subject
+from watchdog.model import Subject
 from watchdog.model.delivery import Channel, Delivery, Receipt
-from watchdog.notify import batching
+from watchdog.notify import batching, threads
+from watchdog.notify.composing import Composer
 from watchdog.notify.destination import (
     Address,
     ChannelBusy,
     ChannelRefused,
     Destination,
-    Editable,
+    Grouping,
     Misconfigured,
-    Outgoing,
     Retryable,
     Routed,
+    Stateful,
     Undeliverable,
+    grouping_of,
 )
 from watchdog.notify.owners import UnreachableOwners
 from watchdog.store.outbox import Outbox
@@ -38,6 +41,9 @@ _LULL = (0.25, 2.0)
 _LULLS_AT_MOST = 5
 # An owner's channel that has taken nothing for this long, for a reason of its own, counts as refused.
 OWNER_PATIENCE = 86400
+# Where order counts, a message that fails for an unknown reason steps aside only after this many tries: 4 minutes.
+TRIES_IN_ORDER = 10
+REFRESH_SECONDS = 60.0
 
 
 class Dispatcher:
@@ -58,7 +64,13 @@ class Dispatcher:
         self._router = destination if isinstance(destination, Routed) else None
         self._outbox = outbox
         self._lull = min(max(sample_every / 2, _LULL[0]), _LULL[1])
-        self._is_silenced = is_silenced
+        self._longest_hold = 0.9 * sample_every  # The rest is for the sending.
+        self._composer = Composer(table, destination, outbox, is_silenced)
+        self._grouping = grouping_of(destination)
+        self._turn = anyio.Lock() if isinstance(destination, Stateful) else contextlib.nullcontext()
+        """Keeps an older state from arriving after a newer one."""
+        self._unrefreshed: tuple[float, str] | None = None
+        """Since when a `Stateful` destination has not taken its state, and why."""
         self._unreachable = unreachable
         self._serving: set[Channel] = set()
         self._postponed: dict[tuple[int, Channel], float] = {}
@@ -72,6 +84,8 @@ class Dispatcher:
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
+            if isinstance(self._destination, Stateful):
+                tasks.start_soon(self._keep_fresh, self._destination)
             while True:
                 for channel in {self._address(each).channel for each in self._due()} - self._serving:
                     self._serving.add(channel)
@@ -88,6 +102,8 @@ class Dispatcher:
 
     def problem(self, overdue: float) -> str | None:
         """Says why alerts are stuck, if some from before `overdue` are. One owner's own trouble does not count."""
+        if self._unrefreshed and self._unrefreshed[0] < overdue:
+            return self._unrefreshed[1]
         late = (
             each.progress.error
             for each in self._outbox.pending(self.name)
@@ -95,6 +111,26 @@ class Dispatcher:
             and (not each.progress.recipient.owner or each.progress.recipient.channel in self._cut_off)
         )
         return next(filter(None, (*self.misconfigured.values(), *late)), None)
+
+    async def _keep_fresh(self, destination: Stateful) -> None:
+        failures = 0
+        while True:
+            try:
+                async with self._turn:
+                    await destination.refresh(self._composer.active())
+            except WatchdogError as error:
+                if not self._unrefreshed:
+                    log.warning("open alerts could not be renewed", destination=self.name, error=str(error))
+                self._unrefreshed = (
+                    self._unrefreshed[0] if self._unrefreshed else clock.now().epoch,
+                    str(error),
+                )
+                asked = error.retry_after if isinstance(error, Retryable) else 0
+                await anyio.sleep(asked or doubling(*RETRYABLE_WAITS, failures))
+                failures += 1
+            else:
+                failures, self._unrefreshed = 0, None
+                await anyio.sleep(REFRESH_SECONDS)
 
     def _address(self, delivery: Delivery) -> Address:
         channel, operators = delivery.progress.recipient.channel, self._table.operator_channels()
@@ -127,8 +163,17 @@ class Dispatcher:
                     await anyio.sleep(asked or doubling(*waits, failures))
                     failures += 1
                 except Exception as error:
-                    # Nobody knows whose fault this is, so the alerts are kept and the others go ahead.
                     self._report(batch, channel, error, first=batch[0].progress.error is None)
+                    if (
+                        self._grouping is Grouping.NONE
+                        and failures < TRIES_IN_ORDER
+                        and batch[0].key not in self._postponed
+                    ):
+                        await anyio.sleep(doubling(*RETRYABLE_WAITS, failures))
+                        failures += 1
+                        continue
+                    # Nobody knows whose fault this is, so the alerts are kept and the others go ahead.
+                    failures = 0 if self._grouping is Grouping.NONE else failures
                     again = anyio.current_time() + MISCONFIGURED_WAITS[1]
                     self._postponed |= {each.key: again for each in batch}
                 else:
@@ -137,9 +182,9 @@ class Dispatcher:
                     failures = 0
                     self.misconfigured.pop(channel, None)
                     self._cut_off.discard(channel)
-                    self._postponed = {
-                        key: at for key, at in self._postponed.items() if at > anyio.current_time()
-                    }
+                    if self._postponed:
+                        pending = {each.key for each in self._outbox.pending(self.name)}
+                        self._postponed = {key: at for key, at in self._postponed.items() if key in pending}
             # A channel can change its id, and then what waited for it is another task's to send.
             self.misconfigured.pop(channel, None)
             self._outbox.wake(self.name)
@@ -149,15 +194,27 @@ class Dispatcher:
     async def _next(self, channel: Channel) -> list[Delivery]:
         if self._router:
             await self._router.ready(channel)
-        for _ in range(_LULLS_AT_MOST):
-            if (left := self._outbox.last_arrival + self._lull - anyio.current_time()) <= 0:
-                break
-            await anyio.sleep(left)
-        await self._drop_backlog(channel)
+        await self._gather(channel)
+        if self._grouping is not Grouping.NONE:
+            await self._drop_backlog(channel)
         if not (waiting := self._waiting(channel)):
             return []
-        address = self._address(batching.next_batch(waiting)[0])
-        return batching.next_batch([each for each in waiting if self._address(each) == address])
+        address = self._address(batching.next_batch(waiting, self._grouping)[0])
+        return batching.next_batch(
+            [each for each in waiting if self._address(each) == address], self._grouping
+        )
+
+    async def _gather(self, channel: Channel) -> None:
+        """Waits for the alerts that belong in the same message as those that are there."""
+        if self._grouping is Grouping.SWEEPS:
+            for oldest in self._waiting(channel)[:1]:
+                with anyio.move_on_after(self._longest_hold - max(0, clock.now().epoch - oldest.alert.time)):
+                    await self._outbox.sweep_of(oldest)
+        elif self._grouping is Grouping.STORMS:
+            for _ in range(_LULLS_AT_MOST):
+                if (left := self._outbox.last_arrival + self._lull - anyio.current_time()) <= 0:
+                    break
+                await anyio.sleep(left)
 
     async def _drop_backlog(self, channel: Channel) -> None:
         now = clock.now().epoch
@@ -170,20 +227,14 @@ class Dispatcher:
             await self._outbox.settle(old, "superseded", now)
         # An end is still sent if the channel has heard of its start.
         if old := [
-            e for e in batching.overtaken(self._waiting(channel), now) if not await self._sent_of_episode(e)
+            e
+            for e in batching.overtaken(self._waiting(channel), now)
+            if not await self._has_heard_of(e, channel)
         ]:
             await self._outbox.settle(old, "superseded", now)
 
-    async def _sent_of_episode(self, delivery: Delivery) -> list[Delivery]:
-        """Returns what a delivery's channel has been told of its episode."""
-        episode, channel = delivery.alert.episode, self._address(delivery).channel
-        return [
-            each
-            for each in await self._outbox.delivered(self.name, episode.lineage)
-            if each.alert.episode == episode
-            and each.progress.receipt
-            and each.progress.receipt.channel == channel
-        ]
+    async def _has_heard_of(self, delivery: Delivery, channel: Channel) -> bool:
+        return bool(threads.of_episode(delivery, await self._composer.told(delivery, channel)))
 
     def _report(self, batch: list[Delivery], channel: Channel, error: Exception, *, first: bool) -> None:
         why = _why(error)
@@ -207,7 +258,8 @@ class Dispatcher:
         now = clock.now().epoch
         self._in_flight += 1
         try:
-            receipt = await self._send(batch, now)
+            async with self._turn:
+                receipt = await self._composer.send(batch, self._address(batch[0]), now)
         except Exception as error:
             if not isinstance(error, Undeliverable):
                 if not _gives_up_on_owner(batch[0], error, now):
@@ -248,30 +300,6 @@ class Dispatcher:
         ]:
             await self._outbox.settle(passed, "superseded", now)
 
-    async def _send(self, batch: list[Delivery], now: float) -> Receipt:
-        lead, alerts, destination = batch[0], [each.alert for each in batch], self._destination
-        thread = await self._sent_of_episode(lead)
-        first = thread[0].progress.receipt if thread else None
-        # What was snoozed while it waited is still sent, so that none is lost, but without sound.
-        sound = batching.rings([a for a in alerts if not self._is_silenced(a.subject)], self._table, now)
-        to_owner = all(each.progress.recipient.owner for each in batch)
-        outgoing = Outgoing(
-            self._address(lead), batching.message_for(batch, now), alerts, sound, first, to_owner
-        )
-        replaces = (
-            lead.alert.kind is Kind.RESOLVED
-            and len(batch) == len(thread) == 1
-            and _is_lone_advisory(thread[0])
-        )
-        if (
-            first
-            and replaces
-            and isinstance(destination, Editable)
-            and await destination.edit(first, outgoing)
-        ):
-            return first
-        return await destination.send(outgoing)
-
 
 def _why(error: Exception) -> str:
     return str(error) if isinstance(error, WatchdogError) else f"sending crashed ({type(error).__name__})"
@@ -287,14 +315,4 @@ def _gives_up_on_owner(delivery: Delivery, error: Exception, now: float) -> bool
         return False
     return isinstance(error, ChannelRefused) or (
         delivery.progress.error is not None and now - delivery.alert.time > OWNER_PATIENCE
-    )
-
-
-def _is_lone_advisory(delivery: Delivery) -> bool:
-    """Such a message is replaced by its resolution, so that a short episode leaves one message and not two."""
-    alert = delivery.alert
-    return (
-        alert.kind in (Kind.ADVISORY, Kind.PARTIAL_IDLE)
-        and not alert.loud
-        and not delivery.progress.sent_with
     )

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import structlog
 
+from watchdog.config.filters import FilteredTable
 from watchdog.config.people import People
 from watchdog.config.schema import DestinationTable
 from watchdog.model import Alert, Kind
 from watchdog.model.delivery import Recipient
+from watchdog.store.episodes import OpenEpisode
 from watchdog.store.store import Store
-from watchdog.wording.alerts import word
+from watchdog.wording.alert_json import as_json
 
 log = structlog.get_logger()
 
@@ -25,9 +28,24 @@ def route(
     people: People | None = None,
 ) -> None:
     """Stages an alert with its rule's `routing`. It is logged and sent after the next commit, even one that fails."""
-    store.writes.after_commit(partial(_log, alert, word(alert).headline))
+    episodes = store.outbox.episodes
+    store.writes.after_commit(partial(_log, alert, as_json(episodes.completed(alert))))
+    destinations = [
+        table for table in destinations if _is_for(table, alert, episodes.open.get(alert.episode))
+    ]
     recipients = {table.title: _recipients(table, alert, routing, people) for table in destinations}
     store.outbox.add(alert, dict.fromkeys(recipients, routing), recipients)
+
+
+def _is_for(table: DestinationTable, alert: Alert, episode: OpenEpisode | None) -> bool:
+    # A digest is raised only for the destination that asked for it.
+    if not isinstance(table, FilteredTable) or table.takes_all or alert.kind is Kind.DIGEST:
+        return True
+    if alert.kind is not Kind.RESOLVED:
+        return table.takes(alert)
+    if episode is None:  # The record of its start is lost, and an end too many is better than one too few.
+        return table.matches(alert.subject)
+    return table.title in episode.destinations or any(map(table.takes, episode.alerts))
 
 
 def _recipients(
@@ -41,6 +59,6 @@ def _recipients(
     return recipients
 
 
-def _log(alert: Alert, headline: str) -> None:
+def _log(alert: Alert, fields: dict[str, Any]) -> None:
     say = log.info if alert.kind in _GOOD_NEWS else log.error if alert.loud else log.warning
-    say("alert", kind=str(alert.kind), workload=alert.subject.name, id=alert.subject.id, text=headline)
+    say("alert", **fields)

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from watchdog.engine.engine import Engine
 from watchdog.engine.records import Records, SavedWorkload
 from watchdog.model import Condition
 from watchdog.model.delivery import Delivery
 from watchdog.store.database import Statement
+from watchdog.store.episodes import Episodes, read_episodes
 from watchdog.store.forms.alerts import ALERT
 from watchdog.store.forms.deliveries import PROGRESS
 from watchdog.store.forms.state import ACTIVE_CONDITION, DETACHED_RUN, PREVIOUS_RUN, WORKLOAD_STATE
@@ -26,6 +28,7 @@ class Loaded:
     records: Records = field(default_factory=Records)
     pending: list[Delivery] = field(default_factory=list)
     last_alert_id: int = 0
+    episodes: Episodes = field(default_factory=Episodes)
     metadata: dict[str, Any] = field(default_factory=dict)
     unreadable: list[str] = field(default_factory=list)
     """The names of the records that are set aside, now or by a migration, and that nobody has been told of."""
@@ -94,6 +97,7 @@ def load(connection: sqlite3.Connection) -> Loaded:
         only="deliveries JOIN alerts ON id = alert_id WHERE status = 'pending' ORDER BY alert_id",
     )
     [(loaded.last_alert_id,)] = connection.execute("SELECT coalesce(max(id), 0) FROM alerts")
+    loaded.episodes = read_episodes(connection, Engine(records).open_episodes())
     if loaded.unreadable:
         loaded.repairs.append(("UPDATE set_aside SET reported = 1", ()))
     return loaded

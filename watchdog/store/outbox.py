@@ -1,15 +1,18 @@
 """The alerts that were raised, and what became of each at each destination."""
 
 import contextlib
+import json
 import math
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 
 import anyio
 
 from watchdog.model import Alert
+from watchdog.model.alert import EpisodeKey
 from watchdog.model.delivery import Channel, Delivery, DeliveryStatus, Progress, Receipt, Recipient
+from watchdog.store.episodes import Episodes
 from watchdog.store.forms.alerts import ALERT
 from watchdog.store.forms.deliveries import PROGRESS
 from watchdog.store.schema import StoreError
@@ -21,17 +24,28 @@ _SENT = """
     SELECT id, CAST(alert AS BLOB), CAST(progress AS BLOB) FROM alerts JOIN deliveries ON alert_id = id
     WHERE status = 'sent' AND destination = ? AND {}
 """
-_OLD = (
-    "SELECT id FROM alerts WHERE raised < ? EXCEPT SELECT alert_id FROM deliveries WHERE status = 'pending'"
-)
+_OLD = """
+    SELECT id FROM alerts WHERE raised < ? AND lineage NOT IN (SELECT value FROM json_each(?))
+    EXCEPT SELECT alert_id FROM deliveries WHERE status = 'pending'
+"""
 
 
 class Outbox:
     """Stores each alert before it is sent, and holds the deliveries that are still to be made."""
 
-    def __init__(self, writes: WriteBuffer, pending: Iterable[Delivery] = (), last_id: int = 0) -> None:
+    def __init__(
+        self,
+        writes: WriteBuffer,
+        pending: Iterable[Delivery] = (),
+        last_id: int = 0,
+        episodes: Episodes | None = None,
+    ) -> None:
         self._writes = writes
         self._last_id = last_id
+        self._last_swept = last_id
+        """The last alert of the latest sweep that has ended."""
+        self._sweep_end = anyio.Event()
+        self.episodes = episodes or Episodes()
         self._pending: dict[str, dict[tuple[int, Channel], Delivery]] = {}
         for each in pending:
             self._pending.setdefault(each.destination, {})[each.key] = each
@@ -58,6 +72,7 @@ class Outbox:
     ) -> None:
         """Stages an alert, with its routing and recipients at each destination. It is pending after the next commit."""
         self._last_id += 1
+        alert = self.episodes.follow(alert, routes)
         self.raised[str(alert.kind)] += 1
         self._writes.set_row("alerts", (self._last_id,), alert.subject.lineage, alert.time, ALERT.dump(alert))
         for destination, routing in routes.items():
@@ -66,6 +81,17 @@ class Outbox:
                     delivery := Delivery(self._last_id, destination, alert, Progress(routing, recipient))
                 )
                 self._writes.after_commit(partial(self._release, delivery))
+
+    def end_sweep(self, announced: Collection[EpisodeKey]) -> None:
+        """Notes that a sweep has raised all its alerts, and which episodes the engine still has open."""
+        self.episodes.keep_only(announced)
+        if self._last_swept < self._last_id:
+            self._writes.after_commit(partial(self._release_sweep, self._last_id))
+
+    async def sweep_of(self, delivery: Delivery) -> None:
+        """Returns once all that was raised in the same sweep is pending too."""
+        while self._last_swept < delivery.alert_id:
+            await self._sweep_end.wait()
 
     def save(self, delivery: Delivery) -> None:
         progress = delivery.progress
@@ -88,9 +114,10 @@ class Outbox:
         return [each for each in found if each.alert.subject.lineage == lineage]
 
     async def sent_as(self, destination: str, receipt: Receipt) -> list[Delivery]:
-        """Returns the deliveries that went out as one message."""
+        """Returns the deliveries that one message tells of, since it was last replaced."""
         found = await self._sent(destination, "message_id = ?", receipt.message_id)
-        return [each for each in found if each.progress.receipt == receipt]
+        found = [each for each in found if each.progress.receipt == receipt]
+        return found[-1 - found[-1].progress.sent_with :] if found else []
 
     async def arrival(self, destination: str) -> None:
         """Returns once `wake` has been called for a destination since this last returned."""
@@ -101,10 +128,19 @@ class Outbox:
         self._arrived.setdefault(destination, anyio.Event()).set()
 
     def prune(self, now: float) -> None:
+        still_open = json.dumps([key.lineage for key in self.episodes.open])
         for table, column in (("deliveries", "alert_id"), ("alerts", "id")):
             self._writes.stage(
-                f"prune {table}", f"DELETE FROM {table} WHERE {column} IN ({_OLD})", now - KEEP_SECONDS
+                f"prune {table}",
+                f"DELETE FROM {table} WHERE {column} IN ({_OLD})",
+                now - KEEP_SECONDS,
+                still_open,
             )
+
+    def _release_sweep(self, last_id: int) -> None:
+        self._last_swept = last_id
+        self._sweep_end.set()
+        self._sweep_end = anyio.Event()
 
     def _release(self, delivery: Delivery) -> None:
         self._pending.setdefault(delivery.destination, {})[delivery.key] = delivery

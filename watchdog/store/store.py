@@ -32,7 +32,10 @@ class Store:
         loaded, writes = await database.run(load), WriteBuffer(database)
         for statement, values in loaded.repairs:
             writes.stage(object(), statement, *values)
-        history, outbox = History(writes), Outbox(writes, loaded.pending, loaded.last_alert_id)
+        history, outbox = (
+            History(writes),
+            Outbox(writes, loaded.pending, loaded.last_alert_id, loaded.episodes),
+        )
         store = cls(
             writes,
             Recorder(writes, history),

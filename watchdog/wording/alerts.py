@@ -15,13 +15,20 @@ def word(alert: Alert) -> Message:
     return replace(_word(alert), kind=alert.kind)
 
 
-def example(now: float) -> Message:
-    """Returns the message that `doctor --send-test` sends."""
+def example_alert(now: float) -> Alert:
+    """Returns the made-up alert that `doctor --send-test` sends."""
     subject = Subject(
         "", "", "", "example", "No real machine", gpu_count=8, gpu_type="H100", usd_per_hour=88.49
     )
     idle, phase = facts.Idle(cpu_only_phase=True), Circumstances("upload")
-    sample = _word(Alert(now, subject, idle, Tier.LOUD, seconds=3720, wasted_usd=91.44, circumstances=phase))
+    return Alert(
+        now, subject, idle, Tier.LOUD, since=now, seconds=3720, wasted_usd=91.44, circumstances=phase
+    )
+
+
+def example(now: float) -> Message:
+    """Returns that alert as a message which says that it is a test."""
+    sample = _word(example_alert(now))
     return Message(
         "🧪", ["A test from gpu-watchdog doctor. A real alert looks like this:"], sample.all_lines()
     )

@@ -1,16 +1,19 @@
-"""Words one message for one alert, or for many of one kind."""
+"""Words one message for one alert, for many of one kind, or for all that a sweep raised."""
 
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 
 from watchdog.frozen import replace
 from watchdog.model import Alert, Condition, Kind
-from watchdog.text import clean, dollars, span, unique_names, when
+from watchdog.text import clean, count, dollars, span, unique_names, when
 from watchdog.wording.alerts import word
-from watchdog.wording.message import Line, Link, Message, Strong, dotted, length, one_each, plain_line
+from watchdog.wording.message import BLANK, Line, Link, Message, Strong, dotted, length, one_each, plain_line
 from watchdog.wording.workloads import idle_share
 
+# Up to this many alerts of one kind are each told in full.
+MOST_SINGLES = 5
 # A message that is later than this says so, because its figures are of its own time.
 LATE_SECONDS = 5 * 60
 # Chat services limit the links in a message, Telegram to 100. Counting each as this much text keeps well below.
@@ -44,6 +47,29 @@ def word_batch(alerts: Sequence[Alert], room: int, sent: float, notes: Sequence[
     )
 
 
+def word_sweep(alerts: Sequence[Alert], sent: float) -> Message:
+    """Words alerts of any kinds as one message of any length, under the title of the first."""
+    by_kind = defaultdict(list)
+    for alert in alerts:
+        by_kind[alert.kind, alert.loud].append(alert)
+    groups = [
+        group
+        for alike in by_kind.values()
+        for group in ([alike] if alike[MOST_SINGLES:] else ([a] for a in alike))
+    ]
+    first, *others = [word_batch(group, sys.maxsize, sent) for group in groups]
+    if not others:
+        return first
+    lines = [line for part in (first, *others) for line in (BLANK, *part.all_lines())]
+    more = len(alerts) - len(groups[0])
+    return Message(first.icon, [*first.title, f" (and {count(more, 'more alert')})"], lines)
+
+
+def recurrence(times: int, seconds: float) -> str:
+    """Returns the note under a message that has been reused for a later episode."""
+    return f"This has happened {times} times in {span(max(0, seconds))}."
+
+
 def how_many_fit(alerts: Sequence[Alert], room: int) -> int:
     """Returns how many of these alerts, from the first on, one list can name."""
     named = _with_unique_names(alerts)
@@ -54,9 +80,22 @@ def how_many_fit(alerts: Sequence[Alert], room: int) -> int:
 
 def hourly_cost(alert: Alert) -> float:
     """Returns what the trouble in an alert costs for each further hour."""
-    if alert.condition in (Condition.RUN_ENDED, Condition.RUN_UNREADABLE):
-        return 0  # If its VM bills on, that is another alert.
-    return (alert.subject.usd_per_hour or 0) * idle_share(alert)
+    return (alert.subject.usd_per_hour or 0) * idle_share(alert) if bills_on(alert) else 0
+
+
+def bills_on(alert: Alert) -> bool:
+    """A run's result costs nothing further. If its VM is still there, that is another alert."""
+    return alert.condition not in (Condition.RUN_ENDED, Condition.RUN_UNREADABLE)
+
+
+def listed_names(alerts: Sequence[Alert], *, job_ids: bool) -> list[str]:
+    """Returns each subject's name, with its id if it has a namesake or, with `job_ids`, if its place shows that."""
+    subjects = {(alert.subject.name, alert.subject.provider_id): alert.subject for alert in alerts}
+    names = dict(zip(subjects, unique_names(subjects), strict=True))
+    for (name, key), subject in subjects.items():
+        if job_ids and key and key in subject.place.split() and not names[name, key].endswith(f"({key})"):
+            names[name, key] += f" ({key})"
+    return [names[alert.subject.name, alert.subject.provider_id] for alert in alerts]
 
 
 def _list(alerts: Sequence[Alert], room: int) -> Message:
@@ -81,7 +120,7 @@ def _list(alerts: Sequence[Alert], room: int) -> Message:
 
 
 def _with_unique_names(alerts: Sequence[Alert]) -> list[Alert]:
-    names = unique_names((alert.subject.name, alert.subject.provider_id) for alert in alerts)
+    names = listed_names(alerts, job_ids=alerts[0].loud or alerts[0].final)
     return [replace(a, subject=replace(a.subject, name=name)) for a, name in zip(alerts, names, strict=True)]
 
 

@@ -27,6 +27,8 @@ class Link:
 
 Piece = str | Strong | Link
 Line = Sequence[Piece]
+BLANK: Line = (" ",)
+"""A line that is kept empty on purpose."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from watchdog.model import Alert, Condition, Outcome
 from watchdog.model.facts import QuotaFull, Resolved
 from watchdog.text import span, when
 from watchdog.wording import blind_spots, machines, phrases, runs
-from watchdog.wording.message import Line, Message, Strong
+from watchdog.wording.message import Line, Message, Strong, dotted
 
 _OUTCOMES = {
     Outcome.WORKING: "is working again",
@@ -51,13 +51,14 @@ def resolved(alert: Alert, facts: Resolved) -> Message:
             "✅", [*blind_spots.name(subject), f" {now}"], [[f"The watchdog was blind to it for {time}"]]
         )
     title: Line = [Strong(subject.name), f" {_outcome(facts)}"]
+    whose = dotted(subject.place, subject.owner)
     if facts.condition not in _WHAT_IT_WAS:
-        return Message("✅", title, [[f"It lasted {time}"]])
+        return Message("✅", title, [[f"It lasted {time}"], whose if subject.owner else []])
     total = phrases.total(alert)
     was = _WHAT_IT_WAS[facts.condition].format(
         gpus=phrases.held(subject), time=time, total=when(total, f", {total} in all")
     )
-    return Message("✅", title, [[was], [subject.place]])
+    return Message("✅", title, [[was], whose])
 
 
 def _outcome(facts: Resolved) -> str:

@@ -167,4 +167,5 @@ ALERT = Form(
     wasted_usd=optional(NUMBER),
     gpu_hours=NUMBER,
     circumstances=_CIRCUMSTANCES,
+    resolves=optional(member_of(Kind)),
 )

@@ -1,0 +1,1 @@
+"""Prometheus Alertmanager, which is told what is open and does its own routing and paging."""

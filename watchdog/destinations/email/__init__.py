@@ -1,0 +1,1 @@
+"""E-mail, to operators and to each owner."""

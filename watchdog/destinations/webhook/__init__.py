@@ -1,0 +1,1 @@
+"""A signed event for each alert, for a site's own automation."""
