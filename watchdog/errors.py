@@ -1,6 +1,6 @@
 """Errors whose text is meant for a person: it names the cause and the fix."""
 
-from watchdog.text import clean
+from watchdog.text import clean, scrub_lookalikes
 
 
 class WatchdogError(Exception):
@@ -14,5 +14,5 @@ class ConfigError(Exception):
     """Every mistake of a configuration, one per line."""
 
     def __init__(self, mistakes: list[str]) -> None:
-        self.mistakes = [clean(mistake, 700) for mistake in mistakes]
+        self.mistakes = [clean(scrub_lookalikes(mistake), 700) for mistake in mistakes]
         super().__init__("\n".join(self.mistakes))

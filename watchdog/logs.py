@@ -4,18 +4,24 @@ import json
 import logging
 import os
 import sys
-from typing import Any
+from typing import Any, ClassVar
 
 import structlog
 from structlog.typing import EventDict
 
+from watchdog.log_queue import LogQueue
 from watchdog.text import scrub
 
+_DRAIN_SECONDS = 1
 _PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3, "critical": 2}
 
 
-def configure(form: str = "auto", level: int = logging.INFO) -> str:
-    """Returns the form that was chosen."""
+def configure(form: str = "auto", level: int = logging.INFO, *, never_wait: bool = False) -> str:
+    """Returns the form that was chosen. With `never_wait`, lines that nobody reads are dropped and counted."""
+    if never_wait:
+        # A stream of its own, so that nothing else can wait for its lock.
+        stream = os.fdopen(sys.stderr.fileno(), "wb", closefd=False)
+        _Writer.queue = LogQueue(stream, _report_dropped)
     if form == "auto":
         form = "journal" if _is_journal() else "console" if sys.stderr.isatty() else "json"
     colours = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
@@ -44,15 +50,32 @@ def configure(form: str = "auto", level: int = logging.INFO) -> str:
     return form
 
 
+def dropped_lines() -> int:
+    return _Writer.queue.dropped if _Writer.queue else 0
+
+
+def drain() -> None:
+    """Gives the last lines a moment to be written, before the process ends."""
+    if _Writer.queue:
+        _Writer.queue.drain(_DRAIN_SECONDS)
+
+
+def _report_dropped(lines: int) -> None:
+    structlog.get_logger().warning(
+        "log lines dropped", lines=lines, cause="nothing was reading standard error"
+    )
+
+
 class _Writer:
     """Puts each finished line on standard error."""
 
+    queue: ClassVar[LogQueue | None] = None
+
     def msg(self, line: str) -> None:
-        try:
-            sys.stderr.write(scrub(line) + "\n")
-            sys.stderr.flush()
-        except OSError:
-            pass  # A full disk or a closed pipe under the log must not stop the alerts.
+        if self.queue:
+            self.queue.add(scrub(line) + "\n")
+        else:
+            print(scrub(line), file=sys.stderr, flush=True)
 
     debug = info = warning = error = critical = exception = msg
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-# Telegram bot tokens, RunPod keys and Google access tokens, in case one is pasted where it does not belong.
+# Telegram bot tokens, RunPod keys and Google access tokens. Jobs can have such names too.
 _SECRET_SHAPES = re.compile(r"\d{5,}(?::|%3A)[\w-]{30,}|\brpa_\w{16,}|\bya29\.[\w.-]{16,}")
 # A shorter secret is no secret, and hiding it would riddle ordinary words.
 _SHORTEST_SECRET = 6
@@ -21,9 +21,15 @@ def hide(secret: str) -> None:
 
 
 def scrub(text: str) -> str:
+    """Hides the secrets that this process holds."""
     for secret in tuple(_secrets):
         text = text.replace(secret, "[hidden]")
-    return _SECRET_SHAPES.sub("[hidden]", text)
+    return text
+
+
+def scrub_lookalikes(text: str) -> str:
+    """Also hides what only looks like a secret. For text in which one may have been pasted, such as a config's."""
+    return _SECRET_SHAPES.sub("[hidden]", scrub(text))
 
 
 def clean(text: str, limit: int = 200) -> str:

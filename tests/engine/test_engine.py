@@ -89,7 +89,7 @@ async def test_every_alert_of_a_source_that_leaves_the_config_is_resolved(rig, r
         CLOUD: Listing((vm, behind), machines=(*listing.machines, stuck, run)),
         CLUSTER: Listing((leaked,), cluster=Cluster(leak_owners=("ci-*",), leak_after=HOUR)),
     }
-    samples = [(vm, reading(0)), (behind, Sample(problem="down", barrier=Barrier("gateway", "bastion")))]
+    samples = [(vm, reading(0)), (leaked, reading(90, first=1)), (behind, Sample(problem="down", barrier=Barrier("gateway", "bastion")))]
     await rig.start(CLOUD, CLUSTER, OTHER)
     await rig.play(1, listings, then=[events.RunsNamed(CLOUD.key, ())])
     unread = events.RunRead(CLOUD.key, *rig.driver.engine.runs_to_read(CLOUD.key), RunFiles(problem="403"))

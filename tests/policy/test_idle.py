@@ -121,7 +121,7 @@ def test_work_resolves_an_announced_episode_and_a_new_one_is_reported_again():
 def test_only_an_announced_episode_is_resolved_when_its_workload_goes(minutes, kinds):
     life = Life(gpus(8)).play(idle(minutes), failing(5))
     before = len(life.alerts)
-    assert [kind for _, kind in life.list().told[before:]] == kinds
+    assert [kind for _, kind in life.end().told[before:]] == kinds
 
 
 def test_tiers_that_fall_due_together_send_only_the_louder():

@@ -51,11 +51,3 @@ def test_it_is_said_again_when_it_gets_worse_and_not_when_it_gets_better():
         (0, "loud"),
         (2, "loud"),
     ]
-
-
-def test_an_end_can_wait_to_be_confirmed():
-    unsure = [DoesNotHold(Outcome.CLEARED, 1, confirm_after=3)]
-    assert sent(holds(3, Schedule(2)) + unsure * 2 + holds(1, Schedule(2)) + unsure * 3) == [
-        (2, "quiet"),
-        (8, "cleared"),
-    ]

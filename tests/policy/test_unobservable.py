@@ -7,12 +7,12 @@ UNSEEN, FAULT = "gpu-unobservable", "gpu-fault"
 
 
 def test_an_unseen_workload_is_quiet_then_loud_then_resolved():
-    life = Life(gpus(8)).play(failing(250, "the key was refused"), busy(2))
+    life = Life(gpus(8)).play(failing(250, "the key was refused"), busy(12))
     assert [(minute, a.kind, a.loud) for minute, a in life.alerts] == [
         (20, UNSEEN, False),
         (120, UNSEEN, True),
         (240, UNSEEN, True),
-        (251, "resolved", False),
+        (260, "resolved", False),
     ]
     assert life.texts[0].splitlines()[:3] == [
         "🙈 train-7: 8×H100 out of sight for 20 min",
@@ -21,8 +21,9 @@ def test_an_unseen_workload_is_quiet_then_loud_then_resolved():
     ]
 
 
-def test_two_usable_samples_restart_that_clock_but_a_rare_one_does_not():
-    assert run(gpus(1), failing(19), busy(2), failing(19)) == []
+def test_that_clock_runs_down_while_it_is_seen():
+    assert run(gpus(1), (failing(19) + busy(21)) * 20) == []
+    assert run(gpus(1), failing(19), busy(2), failing(19)) == [(23, UNSEEN)]
     assert run(gpus(8), (idle() + failing(11)) * 3)[0][1] == UNSEEN
 
 

@@ -30,7 +30,7 @@ def rows(folder, query):
 
 
 async def migrated(folder):
-    database, corrupt_file = await open_or_recover(folder)
+    database = await open_or_recover(folder)
     async with aclosing(database):
         assert (corrupt_file, database.unsaved) == (None, None)
         return await Store.load(database)

@@ -73,7 +73,7 @@ class Rig:
 
 @asynccontextmanager
 async def open_rig(folder, monkeypatch):
-    database, _ = await open_or_recover(folder)
+    database = await open_or_recover(folder)
     async with aclosing(database):
         rig = Rig(database)
         monkeypatch.setattr(clock, "now", rig.now)

@@ -129,10 +129,14 @@ class Life:
             self.minute += 1
         return self
 
+    def end(self):
+        """It stops answering, and two listings lack it."""
+        return self.list().take(events.Sampled({self.workload.id: Sample(problem="gone")})).list()
+
     def restart(self, after=0):
         """It ends and starts again: at once, or `after` so many minutes."""
         if after:
-            self.list().minute += after
+            self.end().minute += after
         return self.change(id=f"{self.workload.id}+", started=self.now.epoch)
 
     def change(self, **fields):

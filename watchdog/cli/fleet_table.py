@@ -27,12 +27,22 @@ _EXPLAINED = ("hung", "fault", "partial", "unknown", "starting")
 
 
 def show(
-    time: float | None, lanes: list[Row], workloads: list[Row], *, as_json: bool, notes: Sequence[str] = ()
+    time: float | None,
+    lanes: list[Row],
+    workloads: list[Row],
+    *,
+    as_json: bool,
+    notes: Sequence[str] = (),
+    more: Row | None = None,
 ) -> None:
+    """`notes` follow the table, and `more` is further fields of the JSON."""
     workloads = worst_first(workloads)
     if as_json:
         click.echo(
-            json.dumps({"schema": 1, "time": time and int(time), "lanes": lanes, "workloads": workloads})
+            json.dumps(
+                {"schema": 1, "time": time and int(time), "lanes": lanes, "workloads": workloads}
+                | (more or {})
+            )
         )
         return
     workloads = named(workloads, 40)

@@ -5,7 +5,9 @@ import click
 from watchdog import clock
 from watchdog.cli import options
 from watchdog.config.state_dir import state_dir
-from watchdog.store.liveness import is_running, sweep_patience
+from watchdog.model import Moment
+from watchdog.policy.gaps import elapsed, patience
+from watchdog.store.liveness import is_running
 from watchdog.store.reader import StateReader
 from watchdog.text import span
 
@@ -26,8 +28,7 @@ def _check(folder: Path) -> tuple[list[str], float]:
         swept, problems = reader.metadata("swept"), reader.metadata("problems") or []
     if not swept:
         return ["the daemon has not finished a sweep yet."], 0
-    now = clock.now()
-    age = max(0, now.steady - swept["steady"] if now.clock == swept["clock"] else now.epoch - swept["epoch"])
-    if age > sweep_patience(swept["every"]):
+    age = elapsed(Moment(swept["epoch"], swept["steady"], swept["clock"]), clock.now())
+    if age > patience(swept["every"]):
         problems.insert(0, f"the last saved sweep was {span(age)} ago. The daemon's log may say why.")
     return problems, age

@@ -20,6 +20,7 @@ COMMANDS = {
     "capacity": "Show who holds and who waits for a cluster's GPUs.",
     "triage": "Say what became of a detached GCP run.",
     "quota": "Show GCP quotas, and the VMs that hold them.",
+    "backup": "Write a consistent copy of the state.",
     "probe-script": "Print the probe, to restrict an SSH key to it.",
     "forget-key": "Drop a machine's pinned SSH host key.",
     "init": "Write a short starter config.",

@@ -1,6 +1,5 @@
 import os
 import signal
-import sys
 from pathlib import Path
 
 import click
@@ -29,12 +28,12 @@ def command(config_file: Path | None, log_format: str) -> None:
     from watchdog.daemon.app import serve
     from watchdog.plugins import load_config
 
-    in_journal = logs.configure(log_format) == "journal"
+    in_journal = logs.configure(log_format, never_wait=True) == "journal"
 
     async def serve_and_exit() -> None:
         await serve(load_config(config_file, lanes=True, destinations=True))
         # All is saved. An orderly exit would wait for threads that are stuck on a name server.
-        sys.stderr.flush()
+        logs.drain()
         os._exit(0)
 
     try:
@@ -46,3 +45,5 @@ def command(config_file: Path | None, log_format: str) -> None:
         for line in str(error).splitlines():
             structlog.get_logger().error(line)
         raise SystemExit(2 if isinstance(error, ConfigError) else 1) from None
+    finally:
+        logs.drain()

@@ -5,7 +5,8 @@ import click
 
 from watchdog.cli import fleet_table, options
 from watchdog.config.state_dir import state_dir
-from watchdog.store.liveness import is_running, sweep_patience
+from watchdog.policy.gaps import patience
+from watchdog.store.liveness import is_running
 from watchdog.store.reader import StateReader
 from watchdog.text import count, span, when
 
@@ -23,14 +24,16 @@ def command(config_file: Path | None, as_json: bool) -> None:
             reader.workload_rows(),
         )
         (waiting, why), warnings, unreadable = reader.undelivered(), reader.warnings(), reader.unreadable()
+        refused = reader.metadata("reload refused")
     notes = ["The daemon has not finished a sweep yet."]
     if swept:
         age = max(0, time.time() - swept["epoch"])
-        notes = [
-            f"Last sweep {span(age)} ago." + when(age > sweep_patience(swept["every"]), " That is overdue.")
-        ]
+        notes = [f"Last sweep {span(age)} ago." + when(age > patience(swept["every"]), " That is overdue.")]
     if not is_running(folder):
         notes.append("No daemon is running.")
+    if refused:
+        ago = span(max(0, time.time() - refused["time"]))
+        notes.append(f"A reload was refused {ago} ago, and the old config runs on: {refused['error']}")
     if why:
         notes.append(f"{count(waiting, 'alert')} not delivered yet: {why}")
     if unreadable:
@@ -38,4 +41,11 @@ def command(config_file: Path | None, as_json: bool) -> None:
             f"{count(unreadable, 'stored record')} cannot be read, so something may be missing here."
         )
     notes += warnings.values()
-    fleet_table.show(swept and swept["epoch"], lanes, workloads, as_json=as_json, notes=notes)
+    fleet_table.show(
+        swept and swept["epoch"],
+        lanes,
+        workloads,
+        as_json=as_json,
+        notes=notes,
+        more={"reload_refused": refused},
+    )

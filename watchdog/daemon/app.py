@@ -1,8 +1,8 @@
 """Starts the daemon's loops, keeps them running, and obeys signals."""
 
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack, aclosing, suppress
 from functools import partial
 from http import HTTPStatus
 from importlib.metadata import version
@@ -20,11 +20,12 @@ from watchdog.daemon.digest import send_digests
 from watchdog.daemon.driver import Driver
 from watchdog.daemon.health import Health
 from watchdog.daemon.setup import Setup
+from watchdog.daemon.signals import Signals
 from watchdog.daemon.watch import Watch
 from watchdog.engine import events
 from watchdog.engine.engine import Engine
 from watchdog.errors import ConfigError, WatchdogError
-from watchdog.model.facts import StateSetAside
+from watchdog.model.facts import ReloadRefused
 from watchdog.notify.destination import Interactive
 from watchdog.notify.dispatcher import Dispatcher
 from watchdog.plugins import destination_advice, load_config
@@ -43,49 +44,53 @@ LAST_SEND_SECONDS = 2.5
 RESTART_SECONDS = 5
 PRUNE_SECONDS = 3600
 STORE_CHECK_SECONDS = 15
+REPAIR_CHECK_SECONDS = 2
 
 Loop = Callable[[], Awaitable[None]]
-Signals = AsyncIterator[signal.Signals]
 
 
 async def serve(config: Config) -> None:
     """Runs until SIGTERM or SIGINT. SIGHUP reloads the config."""
     with (
-        anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals,
-        daemon_lock(config.settings.state_dir),
+        anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as received,
+        ExitStack() as locks,
     ):
+        locks.enter_context(daemon_lock(config.settings.state_dir))
         open_files.raise_limit()
-        database, corrupt_file = await open_or_recover(config.settings.state_dir)
-        async with aclosing(database):
+        async with aclosing(await open_or_recover(config.settings.state_dir)) as database:
             store, records, unreadable = await Store.load(database)
-            damage = (StateSetAside(corrupt_file) if corrupt_file else None, unreadable)
-            daemon = Daemon(Driver(Engine(records), store), config)
-            await daemon.run(config, signals, [events.Announced(facts) for facts in damage if facts])
+            daemon = Daemon(Driver(Engine(records), store), config, Signals(received), locks)
+            await daemon.run(config, [events.Announced(unreadable)] if unreadable else [])
 
 
 class Daemon:
     """Holds what outlasts a reload: the engine, the store and the SSH connections."""
 
-    def __init__(self, driver: Driver, config: Config) -> None:
+    def __init__(self, driver: Driver, config: Config, signals: Signals, locks: ExitStack) -> None:
+        self._signals = signals
+        self._locks = locks
         self._driver = driver
         self._store = driver.store
         self._pool = Pool(StoredPins(driver.store.writes.database), config.settings.sample_every)
         self._sampler = Sampler(self._pool, 0)
 
-    async def run(self, config: Config, signals: Signals, news: Sequence[events.Event]) -> None:
+    async def run(self, config: Config, news: Sequence[events.Event]) -> None:
         """`news` is what happened while the state was opened."""
         await self._driver.read_silences()  # Before anything that is waiting can ring.
         setup: Setup | None = await Setup.open(config, self._pool, self._store)
         try:
             while setup:
                 self._apply(setup, news)
-                successor, news = await self._run_under(setup, signals), ()
+                successor, news = await self._run_under(setup), ()
                 await setup.close(successor)
                 setup = successor
         finally:
             self._pool.close()
             self._store.history.flush()
             await self._store.writes.commit()
+            await self._driver.read_silences()
+            if self._driver.take_repairs():
+                await self._store.writes.commit()
         log.info("ended", alerts_waiting=self._store.outbox.undelivered())
 
     def _apply(self, setup: Setup, news: Sequence[events.Event]) -> None:
@@ -96,10 +101,12 @@ class Daemon:
         self._driver.configure(
             configured(config, setup.listers), [table.title for table in config.destinations]
         )
+        self._store.metadata.set("reload refused", None)
+        self._driver.take_repairs()
         for event in news:
             self._driver.take(event)
 
-    async def _run_under(self, setup: Setup, signals: Signals) -> Setup | None:
+    async def _run_under(self, setup: Setup) -> Setup | None:
         settings, driver, store = setup.config.settings, self._driver, self._store
         watch = Watch(setup.config, setup.listers, driver, self._pool, self._sampler)
         dispatchers = [
@@ -108,7 +115,7 @@ class Daemon:
         ]
         health = Health(watch, store, dispatchers)
         loops: list[Loop] = [store.writes.run, watch.sample, health.report]
-        loops += partial(self._prune, settings), partial(self._check_store, settings)
+        loops += (partial(each, settings) for each in (self._prune, self._check_store, self._follow_repairs))
         loops += (partial(watch.discover, lister) for lister in setup.listers)
         loops += (dispatcher.run for dispatcher in dispatchers)
         for table, destination in setup.destinations:
@@ -123,28 +130,35 @@ class Daemon:
             for loop in loops:
                 tasks.start_soon(_supervise, loop)
             _announce(setup)
-            successor = await self._await_signals(setup, signals)
+            successor = await self._signals.unless_ending(partial(self._reload, setup, watch))
+            if not successor:
+                systemd.notify("STOPPING=1")
             async with anyio.create_task_group() as finishing:
                 for dispatcher in dispatchers:
                     finishing.start_soon(dispatcher.finish, LAST_SEND_SECONDS)
             tasks.cancel_scope.cancel()
         return successor
 
-    async def _await_signals(self, setup: Setup, signals: Signals) -> Setup | None:
-        """Returns the next set-up after a good reload, or `None` to end."""
-        while await anext(signals) == signal.SIGHUP:
+    async def _reload(self, setup: Setup, watch: Watch) -> Setup:
+        """Returns the next set-up, once a reload has been asked for and its config is good."""
+        read = partial(load_config, setup.config.path, lanes=True, destinations=True)
+        while True:
+            await self._signals.next_reload(watch.first_round)
             try:
-                read = partial(load_config, setup.config.path, lanes=True, destinations=True)
-                successor = await Setup.open(
-                    await anyio.to_thread.run_sync(read), self._pool, self._store, setup
-                )
+                config = await anyio.to_thread.run_sync(read, abandon_on_cancel=True)
+                successor = await Setup.open(config, self._pool, self._store, setup)
             except (ConfigError, WatchdogError) as error:
-                log.error("reload refused; the old config runs on", error=" ".join(str(error).splitlines()))
+                self._refuse_reload(str(error))
             else:
                 log.info("reloaded")
                 return successor
-        systemd.notify("STOPPING=1")
-        return None
+
+    def _refuse_reload(self, error: str) -> None:
+        line, metadata = " ".join(error.splitlines()), self._store.metadata
+        log.error("reload refused; the old config runs on", error=line)
+        if metadata.get("reload refused", dict[str, object]()).get("error") != line:
+            self._driver.take(events.Announced(ReloadRefused(error)))
+        metadata.set("reload refused", {"time": int(clock.now().epoch), "error": line})
 
     def _pages(self, watch: Watch, health: Health) -> dict[str, Callable[[], web.Page]]:
         from watchdog.daemon.metrics import CONTENT_TYPE, Metrics
@@ -162,6 +176,15 @@ class Daemon:
         while True:
             self._driver.take(events.StoreChecked(self._store.writes.error, interval))
             await anyio.sleep(interval)
+
+    async def _follow_repairs(self, settings: Settings) -> None:
+        while True:
+            await anyio.sleep(min(settings.sample_every, REPAIR_CHECK_SECONDS))
+            with suppress(WatchdogError):
+                await self._store.writes.database.run(lambda _: None)  # Any use looks at its files.
+            if self._driver.take_repairs():
+                self._locks.close()  # Its folder may be a new one too.
+                self._locks.enter_context(daemon_lock(settings.state_dir))
 
     async def _prune(self, settings: Settings) -> None:
         while True:

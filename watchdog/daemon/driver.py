@@ -9,7 +9,7 @@ import structlog
 from watchdog import clock
 from watchdog.engine import records
 from watchdog.engine.engine import Engine
-from watchdog.engine.events import Configured, Event, Silenced
+from watchdog.engine.events import Announced, Configured, Event, Silenced, StoreReplaced
 from watchdog.model import Alert, Condition, Outcome
 from watchdog.notify.routing import route
 from watchdog.policy.state import WorkloadState
@@ -31,6 +31,7 @@ class Driver:
         self.store = store
         self._rules = Rulebook()
         self._destinations: Sequence[str] = ()
+        self._repairs_seen = 0
         self.unusable_samples: Counter[str] = Counter()
         """For each lane, the samples of running workloads that proved nothing."""
 
@@ -56,6 +57,17 @@ class Driver:
         """Another process can add a snooze at any time, so they are read anew before anything is judged."""
         with contextlib.suppress(StoreError):
             self.take(Silenced(await self.store.snoozes.current(clock.now().epoch)))
+
+    def take_repairs(self) -> bool:
+        """If the state file has had to be written again, saves all that is held and says so."""
+        repairs = self.store.writes.database.repairs[self._repairs_seen :]
+        self._repairs_seen += len(repairs)
+        if repairs:
+            self.store.save_again()
+            self.take(StoreReplaced())
+        for facts in repairs:
+            self.take(Announced(facts))
+        return bool(repairs)
 
     def _note(self, change: records.Change) -> None:
         match change:

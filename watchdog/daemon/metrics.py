@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from watchdog import logs
 from watchdog.daemon.driver import Driver
 from watchdog.daemon.health import Health
 from watchdog.daemon.watch import Watch
@@ -89,4 +90,7 @@ class Metrics(Collector):
             "probe_failures", "Samples of running workloads that proved nothing.", "lane", failures
         )
         yield _counter("alerts", "Alerts raised since the daemon started.", "kind", outbox.raised)
+        yield CounterMetricFamily(
+            "gpu_watchdog_log_lines_dropped", "Lines that nothing read in time.", logs.dropped_lines()
+        )
         yield _gauge("build_info", "The release.", ("version",), [((version("gpu-idle-watchdog"),), 1)])

@@ -15,8 +15,8 @@ from watchdog.daemon.driver import Driver
 from watchdog.engine import events
 from watchdog.lanes import DetachedRunLane
 from watchdog.model import Listing, Sample, Source, Workload
+from watchdog.policy.gaps import patience
 from watchdog.probe.sampler import Sampler
-from watchdog.store.liveness import sweep_patience
 from watchdog.transport.pool import Pool
 from watchdog.wording.status import source_row
 
@@ -55,13 +55,18 @@ class Watch:
     def stalled(self) -> str | None:
         """Says which loop has stopped going round, if any. A listing that fails is still progress."""
         now = anyio.current_time()
-        if now - self._swept_at > sweep_patience(self.interval):
+        if now - self._swept_at > patience(self.interval):
             return "sweeps have stopped."
-        patience = self._config.settings.discover_every + 2 * LISTING_SECONDS
+        longest = self._config.settings.discover_every + 2 * LISTING_SECONDS
         return next(
-            (f"{key} is no longer listed." for key, at in self._listed_at.items() if now - at > patience),
+            (f"{key} is no longer listed." for key, at in self._listed_at.items() if now - at > longest),
             None,
         )
+
+    async def first_round(self) -> None:
+        """Returns once every source has been tried, and a sweep has ended."""
+        await self._all_tried.wait()
+        await self.swept.wait()
 
     def counts(self) -> dict[str, int]:
         """Returns the number of workloads in each state."""

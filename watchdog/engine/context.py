@@ -25,7 +25,7 @@ class Context:
     def is_fully_listed(self, lane: str) -> bool:
         """Whether the latest listing of every source of a lane was whole."""
         return all(
-            key in self.listings and not self.listings[key].errors
+            key in self.listings and self.listings[key].is_whole
             for key, source in self.sources.items()
             if source.lane == lane
         )

@@ -73,6 +73,10 @@ class DetachedRuns:
         elif verdict.result == "running":
             self._keep(source, prefix, replace(run, ended=verdict.ended))
 
+    def hand_out_all(self) -> None:
+        for source, runs in self._runs.items():
+            self._context.output += (DetachedRunChanged(source, *each) for each in runs.items())
+
     def _subject(self, key: str, prefix: str, run: DetachedRun) -> Subject:
         if run.machine:
             return run.machine.workload.as_subject()

@@ -8,10 +8,11 @@ from watchdog.engine.conditions import Conditions
 from watchdog.engine.context import Context
 from watchdog.engine.detached_runs import DetachedRuns
 from watchdog.engine.fleet import Fleet
+from watchdog.engine.freshness import Freshness
 from watchdog.engine.machines import Machines
 from watchdog.engine.records import Output, QueueObserved, Records
 from watchdog.model import Alert, Condition, Listing, Machine, Moment, Subject, Tier
-from watchdog.model.facts import Digest
+from watchdog.model.facts import Facts, RecordsSetAside, StateSetAside
 from watchdog.model.subject import WATCHDOG
 from watchdog.policy.checks import blind_spot, contention, leak, node_defect, state_unsaved, unreadable_jobs
 from watchdog.policy.gaps import gap
@@ -34,18 +35,19 @@ class Engine:
         self._conditions = Conditions(context, records.conditions)
         self._runs = DetachedRuns(context, self._conditions, records.detached_runs)
         self._machines = Machines(context, self._fleet, self._conditions, self._runs)
+        self._freshness = Freshness(context, records.last_tick)
         self._surveyed: dict[str, Moment] = {}
 
     def handle(self, event: events.Event, now: Moment) -> list[Output]:
         """Returns the alerts that an event raises and the records that it changes, to be saved together."""
         match event:
             case events.Sampled():
+                self._freshness.note_samples(event.samples, now)
                 self._fleet.take_samples(event.samples, now)
             case events.Listed(source, listing):
                 self._take_listing(source, listing, now)
             case events.Tick():
-                self._fleet.end_lapsed_crash_loops(now)
-                self._review_blind_spots(now)
+                self._tick(now)
             case events.Silenced(silences):
                 self._context.silences = silences
             case events.Configured():
@@ -66,10 +68,13 @@ class Engine:
                 answer = state_unsaved.check(error, interval)
                 self._conditions.review(Condition.STATE_UNSAVED, {WATCHDOG.id: answer}, now, interval)
             case events.Announced(facts):
-                tier = Tier.QUIET if isinstance(facts, Digest) else Tier.LOUD
-                self._context.output.append(Alert(now.epoch, WATCHDOG, facts, tier, since=now.epoch))
+                self._announce(facts, now)
+            case events.StoreReplaced():
+                for part in (self._fleet, self._conditions, self._runs):
+                    part.hand_out_all()
             case events.Pruned():
                 self._fleet.prune(now)
+                self._conditions.prune(now)
             case _:
                 assert_never(event)
         # If an event raises, what it had put out by then is handed out with the next.
@@ -108,12 +113,31 @@ class Engine:
         context.rules, context.sources = event.rules, {source.key: source for source in event.sources}
         context.sample_every, context.discover_every = event.sample_every, event.discover_every
         context.listings, self._surveyed = {}, {}
+        self._freshness.start(now)
         self._fleet.configure(now)
-        self._conditions.drop_orphans(now)
+        self._conditions.drop_orphans(self._fleet.orphaned_sources, now)
+
+    def _tick(self, now: Moment) -> None:
+        self._fleet.end_lapsed_crash_loops(now)
+        if not self._context.sources:
+            return  # A recording has ticks only now and then.
+        if unwatched := self._freshness.gap(now):
+            self._announce(unwatched, now)
+        self._fleet.take_samples(self._freshness.overdue(self._fleet.tracked, now), now)
+        self._review_blind_spots(now)
+
+    def _announce(self, facts: Facts, now: Moment) -> None:
+        tier = Tier.LOUD if isinstance(facts, StateSetAside | RecordsSetAside) else Tier.QUIET
+        self._context.output.append(Alert(now.epoch, WATCHDOG, facts, tier, since=now.epoch))
 
     def _take_listing(self, source: str, listing: Listing, now: Moment) -> None:
-        self._context.listings[source] = listing
-        self._fleet.take_listing(source, listing, now)
+        orphaned = self._fleet.orphaned_sources
+        self._freshness.note_samples(listing.samples, now)
+        for old in self._fleet.take_listing(source, listing, now):
+            self._conditions.hand_over(old, source)
+        if orphaned:
+            self._conditions.drop_orphans(self._fleet.orphaned_sources, now)
+        listing = self._context.listings[source]
         if listing.errors:
             self._review_blind_spots(now)
         if listing.cluster:
@@ -121,8 +145,6 @@ class Engine:
 
     def _review_blind_spots(self, now: Moment) -> None:
         context, fleet, conditions = self._context, self._fleet.tracked.values(), self._conditions
-        if not context.sources:
-            return
         active = conditions.of(Condition.BLIND_SPOT)
         found = blind_spot.check(fleet, context.sources, context.listings, active, context.rules.base, now)
         conditions.review(Condition.BLIND_SPOT, found, now, context.sample_every)
@@ -147,4 +169,4 @@ class Engine:
             (Condition.NODE_DEFECT, node_defect.check(source, cluster, defects, rules, now)),
             (Condition.CONTENTION, contention.check(source, cluster, fleet, leaked_ids, rules, now)),
         ):
-            self._conditions.review_listing(condition, found, key, now, complete=not listing.errors)
+            self._conditions.review_listing(condition, found, key, now, complete=listing.is_whole)

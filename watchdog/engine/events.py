@@ -14,7 +14,7 @@ from watchdog.model import (
     Source,
     Workload,
 )
-from watchdog.model.facts import Digest, RecordsSetAside, StateSetAside
+from watchdog.model.facts import Digest, RecordsSetAside, ReloadRefused, StateRestored, StateSetAside
 from watchdog.policy.run_verdict import RunQuery
 from watchdog.policy.silences import Silence
 from watchdog.policy.thresholds import Rulebook
@@ -120,7 +120,12 @@ class StoreChecked:
 class Announced:
     """The watchdog has something to say of itself, once."""
 
-    facts: StateSetAside | RecordsSetAside | Digest
+    facts: StateSetAside | StateRestored | RecordsSetAside | ReloadRefused | Digest
+
+
+@dataclass(slots=True)
+class StoreReplaced:
+    """The store may have lost anything, so every record is to be handed out again."""
 
 
 @dataclass(slots=True)
@@ -142,5 +147,6 @@ Event = (
     | QuotasRead
     | StoreChecked
     | Announced
+    | StoreReplaced
     | Pruned
 )

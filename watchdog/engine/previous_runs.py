@@ -11,6 +11,8 @@ from watchdog.policy.state import PreviousRun, WorkloadState
 
 # A halted machine stays in its provider's list, so this only bounds what is kept of vanished ones.
 KEEP_SECONDS = 7 * 86400
+# A run that comes back after longer than this has clocks that are too old to build on.
+_KEEP_STATE_SECONDS = 86400
 
 
 class PreviousRuns:
@@ -41,6 +43,8 @@ class PreviousRuns:
             self.keep(workload.lineage, replace(previous, subject=None))
         elif previous and previous.subject and lifetime.has_lapsed(previous, now):
             self._end_crash_loop(workload.lineage, previous, now)
+        if previous and previous.id:  # It is running again, or its successor is.
+            self.keep(workload.lineage, replace(self._runs[workload.lineage], id="", state=None))
         return state
 
     def take_halted(self, lineages: Iterable[str], now: Moment) -> None:
@@ -61,6 +65,11 @@ class PreviousRuns:
             if now.epoch - previous.ended > KEEP_SECONDS and lineage not in kept:
                 del self._runs[lineage]
                 self._context.output.append(PreviousRunChanged(lineage, None))
+            elif previous.state and now.epoch - previous.ended > _KEEP_STATE_SECONDS:
+                self.keep(lineage, replace(previous, state=None))
+
+    def hand_out_all(self) -> None:
+        self._context.output += (PreviousRunChanged(*each) for each in self._runs.items())
 
     def _would_be_listed(self, lineage: str, previous: PreviousRun) -> bool:
         """Whether the latest listings would have shown a new run."""
@@ -71,7 +80,7 @@ class PreviousRuns:
 
     def _end_crash_loop(self, lineage: str, previous: PreviousRun, now: Moment) -> None:
         subject, timer = previous.subject, previous.crash_loop_timer
-        self.keep(lineage, PreviousRun(previous.ended, previous.stated_phase))
-        if subject and timer and not self._context.rules.thresholds_for(subject).ignore:
+        self.keep(lineage, replace(previous, crash_loop=None, crash_loop_timer=None, subject=None))
+        if subject and timer:
             for due in lifetime.resolve({Condition.CRASH_LOOP: timer}, Outcome.ENDED, now):
                 self._context.output.append(due.alert(subject, now.epoch))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from watchdog.model import Alert, Condition, Machine, Outcome, Sample, WaitingJob, Workload
+from watchdog.model import Alert, Condition, Machine, Moment, Outcome, Sample, WaitingJob, Workload
 from watchdog.policy.detection import ActiveCondition
 from watchdog.policy.state import PreviousRun, Tracked, WorkloadState
 
@@ -44,6 +44,7 @@ class Records:
     conditions: dict[tuple[Condition, str], ActiveCondition] = field(default_factory=dict)
     detached_runs: dict[tuple[str, str], DetachedRun] = field(default_factory=dict)
     """By source and prefix."""
+    last_tick: Moment | None = None
 
 
 @dataclass(slots=True)

@@ -24,6 +24,9 @@ class Circumstances:
     """It is what other workloads have left of a machine."""
     sampled_by: str | None = None
     unlisted_since: float | None = None
+    earlier_seconds: float = 0.0
+    earlier_usd: float = 0.0
+    """The idleness of its earlier runs, since it last worked."""
 
 
 class EpisodeKey(NamedTuple):
@@ -50,6 +53,8 @@ class Alert:
     wasted_usd: float | None = None
     gpu_hours: float = 0.0
     circumstances: Circumstances = Circumstances()
+    flapping: float = 0.0
+    """If its cause comes and goes, the seconds that it must stay away before its end is told."""
 
     @property
     def kind(self) -> Kind:

@@ -250,11 +250,47 @@ class StateUnsaved:
 
 @dataclass(frozen=True)
 class StateSetAside:
-    """The state file was corrupt, and has been renamed to `path`."""
+    """The state file was corrupt, and has been renamed to `path`. What could be read of it was kept."""
 
     condition: ClassVar = Condition.STATE_SET_ASIDE
     kind: ClassVar = Kind.STATE_UNSAVED
     path: str
+    damaged: tuple[str, ...] | None = None
+    """The tables that have lost rows, or `None` if nothing could be read."""
+
+
+@dataclass(frozen=True)
+class StateRestored:
+    """The state file was deleted or replaced under the daemon, which has saved what it holds again."""
+
+    condition: ClassVar = Condition.STATE_SET_ASIDE
+    kind: ClassVar = Kind.STATE_UNSAVED
+    path: str
+    aside: str | None = None
+    """Where the strange file was put, if there was one."""
+    overwritten: bool = False
+    """The daemon's own file was written over, and its history with it."""
+
+
+@dataclass(frozen=True)
+class WatchdogGap:
+    """Nothing was watched between two times."""
+
+    condition: ClassVar = Condition.WATCHDOG_GAP
+    kind: ClassVar = Kind.WATCHDOG_GAP
+    start: float
+    end: float
+    was_running: bool = False
+    """The process stood still, and was not started anew."""
+
+
+@dataclass(frozen=True)
+class ReloadRefused:
+    """A new config has mistakes, so the old one runs on."""
+
+    condition: ClassVar = Condition.RELOAD_REFUSED
+    kind: ClassVar = Kind.RELOAD_REFUSED
+    error: str
 
 
 @dataclass(frozen=True)
@@ -336,7 +372,10 @@ Facts = (
     | DoubleBound
     | StateUnsaved
     | StateSetAside
+    | StateRestored
     | RecordsSetAside
+    | WatchdogGap
+    | ReloadRefused
     | Digest
     | Preworded
 )

@@ -24,6 +24,8 @@ class Kind(StrEnum):
     LEAK = "gpu-leak"
     DOUBLE_BOUND = "gpu-double-bound"
     STATE_UNSAVED = "state-unsaved"
+    WATCHDOG_GAP = "watchdog-gap"
+    RELOAD_REFUSED = "reload-refused"
     DIGEST = "digest"
     RESOLVED = "resolved"
 
@@ -50,6 +52,8 @@ class Condition(StrEnum):
     # These happen once. They have no timer and no resolution.
     RUN_ENDED = "run-ended"
     STATE_SET_ASIDE = "state-set-aside"
+    WATCHDOG_GAP = "watchdog-gap"
+    RELOAD_REFUSED = "reload-refused"
     DIGEST = "digest"
 
 
@@ -79,7 +83,9 @@ class Outcome(StrEnum):
     REASSIGNED = "reassigned"
     """Its cards now count under another workload."""
     ENDED = "ended"
+    OUT_OF_USE = "out-of-use"
+    """A node has left its pool, or a gateway has nothing behind it, so it cannot be seen to recover."""
     REMOVED = "removed"
-    """The workload itself has left the config."""
+    """The workload itself has left the config, or a rule now ignores it."""
     TURNED_OFF = "turned-off"
     """The config no longer asks for this check, or for its source."""

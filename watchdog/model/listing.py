@@ -101,7 +101,13 @@ class Listing:
     """The name of each halted machine that still pays for storage, and its dollars a month."""
     remarks: tuple[str, ...] = ()
     """What is amiss without hiding anything, such as a filter that matches nothing."""
+    doubted: bool = False
+    """The engine sets this on a listing that is empty, until it believes that."""
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.errors and not self.doubted
 
     def hides(self, scope: str, lineage: str) -> bool:
         """Whether a workload could exist without this listing showing it."""
-        return not self.errors.keys().isdisjoint((EVERYTHING, scope, lineage))
+        return self.doubted or not self.errors.keys().isdisjoint((EVERYTHING, scope, lineage))

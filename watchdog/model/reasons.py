@@ -81,7 +81,9 @@ class Ambiguous:
 class NotJudged:
     """There is nothing to judge it by."""
 
-    why: Literal["not-sampled", "no-gpus", "mig", "past-deadline", "listing-failed", "reassigned"]
+    why: Literal[
+        "not-sampled", "no-gpus", "mig", "past-deadline", "listing-failed", "reassigned", "overdue", "absent"
+    ]
 
 
 @dataclass(frozen=True)

@@ -78,3 +78,5 @@ class Sample:
     lost: str | None = None
     """What nvidia-smi said of a card of this workload that it cannot reach."""
     evidence: Evidence | None = None
+    overdue: bool = False
+    """It stands in for a sample that has not come."""

@@ -24,6 +24,10 @@ class Detection:
     """The keys of the sources that it concerns, for a check that looks at several."""
     scope: str = ""
     """The part of a listing that shows its subject."""
+    threshold: float | None = None
+    """For its hysteresis, if that is not the time of its first alert."""
+    behind: tuple[str, ...] = ()
+    """The lineages of workloads that it hides."""
 
 
 Detections = dict[str, Detection | DoesNotHold | None]
@@ -41,3 +45,6 @@ class ActiveCondition:
     sources: tuple[str, ...] = ()
     """It is resolved when all of these have left the config. The watchdog's own conditions have none."""
     scope: str = ""
+    behind: tuple[str, ...] = ()
+    missed: bool = False
+    """The latest listing did not show it. It takes a second to end it."""

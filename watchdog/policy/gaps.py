@@ -28,3 +28,17 @@ def gap(last: Moment | None, now: Moment, interval: float) -> Gap:
     if seconds <= LONGEST_STEP or seconds <= 3 * interval:
         return Gap(seconds)
     return Gap(stale=seconds > STALE_GAP)
+
+
+def elapsed(earlier: Moment, now: Moment) -> float:
+    """Returns all the time between two moments: by the steady clock, unless the host has rebooted."""
+    return max(0.0, now.steady - earlier.steady if now.clock == earlier.clock else now.epoch - earlier.epoch)
+
+
+def patience(interval: float) -> float:
+    """Returns how long something that is due once in each `interval` may stay away before it counts as stopped."""
+    return 3 * interval + 5
+
+
+# A condition that is announced at first sight has no threshold, so its hysteresis takes this many looks for one.
+LOOKS_AS_THRESHOLD = 5

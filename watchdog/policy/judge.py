@@ -14,7 +14,7 @@ from watchdog.policy.gaps import LONGEST_STEP, gap
 from watchdog.policy.silences import Silence
 from watchdog.policy.state import WorkloadState
 from watchdog.policy.thresholds import Thresholds
-from watchdog.policy.timer import Answer, Due, advance
+from watchdog.policy.timer import Answer, Cost, Due, advance
 from watchdog.policy.verdict import Verdict, read
 
 # A machine that its provider calls running can need this long to pull an image and start sshd.
@@ -60,6 +60,7 @@ def judge(
 
     if verdict.activity == "busy" and state.busy_samples < 2:
         state.busy_samples += 1
+        state.earlier = Cost() if state.busy_samples == 2 else state.earlier
     if state.crash_loop:
         state.crash_loop, answer = crash_loop.check(evaluation, state.crash_loop)
         _advance(Condition.CRASH_LOOP, answer, evaluation, due)
@@ -70,7 +71,12 @@ def judge(
         _judge_usable(evaluation, due, one_look)
     failure = fault.find(sample, known)
     if failure or verdict.activity == "unknown" or not _FAILURES.isdisjoint(state.timers):
-        _advance(Condition.FAULT, fault.check(evaluation, failure), evaluation, due)
+        _advance(
+            Condition.FAULT,
+            fault.check(evaluation, failure, fewer_cards=len(state.cards) < len(before.cards)),
+            evaluation,
+            due,
+        )
         _advance(
             Condition.UNOBSERVABLE, unobservable.check(evaluation, faulty=bool(failure)), evaluation, due
         )
@@ -104,18 +110,24 @@ def own_part(sample: Sample, taken: Set[str]) -> Sample:
 def _advance(condition: Condition, answer: Answer, evaluation: Evaluation, due: list[Due]) -> None:
     if answer is None:
         return
-    timers = evaluation.state.timers
+    timers, dormant = evaluation.state.timers, evaluation.state.dormant
     timer, alert = advance(
         condition,
-        timers.get(condition),
+        timers.get(condition) or dormant.get(condition),
         answer,
         evaluation.now.epoch,
         silenced=evaluation.is_silenced(condition),
     )
-    if timer:
+    if condition in dormant:
+        evaluation.state.dormant = dormant = {
+            key: each for key, each in dormant.items() if key is not condition
+        }
+    if timer and not timer.dormant:
         timers[condition] = timer
     else:
         timers.pop(condition, None)
+        if timer:
+            evaluation.state.dormant = dormant | {condition: timer}
     if alert:
         due.append(alert)
 
@@ -171,7 +183,7 @@ def _judge_usable(evaluation: Evaluation, due: list[Due], one_look: bool) -> Non
     if not busy or Condition.IDLE in state.timers:
         state.idle, answer = idle.check(evaluation, state.idle, spinning=bool(spinning))
         _advance(Condition.IDLE, answer, evaluation, due)
-    if spinning or state.hang:
+    if spinning or state.hang or Condition.HANG in state.timers:
         state.hang, answer = hang.check(evaluation, state.hang, spinning)
         _advance(Condition.HANG, answer, evaluation, due)
     if busy and len(gpus) > 1:
@@ -184,8 +196,9 @@ def _set_status(evaluation: Evaluation, spinning: list[Gpu], one_look: bool) -> 
     state, verdict, gpus = evaluation.state, evaluation.verdict, evaluation.sample.gpus
     state.status, state.reason = verdict.activity, verdict.reason
     state.idle_gpus = len(gpus) if verdict.activity == "idle" else verdict.each.count("idle")
-    if spinning and (one_look or state.timers[Condition.HANG].seconds >= evaluation.thresholds.hang_after):
+    hung = spinning and state.holding(Condition.HANG)
+    if hung and (one_look or hung.seconds >= evaluation.thresholds.hang_after):
         state.status, state.reason, state.idle_gpus = "hung", hang.describe(spinning, len(gpus)), len(gpus)
-    elif state.status == "busy" and state.idle_gpus and (one_look or Condition.PARTIAL_IDLE in state.timers):
+    elif state.status == "busy" and state.idle_gpus and (one_look or state.holding(Condition.PARTIAL_IDLE)):
         positions = [position for position, activity in enumerate(verdict.each) if activity == "idle"]
         state.status, state.reason = "partial", partial_idle.describe(gpus, positions)

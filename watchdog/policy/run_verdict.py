@@ -32,7 +32,9 @@ def locate(prefix: str, name: str, zone: str, listing: Listing) -> tuple[Machine
         machine = max(named, key=lambda each: (each.presence != "halted", each.workload.started or 0))
         return machine, machine.presence
     # A row that could not be read may be this VM's.
-    hidden = any(scope in (EVERYTHING, zone) or ":" in scope or not zone for scope in listing.errors)
+    hidden = listing.doubted or any(
+        scope in (EVERYTHING, zone) or ":" in scope or not zone for scope in listing.errors
+    )
     return None, "unknown" if hidden else "gone"
 
 

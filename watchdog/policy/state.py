@@ -5,9 +5,10 @@ from typing import Literal
 
 from watchdog.model import Barrier, Condition, Evidence, Moment, Subject, Workload
 from watchdog.model.reasons import NotJudged, Reason
+from watchdog.policy.absence import Absence
 from watchdog.policy.phase import Phase
 from watchdog.policy.thresholds import Thresholds
-from watchdog.policy.timer import Timer
+from watchdog.policy.timer import Cost, Timer
 
 Status = Literal["busy", "idle", "partial", "hung", "fault", "starting", "unknown"]
 
@@ -97,7 +98,16 @@ class WorkloadState:
     """Its source has been unable to list it since then, so it may have ended."""
     finished: bool = False
     """Its work has ended, so it is reported as lingering in place of idle."""
+    absence: Absence | None = None
+    comebacks: int = 0
+    """How often it has been listed again after it was taken to have ended."""
+    first_source: str = ""
+    """The key that its source had when it got its id, if the source has been renamed since."""
+    earlier: Cost = Cost()
+    """The idleness of its earlier runs, since it last worked."""
     timers: dict[Condition, Timer] = field(default_factory=dict)
+    dormant: dict[Condition, Timer] = field(default_factory=dict)
+    """The timers of episodes that have lately ended."""
     idle: IdleMemory = IdleMemory()
     partial_idle: PartialIdleMemory | None = None
     hang: HangMemory | None = None
@@ -109,6 +119,11 @@ class WorkloadState:
 
     def has_announced(self, condition: Condition) -> bool:
         return condition in self.timers and self.timers[condition].announced
+
+    def holding(self, condition: Condition) -> Timer | None:
+        """Returns the timer of a condition, unless that has been seen to be over."""
+        timer = self.timers.get(condition)
+        return None if timer is None or timer.is_clearing else timer
 
 
 @dataclass(frozen=True)
@@ -126,6 +141,11 @@ class PreviousRun:
     source: str = ""
     scope: str = ""
     """The source, and the part of its listing, in which the next run would show."""
+    idle: Cost = Cost()
+    """The idleness of this run and those before it, since one of them last worked."""
+    id: str = ""
+    state: WorkloadState | None = None
+    """Kept for a while of a run that left its listing, in case that was wrong and it comes back."""
 
 
 @dataclass

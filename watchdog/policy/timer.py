@@ -7,7 +7,10 @@ timer for each subject and condition, and it does the rest:
 - It announces the episode quietly, then loudly, then in reminders, at the times in a `Schedule`. Of tiers
   that fall due together, only the louder is sent.
 - While a silence applies it sends nothing and spends no tier. When the silence ends it repeats its latest alert.
-- When the condition no longer holds, it resolves the episode if it had announced it.
+- When the condition no longer holds, it resolves the episode if it had announced it. `hysteresis` can make that
+  wait, and then one alert says that the condition flaps.
+- Blindness that is not announced yet runs down while its subject is seen, and does not start afresh. So what is
+  mostly blind is announced.
 - When the check cannot tell, it stands still.
 """
 
@@ -17,9 +20,16 @@ from typing import NamedTuple
 from watchdog.frozen import replace
 from watchdog.model import Alert, Circumstances, Condition, Outcome, Subject, Tier
 from watchdog.model.facts import Facts, Resolved
+from watchdog.policy.hysteresis import Hysteresis
 
 # Reminders grow rarer, but never rarer than twice a day.
 LONGEST_REMINDER_WAIT = 12 * 3600
+# One good look proves little of these.
+_BLINDNESS = (Condition.UNOBSERVABLE, Condition.BLIND_SPOT, Condition.RUN_UNREADABLE, Condition.STATE_UNSAVED)
+# After any other outcome there is nothing left that could flap.
+_MAY_RETURN = (Outcome.WORKING, Outcome.IDLE, Outcome.CLEARED)
+# Enough to tell an episode from the one whose clock it carries on.
+_INSTANT = 1e-3
 
 
 class Schedule(NamedTuple):
@@ -57,9 +67,11 @@ class Holds(NamedTuple):
     cost_is_total: bool = False
     """The check knows how long the condition has held, and `cost` is all of that."""
     restart: bool = False
-    """What was counted so far proved nothing, and the episode begins now. Only for one not yet announced."""
+    """What was counted so far proved nothing. An episode that is not announced yet begins now."""
     severity: int = 0
     """An episode is announced again when this rises."""
+    threshold: float = 0
+    """The condition's own scale of time, for its hysteresis. 0 is none, as for the idle tiers."""
 
 
 class DoesNotHold(NamedTuple):
@@ -69,8 +81,6 @@ class DoesNotHold(NamedTuple):
     """With `None`, the episode ends without a word."""
     seconds: float = 0.0
     """Since the check's last answer."""
-    confirm_after: float = 0.0
-    """An announced episode ends only once this has been the answer for so long."""
 
 
 Answer = Holds | DoesNotHold | None
@@ -94,8 +104,20 @@ class Timer:
     """Its latest alert is to be sent again, because a silence has intervened."""
     severity: int = 0
     """As it was last announced."""
-    clear_seconds: float = 0.0
-    """For how long the condition has not held, while that waits to be confirmed."""
+    hysteresis: Hysteresis | None = None
+    dormant: bool = False
+    """Its episode is over. It is kept only so that a return of the condition is known as one."""
+
+    @property
+    def is_clearing(self) -> bool:
+        """Whether the condition has been seen to be over, and that waits to be confirmed."""
+        return self.hysteresis is not None and self.hysteresis.clear > 0
+
+    def reopened(self) -> "Timer":
+        """Returns a new episode with the clock and the totals of this one, whose end has been told."""
+        if not self.announced:
+            return self
+        return Timer(self.since + _INSTANT, self.seconds, self.gpu_seconds, self.usd)
 
 
 class Due(NamedTuple):
@@ -105,6 +127,7 @@ class Due(NamedTuple):
     facts: Facts | Resolved
     tier: Tier = Tier.QUIET
     repeat: bool = False
+    flapping: float = 0.0
 
     def alert(self, subject: Subject, now: float, circumstances: Circumstances | None = None) -> Alert:
         timer = self.timer
@@ -119,6 +142,7 @@ class Due(NamedTuple):
             None if subject.usd_per_hour is None and not timer.usd else round(timer.usd, 6),
             timer.gpu_seconds / 3600,
             circumstances or Circumstances(),
+            self.flapping,
         )
 
 
@@ -129,23 +153,28 @@ def advance(
     if answer is None:
         return timer, None
     if isinstance(answer, DoesNotHold):
-        return _clear(condition, timer, answer)
-    timer = _count(None if answer.restart else timer, answer, now)
-    if answer.facts is None:
+        return _clear(condition, timer, answer, now)
+    timer = _count(timer, answer, now)
+    if answer.facts is None or timer.is_clearing:
         return timer, None
     if silenced:
         return replace(timer, repeat_due=timer.announced), None
     if timer.announced and answer.severity > timer.severity:
         timer = replace(timer, loud=False, repeat_due=True)
-    if not (tiers := tiers_due(timer, answer.schedule, timer.seconds)):
+    flaps = timer.hysteresis if timer.hysteresis and timer.hysteresis.is_flapping else None
+    tiers = tiers_due(timer, answer.schedule, timer.seconds)
+    if not tiers and not (timer.announced and flaps and not flaps.told):
         return timer, None
-    tier = tiers[-1]
+    tier = tiers[-1] if tiers else Tier.QUIET
     repeat = tier is Tier.REMINDER or (tier is Tier.QUIET and timer.announced)
-    timer = replace(timer, announced=True, repeat_due=False, severity=answer.severity)
+    timer = replace(timer, announced=True, repeat_due=False, severity=max(answer.severity, timer.severity))
+    if flaps:
+        timer = replace(timer, hysteresis=replace(flaps, told=True))
     if tier is not Tier.QUIET:
         reminders = timer.reminders + (tier is Tier.REMINDER)
         timer = replace(timer, loud=True, reminders=reminders, last_loud=timer.seconds)
-    return timer, Due(timer, answer.facts, tier, repeat)
+    wait = flaps.wait(blindness=condition in _BLINDNESS) if flaps else 0
+    return timer, Due(timer, answer.facts, tier, repeat, wait)
 
 
 def tiers_due(timer: Timer, schedule: Schedule, seconds: float) -> tuple[Tier, ...]:
@@ -154,32 +183,55 @@ def tiers_due(timer: Timer, schedule: Schedule, seconds: float) -> tuple[Tier, .
     if timer.loud:
         if reminders_after is None or seconds < reminders_after or not (first_wait or timer.repeat_due):
             return ()
-        wait = 0 if timer.repeat_due else _reminder_wait(first_wait, timer.reminders)
+        wait = 0 if timer.repeat_due else _reminder_wait(first_wait, timer)
         return (Tier.REMINDER,) if seconds >= timer.last_loud + wait else ()
     quiet = quiet_after is not None and seconds >= quiet_after and (timer.repeat_due or not timer.announced)
     loud = loud_after is not None and seconds >= loud_after
     return (Tier.QUIET,) * quiet + (Tier.LOUD,) * loud
 
 
-def _reminder_wait(first: float, sent: int) -> float:
+def _reminder_wait(first: float, timer: Timer) -> float:
+    if timer.hysteresis and timer.hysteresis.is_flapping:
+        return max(first, LONGEST_REMINDER_WAIT)
     # The exponent is capped so that years of reminders cannot overflow it.
-    return float(max(first, min(first * 2 ** min(sent, 32), LONGEST_REMINDER_WAIT)))
+    return float(max(first, min(first * 2 ** min(timer.reminders, 32), LONGEST_REMINDER_WAIT)))
 
 
 def _count(timer: Timer | None, answer: Holds, now: float) -> Timer:
     seconds, gpu_seconds, usd = answer.cost
-    if answer.cost_is_total:
-        timer = timer or Timer(now - seconds)
-    elif timer is None:
-        return Timer(now)
+    hysteresis, step = timer.hysteresis if timer else None, 0.0
+    if timer is None or timer.dormant or (answer.restart and not timer.announced):
+        timer = Timer(now - seconds, *answer.cost) if answer.cost_is_total else Timer(now)
+        hysteresis = hysteresis and hysteresis.for_next_episode(now)
+    elif answer.cost_is_total:
+        step = max(0.0, seconds - timer.seconds)
+        timer = replace(timer, seconds=seconds, gpu_seconds=gpu_seconds, usd=usd)
     else:
-        seconds, gpu_seconds, usd = seconds + timer.seconds, gpu_seconds + timer.gpu_seconds, usd + timer.usd
-    return replace(timer, seconds=seconds, gpu_seconds=gpu_seconds, usd=usd, clear_seconds=0.0)
+        step, gpu_seconds, usd = seconds, gpu_seconds + timer.gpu_seconds, usd + timer.usd
+        timer = replace(timer, seconds=timer.seconds + step, gpu_seconds=gpu_seconds, usd=usd)
+    if not answer.threshold:
+        return timer
+    hysteresis = replace(hysteresis or Hysteresis(0), threshold=answer.threshold)
+    proof = answer.schedule.quiet_after if timer.announced else 0
+    hysteresis = hysteresis.after_holding(step, answer.threshold if proof is None else proof)
+    return replace(timer, hysteresis=hysteresis)
 
 
-def _clear(condition: Condition, timer: Timer | None, answer: DoesNotHold) -> tuple[Timer | None, Due | None]:
-    if timer is None or not timer.announced:
+def _clear(
+    condition: Condition, timer: Timer | None, answer: DoesNotHold, now: float
+) -> tuple[Timer | None, Due | None]:
+    if timer is None:
         return None, None
-    if (clear := timer.clear_seconds + answer.seconds) < answer.confirm_after:
-        return replace(timer, clear_seconds=clear), None
-    return None, Due(timer, Resolved(condition, answer.outcome)) if answer.outcome else None
+    end = Due(timer, Resolved(condition, answer.outcome)) if timer.announced and answer.outcome else None
+    if timer.hysteresis is None or answer.outcome not in _MAY_RETURN:
+        return None, end
+    hysteresis, blindness = timer.hysteresis.after_clear(answer.seconds), condition in _BLINDNESS
+    if timer.announced:
+        if hysteresis.clear < hysteresis.wait(blindness=blindness):
+            return replace(timer, hysteresis=hysteresis), None
+        hysteresis = replace(hysteresis, ended=now)
+    elif blindness and timer.seconds > answer.seconds:
+        left = 1 - answer.seconds / timer.seconds
+        totals = timer.seconds * left, timer.gpu_seconds * left, timer.usd * left
+        return Timer(timer.since, *totals, hysteresis=hysteresis), None
+    return Timer(now, hysteresis=hysteresis, dormant=True) if hysteresis.remembers(now) else None, end

@@ -53,6 +53,8 @@ def activity(gpu: Gpu, idle_percent: float) -> Activity:
 
 def read(sample: Sample, held: int | None, idle_percent: float) -> Verdict:
     """Judges a sample of a workload that holds `held` GPUs."""
+    if sample.overdue:
+        return Verdict("unknown", NotJudged("overdue"))
     if not sample.gpus and not sample.problem and sample.barrier and sample.barrier.cause == "listing":
         return Verdict("unknown", NotJudged("listing-failed"))
     verdict = _read(sample.gpus, sample.problem, held, idle_percent)

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 import anyio
 
+from watchdog.model.facts import StateRestored, StateSetAside
 from watchdog.store.migration import migrate
 from watchdog.store.schema import (
     FILE_NAME,
@@ -29,6 +30,8 @@ class Database:
     def __init__(self, connection: sqlite3.Connection, path: Path, unsaved: str | None = None) -> None:
         self.unsaved = unsaved
         """Why this database is only in memory, if it is."""
+        self.repairs: list[StateRestored | StateSetAside] = []
+        """Each time that its file has had to be written again."""
         self._connection = connection
         self.path = path
         self._turn = anyio.CapacityLimiter(1)
@@ -36,7 +39,7 @@ class Database:
     @classmethod
     async def open(cls, folder: Path, *, create: bool = True) -> Self:
         path = folder / FILE_NAME
-        return cls(await anyio.to_thread.run_sync(_connect, path, create), path)
+        return cls(await anyio.to_thread.run_sync(connect, path, create), path)
 
     async def rows(self, query: str, *values: Any) -> list[Any]:
         return await self.run(lambda connection: connection.execute(query, values).fetchall())
@@ -54,7 +57,7 @@ class Database:
 
     async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
         try:
-            return await anyio.to_thread.run_sync(work, self._connection, limiter=self._turn)
+            return await anyio.to_thread.run_sync(self._work, work, limiter=self._turn)
         except sqlite3.Error as error:
             fix = (
                 "Restart the daemon to set it aside."
@@ -65,10 +68,13 @@ class Database:
 
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True):
-            await self.run(sqlite3.Connection.close)
+            await anyio.to_thread.run_sync(lambda: self._connection.close(), limiter=self._turn)
+
+    def _work(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        return work(self._connection)
 
 
-def _connect(path: Path, create: bool) -> sqlite3.Connection:
+def connect(path: Path, create: bool) -> sqlite3.Connection:
     try:
         if create:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -9,9 +9,10 @@ from watchdog.model import Access, Moment, WaitingJob, Workload
 from watchdog.store.forms.workloads import WORKLOAD
 from watchdog.store.write_buffer import WriteBuffer
 
-_RUN = "(SELECT key FROM runs WHERE id = ?)"
-_ADD_TOTALS = f"""
-    INSERT INTO totals VALUES (?, {_RUN}, ?, ?, ?, ?, ?) ON CONFLICT (hour, run) DO UPDATE SET
+# These two add nothing for a run that a damaged file has lost, and so cannot fail the commit that they are in.
+_ADD_SAMPLE = "REPLACE INTO samples SELECT ?, key, ? FROM runs WHERE id = ?"
+_ADD_TOTALS = """
+    INSERT INTO totals SELECT ?, key, ?, ?, ?, ?, ? FROM runs WHERE id = ? ON CONFLICT (hour, run) DO UPDATE SET
         held = held + excluded.held, idle = idle + excluded.idle, unobserved = unobserved + excluded.unobserved,
         unpriced_idle = unpriced_idle + excluded.unpriced_idle, wasted_usd = wasted_usd + excluded.wasted_usd
 """
@@ -56,8 +57,7 @@ class History:
             self._writes.stage(("runs", workload.id), _PUT_RUN, workload.id, text)
         # While nothing can be saved, samples would only pile up in memory.
         if self.keeps_samples and not self._writes.error:
-            values = (round(now.epoch * 1000), workload.id, sample)
-            self._writes.stage(object(), f"REPLACE INTO samples VALUES (?, {_RUN}, ?)", *values)
+            self._writes.stage(object(), _ADD_SAMPLE, round(now.epoch * 1000), sample, workload.id)
 
     def count(self, workload: Workload, idle_gpus: int | None, seconds: float, now: Moment) -> None:
         """Books the time since a workload's last sample. `idle_gpus` is `None` if this one proved nothing."""
@@ -85,12 +85,16 @@ class History:
         self._runs.pop(workload_id, None)
         self._writes.stage(object(), "UPDATE runs SET ended = ? WHERE id = ?", now.epoch, workload_id)
 
+    def save_again(self) -> None:
+        """Has each run recorded anew at its next sample."""
+        self._runs.clear()
+
     def flush(self) -> None:
         if not self._writes.error:
             for (hour, run), t in self._totals.items():
                 if t.held:
                     values = (t.held, t.idle, t.unobserved, t.unpriced_idle, t.wasted_usd)
-                    self._writes.stage(object(), _ADD_TOTALS, hour, run, *values)
+                    self._writes.stage(object(), _ADD_TOTALS, hour, *values, run)
             self._totals.clear()
 
     def prune(self, now: Moment, keep_samples: float, keep_totals: float) -> None:

@@ -13,11 +13,6 @@ from watchdog.store.schema import StoreError, unusable
 _TRIES = 10
 
 
-def sweep_patience(sample_every: float) -> float:
-    """Returns how long there may be no finished sweep before sweeps count as stopped."""
-    return 3 * sample_every + 5
-
-
 @contextlib.contextmanager
 def daemon_lock(folder: Path) -> Iterator[None]:
     """Keeps out a second daemon, which would send every alert again. The kernel frees the lock however we end."""

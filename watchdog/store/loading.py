@@ -1,5 +1,6 @@
 """Reads the state when the daemon starts. A record that cannot be read is set aside by itself."""
 
+import contextlib
 import json
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -13,7 +14,7 @@ from watchdog.store.database import Statement
 from watchdog.store.forms.alerts import ALERT
 from watchdog.store.forms.deliveries import PROGRESS
 from watchdog.store.forms.state import ACTIVE_CONDITION, DETACHED_RUN, PREVIOUS_RUN, WORKLOAD_STATE
-from watchdog.store.forms.workloads import WORKLOAD
+from watchdog.store.forms.workloads import MOMENT, WORKLOAD
 from watchdog.store.schema import set_aside
 
 T = TypeVar("T")
@@ -84,6 +85,8 @@ def load(connection: sqlite3.Connection) -> Loaded:
         )
     )
     loaded.metadata.update(read("metadata", "name", "value", lambda name, text: (name, json.loads(text))))
+    with contextlib.suppress(KeyError, ValueError):
+        records.last_tick = MOMENT.load(json.dumps(loaded.metadata["swept"]))
     loaded.pending += read(
         "deliveries",
         "alert_id destination",

@@ -24,6 +24,10 @@ class Metadata:
         self._values[name] = value
         self._writes.set_row("metadata", (name,), json.dumps(value))
 
+    def save_again(self) -> None:
+        for name, value in list(self._values.items()):
+            self.set(name, value)
+
     def warn(self, destination: str, text: str, now: float) -> None:
         """Has `status` show a warning for the next few minutes."""
         self.set(f"warning of {destination}", {"epoch": now, "text": text})

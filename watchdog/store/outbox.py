@@ -91,6 +91,15 @@ class Outbox:
     def wake(self, destination: str) -> None:
         self._arrived.setdefault(destination, anyio.Event()).set()
 
+    def save_again(self) -> None:
+        """Stages all that is still held in memory, for a file that may have lost it."""
+        for each in (*self._latest, *self.pending()):
+            alert = each.alert
+            self._writes.set_row(
+                "alerts", (each.alert_id,), alert.subject.lineage, alert.time, ALERT.dump(alert)
+            )
+            self.save(each)
+
     def prune(self, now: float) -> None:
         for table, column in (("deliveries", "alert_id"), ("alerts", "id")):
             self._writes.stage(

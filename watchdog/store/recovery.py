@@ -2,13 +2,18 @@
 
 import contextlib
 import sqlite3
-import time
+from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 import anyio
 
+from watchdog.model.facts import StateSetAside
+from watchdog.store import files
 from watchdog.store.database import Database
+from watchdog.store.guarded import GuardedDatabase
 from watchdog.store.migration import migrate, show_as_present_format
+from watchdog.store.salvage import salvage
 from watchdog.store.schema import (
     FILE_NAME,
     HISTORY_TABLES,
@@ -21,26 +26,28 @@ from watchdog.store.schema import (
 )
 
 
-async def open_or_recover(folder: Path) -> tuple[Database, str | None]:
-    """Returns the database in the present format, and where a corrupt file was put, if there was one.
+async def open_or_recover(folder: Path) -> Database:
+    """Returns the database in the present format. A corrupt file is set aside, and noted in its `repairs`.
 
     If the file cannot be used, the database is a copy in memory. Only state from a newer release is refused.
     """
-    aside = None
+    path, repairs = folder.absolute() / FILE_NAME, []
     try:
         try:
-            return await _open_checked(folder), None
+            database = await _open_checked(folder)
         except Corrupt:
-            aside = await anyio.to_thread.run_sync(_set_aside, folder)
-            return await _open_checked(folder), aside
+            repairs.append(await anyio.to_thread.run_sync(_replace_corrupt, path))
+            database = await _open_checked(folder)
     except FromNewerRelease:
         raise
-    except (StoreError, OSError) as error:
+    except (StoreError, OSError, sqlite3.Error) as error:
         why = (
             str(error) if isinstance(error, StoreError) else f"{folder} is corrupt, and cannot be set aside."
         )
-        connection = await anyio.to_thread.run_sync(_copy_to_memory, folder.absolute() / FILE_NAME)
-        return Database(connection, folder / FILE_NAME, f"{why} Then restart the daemon."), aside
+        connection = await anyio.to_thread.run_sync(_copy_to_memory, path)
+        database = Database(connection, path, f"{why} Then restart the daemon.")
+    database.repairs += repairs
+    return database
 
 
 def _is_whole(connection: sqlite3.Connection) -> bool:
@@ -53,42 +60,49 @@ def _is_whole(connection: sqlite3.Connection) -> bool:
 
 
 async def _open_checked(folder: Path) -> Database:
+    with contextlib.suppress(OSError):  # Opening it will say why.
+        files.set_aside_foreign_log(folder / FILE_NAME)
     database = await Database.open(folder)
     try:
         if not await database.run(_is_whole):
             raise Corrupt(f"the state in {folder} is corrupt.")
         await database.run(migrate)
-    except StoreError:
+        return await GuardedDatabase.open(folder)
+    finally:
         await database.aclose()
-        raise
-    return database
 
 
-def _set_aside(folder: Path) -> str:
-    aside = folder / f"{FILE_NAME}.corrupt-{time.strftime('%Y%m%dT%H%M%S')}-{time.time_ns() % 10**6}"
-    for suffix in ("-wal", "-shm", ""):
-        with contextlib.suppress(FileNotFoundError):
-            (folder / f"{FILE_NAME}{suffix}").rename(f"{aside}{suffix}")
-    return str(aside)
+def _replace_corrupt(path: Path) -> StateSetAside:
+    """The new file is made first, so that a kill at any moment leaves one of the two to start from."""
+    with files.draft(path) as (new, target):
+        damaged = _salvage_file(path, target, TABLES)
+    aside = files.set_aside(path, "corrupt")
+    new.replace(path)
+    return StateSetAside(aside, None if damaged is None else tuple(damaged))
 
 
 def _copy_to_memory(path: Path) -> sqlite3.Connection:
     """Copies whatever can still be read, so that clocks go on and nothing is repeated. The history is too large."""
     memory = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-    migrate(memory)
+    _salvage_file(path, memory, TABLES.keys() - HISTORY_TABLES)
+    return memory
+
+
+def _salvage_file(path: Path, target: sqlite3.Connection, tables: Collection[str]) -> list[str] | None:
+    """Returns the tables that lost rows, or `None` if the file cannot be read at all."""
+    migrate(target)
     # On a read-only file system SQLite may be unable to read the write-ahead log. "immutable" does without.
     for mode in ("mode=ro", "immutable=1"):
         with (
             contextlib.suppress(sqlite3.Error),
             contextlib.closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as disk,
         ):
+            disk.text_factory = partial(bytes.decode, errors="replace")
             disk.execute("PRAGMA temp_store = MEMORY")
+            disk.execute(
+                "PRAGMA writable_schema = ON"
+            )  # Without this, a file that is cut short is refused whole.
             refuse_newer(disk, path)
-            if not _is_whole(disk):
-                break
             show_as_present_format(disk)
-            for table in TABLES.keys() - HISTORY_TABLES:
-                for row in disk.execute(f"SELECT * FROM {table}"):
-                    memory.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
-            break
-    return memory
+            return salvage(disk, target, tables)
+    return None

@@ -71,6 +71,8 @@ TABLES = {
         hour INTEGER, cluster TEXT, owner TEXT, gpu_seconds REAL NOT NULL, PRIMARY KEY (hour, cluster, owner)
     ) WITHOUT ROWID""",
 }
+# The engine holds all of these in memory.
+ENGINE_TABLES = ("workloads", "states", "previous_runs", "conditions", "detached_runs")
 HISTORY_TABLES = ("runs", "samples", "totals", "waits")
 _INDEXES = (
     ("workloads_by_lineage", "workloads", "(lineage)"),

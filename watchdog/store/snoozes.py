@@ -12,6 +12,7 @@ from watchdog.text import span
 # A forgotten exemption once kept a pod billing for days, so every one ends.
 LONGEST_SNOOZE = 7 * 86400
 ON_IT_SECONDS = 12 * 3600
+_Row = tuple[str, str, float, float, str]
 
 
 def silence_of(until: float, condition: str, since: float) -> Silence | None:
@@ -27,6 +28,9 @@ class Snoozes:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._held: list[_Row] = []
+        """The rows as they were last read, for a file that has to be written again."""
+        self._repairs = len(database.repairs)
 
     async def snooze(self, lineages: Iterable[str], seconds: float, who: str, now: float) -> None:
         if not 0 < seconds <= LONGEST_SNOOZE:
@@ -46,12 +50,16 @@ class Snoozes:
     async def current(self, now: float) -> dict[str, list[Silence]]:
         found = defaultdict(list)
         # One that ends later than any could was made before the clock was set back.
-        query = "SELECT lineage, until, condition, since FROM snoozes WHERE until > ? AND until <= ?"
-        for lineage, *row in await self._database.rows(query, now, now + LONGEST_SNOOZE + 3600):
-            if silence := silence_of(*row):
+        query = "SELECT * FROM snoozes WHERE until > ? AND until <= ?"
+        rows = await self._database.rows(query, now, now + LONGEST_SNOOZE + 3600)
+        if self._repairs != len(self._database.repairs):
+            await self._set(rows := self._held + rows, now)
+        self._held, self._repairs = rows, len(self._database.repairs)
+        for lineage, condition, since, until, _ in rows:
+            if silence := silence_of(until, condition, since):
                 found[lineage].append(silence)
         return dict(found)
 
-    async def _set(self, rows: list[tuple[str, str, float, float, str]], now: float) -> None:
+    async def _set(self, rows: list[_Row], now: float) -> None:
         puts = [("REPLACE INTO snoozes VALUES (?, ?, ?, ?, ?)", row) for row in rows]
         await self._database.write([("DELETE FROM snoozes WHERE until <= ?", (now,)), *puts])

@@ -44,3 +44,8 @@ class Store:
         names = loaded.unreadable
         lost = RecordsSetAside(str(database.path), len(names), tuple(names[:MOST_NAMED])) if names else None
         return store, loaded.records, lost
+
+    def save_again(self) -> None:
+        """Stages what these parts hold in memory. The engine's records come from the engine."""
+        for part in (self.history, self.outbox, self.metadata):
+            part.save_again()

@@ -5,13 +5,18 @@ from typing import assert_never
 from watchdog.frozen import replace
 from watchdog.model import Alert, Subject, Tier, facts
 from watchdog.model.alert import Circumstances
+from watchdog.text import span
 from watchdog.wording import bill, blind_spots, clusters, machines, own_state, resolutions, runs, workloads
 from watchdog.wording.message import Message, Strong, one_each
 from watchdog.wording.phrases import listed_finding
 
 
 def word(alert: Alert) -> Message:
-    return replace(_word(alert), kind=alert.kind)
+    message = replace(_word(alert), kind=alert.kind)
+    if not alert.flapping:
+        return message
+    wait = f"It comes and goes. You will hear that it is over once it has stayed away for {span(alert.flapping)}."
+    return replace(message, title=[*message.title, " (flapping)"], lines=[*message.lines, [wait]])
 
 
 def example(now: float) -> Message:
@@ -62,6 +67,12 @@ def _word(alert: Alert) -> Message:
             return clusters.node_defect(alert, told)
         case facts.StateUnsaved() | facts.StateSetAside() | facts.RecordsSetAside():
             return own_state.problem(told)
+        case facts.StateRestored():
+            return own_state.restored(told)
+        case facts.WatchdogGap():
+            return own_state.gap(told)
+        case facts.ReloadRefused():
+            return own_state.reload_refused(told)
         case facts.Digest():
             return bill.digest(told)
         case facts.Preworded(condition=facts.Digest.condition):

@@ -17,6 +17,9 @@ _NOT_JUDGED = {
     "past-deadline": "it is past its time limit and cannot be listed, so it has probably ended.",
     "listing-failed": "its figures come with its listing, which has failed.",
     "reassigned": "its GPUs are counted under another workload on the same machine",
+    "overdue": "its samples have stopped coming, with no error. Its API may be throttling the watchdog, or a "
+    "file that the login needs may be on a dead mount. `gpu-watchdog doctor` may say more.",
+    "absent": "it is missing from the latest listing, and has ended if that is confirmed",
 }
 
 

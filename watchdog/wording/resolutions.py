@@ -11,13 +11,24 @@ _OUTCOMES = {
     Outcome.SPINNING: "no longer reads idle, though it draws little power and may be hung",
     Outcome.IDLE: "no longer looks hung; it is idle",
     Outcome.BOOTED: "has booted",
-    Outcome.RESTARTED: "has restarted",
-    Outcome.STABLE: "has stopped restarting",
+    Outcome.RESTARTED: "has restarted, and has not been seen working yet",
+    Outcome.STABLE: "has stopped restarting, but has not been seen working",
     Outcome.CARDS_CHANGED: "has other GPUs now",
     Outcome.REASSIGNED: "has its GPUs counted under another workload now",
     Outcome.ENDED: "is no longer running",
+    Outcome.OUT_OF_USE: "has been out of use for a day, and is no longer watched",
     Outcome.REMOVED: "is no longer watched",
     Outcome.TURNED_OFF: "is no longer watched for this",
+}
+# A tick is only for what was seen to be well.
+_ICONS = {
+    Outcome.WORKING: "✅",
+    Outcome.CLEARED: "✅",
+    Outcome.BOOTED: "✅",
+    Outcome.ENDED: "🏁",
+    Outcome.OUT_OF_USE: "🔕",
+    Outcome.REMOVED: "🔕",
+    Outcome.TURNED_OFF: "🔕",
 }
 _CLEARED = {
     Condition.FAULT: "shows no GPU fault any more",
@@ -27,7 +38,7 @@ _CLEARED = {
     Condition.STUCK_STOPPING: "is no longer stuck",
     Condition.LEAK: "no longer leaks GPUs",
     Condition.CONTENTION: "has no work waiting on idle GPUs any more",
-    Condition.NODE_DEFECT: "no longer shows that fault, or has been out of the pool for a day",
+    Condition.NODE_DEFECT: "no longer shows that fault",
 }
 _WHAT_IT_WAS = {
     Condition.IDLE: "{gpus} sat idle for {time}{total}",
@@ -41,23 +52,28 @@ _WHAT_IT_WAS = {
 
 def resolved(alert: Alert, facts: Resolved) -> Message:
     subject, time, cleared = alert.subject, span(alert.seconds), facts.outcome is Outcome.CLEARED
+    icon = _ICONS.get(facts.outcome, "↪️")
     if facts.condition is Condition.STATE_UNSAVED:
-        return Message("✅", [Strong(subject.name), ": its state is being saved again"])
+        return Message(icon, [Strong(subject.name), ": its state is being saved again"])
     if facts.condition is Condition.RUN_UNREADABLE and cleared:
         return runs.message(alert, "its run's bucket can be read again", [])
     if facts.condition is Condition.BLIND_SPOT:
-        now = _outcome(facts) if cleared else "has left the config, and is no longer watched"
+        now = "is no longer watched" if facts.outcome is Outcome.TURNED_OFF else _outcome(facts)
         return Message(
-            "✅", [*blind_spots.name(subject), f" {now}"], [[f"The watchdog was blind to it for {time}"]]
+            icon, [*blind_spots.name(subject), f" {now}"], [[f"The watchdog was blind to it for {time}"]]
         )
     title: Line = [Strong(subject.name), f" {_outcome(facts)}"]
     if facts.condition not in _WHAT_IT_WAS:
-        return Message("✅", title, [[f"It lasted {time}"]])
+        return Message(icon, title, [[f"It lasted {time}"]])
     total = phrases.total(alert)
     was = _WHAT_IT_WAS[facts.condition].format(
         gpus=phrases.held(subject), time=time, total=when(total, f", {total} in all")
     )
-    return Message("✅", title, [[was], [subject.place]])
+    unfixed = when(
+        facts.condition is Condition.FAULT and not cleared,
+        "The card was not seen to recover, so the next job on it may fail too.",
+    )
+    return Message(icon, title, [[was], [unfixed], [subject.place]])
 
 
 def _outcome(facts: Resolved) -> str:

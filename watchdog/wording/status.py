@@ -23,7 +23,7 @@ def workload_row(tracked: Tracked, *, timed: bool = True) -> Row:
     workload, idle = as_seen(tracked.judged, state), timers.get(Condition.IDLE)
     seconds = idle.seconds if idle else 0.0 if timed and state.idle_gpus is not None else None
     # A hang, or idle cards beside working ones, is waste too.
-    waste = idle or timers.get(Condition.HANG if state.status == "hung" else Condition.PARTIAL_IDLE)
+    waste = idle or state.holding(Condition.HANG if state.status == "hung" else Condition.PARTIAL_IDLE)
     wasted = None if seconds is None or workload.usd_per_hour is None else waste.usd if waste else 0.0
     return {
         "id": workload.id,

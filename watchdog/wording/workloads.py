@@ -2,7 +2,7 @@
 
 from watchdog.model import Alert
 from watchdog.model.facts import CrashLoop, Fault, Hang, Idle, PartialIdle, Unobservable
-from watchdog.text import count, span, when
+from watchdog.text import count, dollars, span, when
 from watchdog.wording import evidence, reasons
 from watchdog.wording.message import Line, Message, dotted
 from watchdog.wording.phrases import NOTHING_STOPPED, held, icon, running_cost, title, whereabouts
@@ -14,7 +14,7 @@ def idle(alert: Alert, facts: Idle) -> Message:
     return Message(
         icon(alert, "💤"),
         title(alert, f"{held(subject)} {_still(alert)}idle for {span(alert.seconds)}"),
-        [[running_cost(subject, alert.time)], *_circumstances(alert, *seen)],
+        [[running_cost(subject, alert.time)], [_earlier_runs(alert)], *_circumstances(alert, *seen)],
         f"{evidence.advice(alert, facts)} {NOTHING_STOPPED}",
     )
 
@@ -100,6 +100,13 @@ def unobservable(alert: Alert, facts: Unobservable) -> Message:
         f"It may be working or idle; the watchdog cannot tell. {NOTHING_STOPPED}",
         cause=cause,
     )
+
+
+def _earlier_runs(alert: Alert) -> str:
+    """A restart starts the clock afresh, but must not make the waste look smaller."""
+    seconds, usd = alert.circumstances.earlier_seconds, alert.circumstances.earlier_usd
+    in_all = when(usd >= 0.01, f": about {dollars(usd + (alert.wasted_usd or 0))} in all")
+    return when(seconds, f"It was also idle for {span(seconds)} before it restarted{in_all}")
 
 
 def _still(alert: Alert) -> str:

@@ -7,16 +7,18 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
-from watchdog.model import EVERYTHING, Barrier, Listing, Moment, Source, Subject
+from watchdog.model import EVERYTHING, Barrier, Listing, Moment, Outcome, Source, Subject
 from watchdog.model.facts import BlindSpot
 from watchdog.model.reasons import ListingErrors
 from watchdog.policy.detection import ActiveCondition, Detection, Detections
 from watchdog.policy.state import Tracked
 from watchdog.policy.thresholds import Thresholds
-from watchdog.policy.timer import Schedule
+from watchdog.policy.timer import DoesNotHold, Schedule
 
 # With nothing behind it, a gateway is never tried, so it cannot be seen to recover. It is let go after this long.
 _LONGEST_UNTRIED = 86400
+# Any one workload behind a gateway can show it to be back, so a few are enough.
+_MOST_REMEMBERED = 100
 # The scope of a blind spot that a failed listing caused, which a good listing therefore ends.
 _LISTING = EVERYTHING
 
@@ -34,9 +36,7 @@ def check(
     for each in fleet:
         if (each.state.barrier or each.state.unlisted_since) and (source := sources.get(each.source)):
             behind[_hidden_by(each, source)].append(each)
-    found: Detections = {
-        key: None for key, each in active.items() if not _can_tell(each, fleet, listings, now)
-    }
+    found: Detections = {key: _if_not_shown(each, fleet, listings, now) for key, each in active.items()}
     for key, hidden in behind.items():
         barrier = hidden[0].state.barrier
         if key and barrier and barrier.cause in ("gateway", "expired"):
@@ -72,17 +72,21 @@ def _hidden_by(each: Tracked, source: Source) -> str:
     return source.key
 
 
-def _can_tell(
+def _if_not_shown(
     known: ActiveCondition, fleet: Collection[Tracked], listings: Mapping[str, Listing], now: Moment
-) -> bool:
-    """Whether it is over if nothing shows it now. A gateway has not recovered just because its workloads ended."""
+) -> DoesNotHold | None:
+    """Says whether it is over if nothing shows it now. A gateway is back only when something behind it answers."""
     if known.subject.type == "source" and known.subject.id not in listings:
-        return False
+        return None
     if known.scope == _LISTING or not known.timer.announced:
-        return True
-    return now.epoch - known.last_seen.epoch > _LONGEST_UNTRIED or any(
-        each.state.idle_gpus is not None and each.source in known.sources for each in fleet
-    )
+        return DoesNotHold(Outcome.CLEARED)
+    for each in fleet:
+        is_behind = each.listed.lineage in known.behind if known.behind else each.source in known.sources
+        if is_behind and each.state.idle_gpus is not None:
+            return DoesNotHold(Outcome.CLEARED)
+    if known.timer.is_clearing:
+        return DoesNotHold(Outcome.CLEARED)
+    return DoesNotHold(Outcome.OUT_OF_USE) if now.epoch - known.last_seen.epoch > _LONGEST_UNTRIED else None
 
 
 def _schedule(loud: bool, *delays: float | None) -> Schedule:
@@ -120,4 +124,5 @@ def _unreachable(
         _schedule(loud, first.listed.access.blind_after, source.blind_after, base.blind_after),
         severity=1,
         sources=tuple(sorted({each.source for each in hidden})),
+        behind=() if key == source.key else tuple(each.listed.lineage for each in hidden[:_MOST_REMEMBERED]),
     )

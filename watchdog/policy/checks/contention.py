@@ -38,7 +38,7 @@ def check(
         tuple(blockers[each.id] for each in in_the_way[:MOST_NAMED]),
     )
     subject = Subject(key, key, source.lane, source.name, type="cluster", labels={"cluster": source.name})
-    return {key: Detection(subject, facts, rules.thresholds_for(subject).schedule(0))}
+    return {key: Detection(subject, facts, rules.thresholds_for(subject).schedule(0), threshold=after)}
 
 
 def _as_blocker(each: Tracked, leaked: Collection[str], after: float) -> Blocker | None:

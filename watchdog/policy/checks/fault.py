@@ -6,6 +6,7 @@ from watchdog.model import Condition, Outcome, Sample
 from watchdog.model.facts import Fault
 from watchdog.model.reasons import CardFault, CardLost, CardPlace, CardsMissing, Reason
 from watchdog.policy.evaluation import Evaluation
+from watchdog.policy.gaps import LOOKS_AS_THRESHOLD
 from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds
 
 
@@ -24,22 +25,19 @@ def find(sample: Sample, known: Sequence[str]) -> Reason | None:
     return None
 
 
-def check(evaluation: Evaluation, failure: Reason | None) -> Answer:
-    """Says whether a fault lasts, given what `find` made of a sample."""
-    timer = evaluation.state.timers.get(Condition.FAULT)
+def check(evaluation: Evaluation, failure: Reason | None, *, fewer_cards: bool) -> Answer:
+    """Says whether a fault lasts, given what `find` made of a sample.
+
+    `fewer_cards` says that the machine has just booted with fewer than it had, perhaps without the broken one.
+    """
+    timer, sample = evaluation.state.timers.get(Condition.FAULT), evaluation.sample
+    step, threshold = evaluation.since_seen.observed, LOOKS_AS_THRESHOLD * sample.interval
     if failure is None:
-        return (
-            DoesNotHold(Outcome.CLEARED)
-            if timer and evaluation.sample.gpus and not evaluation.sample.problem
-            else None
-        )
+        outcome = Outcome.CARDS_CHANGED if fewer_cards else Outcome.CLEARED
+        return DoesNotHold(outcome, step) if timer and sample.gpus and not sample.problem else None
     if timer is None:
-        return Holds()  # One odd sample is not worth a message.
-    cost = Cost.of(evaluation.workload, evaluation.since_seen.observed)
+        return Holds(threshold=threshold)  # One odd sample is not worth a message.
     # While the other cards work, the machine is still of use, so the alert stays quiet.
-    overdue = 0 < evaluation.thresholds.backstop_after <= timer.seconds + cost.seconds
-    return Holds(
-        cost,
-        Fault(failure),
-        evaluation.thresholds.schedule(0, overdue and evaluation.verdict.activity != "busy"),
-    )
+    overdue = 0 < evaluation.thresholds.backstop_after <= timer.seconds + step
+    schedule = evaluation.thresholds.schedule(0, overdue and evaluation.verdict.activity != "busy")
+    return Holds(Cost.of(evaluation.workload, step), Fault(failure), schedule, threshold=threshold)

@@ -48,15 +48,17 @@ def check(
     if not cards:
         if memory and memory.since_stray >= STRAY_WINDOW:
             return replace(memory, since_stray=0), None
-        return None, DoesNotHold(Outcome.IDLE if evaluation.verdict.activity == "idle" else Outcome.WORKING)
+        outcome = Outcome.IDLE if evaluation.verdict.activity == "idle" else Outcome.WORKING
+        return None, DoesNotHold(outcome, evaluation.since_usable.observed)
     spinning = describe(cards, len(evaluation.sample.gpus))
     watts = spinning.watts
+    afresh = HangMemory(watts, watts), Holds(restart=True, threshold=thresholds.hang_after)
     if memory is None or timer is None:
-        return HangMemory(watts, watts), Holds(restart=True)
+        return afresh
     low, high = min(memory.low_watts, watts), max(memory.high_watts, watts)
     flat = high - low <= max(FLAT_WATTS, FLAT_SHARE * spinning.limit_watts)
     if not timer.announced and (not flat or evaluation.since_usable.stale):
-        return HangMemory(watts, watts), Holds(restart=True)
+        return afresh
     cost, peak = Cost.of(evaluation.workload, evaluation.since_usable.observed), evaluation.state.peak_watts
     dropped = peak >= 2 * watts
     loud = dropped or 0 < thresholds.loud_gpu_hours <= (timer.gpu_seconds + cost.gpu_seconds) / 3600
@@ -64,7 +66,8 @@ def check(
         Hang(spinning, peak if dropped else None),
         thresholds.schedule(thresholds.hang_after, loud),
     )
-    return HangMemory(low, high, min(memory.since_stray + 1, STRAY_WINDOW)), Holds(cost, facts, schedule)
+    memory = HangMemory(low, high, min(memory.since_stray + 1, STRAY_WINDOW))
+    return memory, Holds(cost, facts, schedule, threshold=thresholds.hang_after)
 
 
 def _is_spinning(gpu: Gpu) -> bool:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from watchdog.model import Cluster, Moment, Source, Subject
+from watchdog.model import Cluster, Moment, Outcome, Source, Subject
 from watchdog.model.facts import DoubleBound, NodeRestarting, NodeVanished
 from watchdog.policy.detection import SECOND_LOOK, ActiveCondition, Detection, Detections
 from watchdog.policy.thresholds import Rulebook
+from watchdog.policy.timer import DoesNotHold
 
 # A machine that has been away for this long has been taken out of the pool.
 _ABSENCE_SECONDS = 86400
@@ -17,9 +18,9 @@ def check(
 ) -> Detections:
     present = {node.name for node in cluster.nodes}
     found: Detections = {
-        key: None
+        key: None if now.epoch - each.last_seen.epoch < _ABSENCE_SECONDS else DoesNotHold(Outcome.OUT_OF_USE)
         for key, each in active.items()
-        if each.subject.name not in present and now.epoch - each.last_seen.epoch < _ABSENCE_SECONDS
+        if each.subject.name not in present
     }
     for node, facts in cluster.defects:
         key = f"{source.key}/{_IDS[type(facts)]} {node}"

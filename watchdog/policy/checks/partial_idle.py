@@ -21,28 +21,30 @@ def check(
     each, after = evaluation.verdict.each, evaluation.thresholds.partial_after
     if not after:
         return None, DoesNotHold(Outcome.TURNED_OFF)
-    if (memory is None and "idle" not in each) or len(each) < (evaluation.workload.gpu_count or 1):
-        return memory, None
     timer, step = evaluation.state.timers.get(Condition.PARTIAL_IDLE), evaluation.since_usable.observed
-    outcome = Outcome.WORKING
-    if memory is None or len(memory.seconds) != len(each) or (evaluation.since_usable.stale and not timer):
-        memory, outcome = PartialIdleMemory((None,) * len(each), (0,) * len(each)), Outcome.CARDS_CHANGED
+    if not (memory or timer or "idle" in each) or len(each) < (evaluation.workload.gpu_count or 1):
+        return memory, None
+    changed = memory is not None and len(memory.seconds) != len(each)
+    outcome = Outcome.CARDS_CHANGED if changed else Outcome.WORKING
+    if memory is None or changed or (evaluation.since_usable.stale and not timer):
+        memory = PartialIdleMemory((None,) * len(each), (0,) * len(each))
     before, memory = memory.seconds, _tick(memory, each, step)
     clocks = [seconds or 0 for seconds in memory.seconds]
     due = [position for position, seconds in enumerate(clocks) if seconds >= after]
     if not due:
-        return memory if memory.seconds.count(None) < len(each) else None, DoesNotHold(outcome)
+        return memory if memory.seconds.count(None) < len(each) else None, DoesNotHold(outcome, step)
     # A card that has just reached the threshold brings all its idle time with it.
     gpu_seconds = sum(step if (before[position] or 0) >= after else clocks[position] for position in due)
     usd = Cost.of(evaluation.workload, gpu_seconds).usd / len(each)
-    cost = Cost(step if timer else max(clocks), gpu_seconds, usd)
+    seconds = step if timer and any((clock or 0) >= after for clock in before) else max(clocks)
+    holds = Holds(Cost(seconds, gpu_seconds, usd), cost_is_total=not timer, threshold=after)
     if _is_explained_by_hang(evaluation) or any(each[position] != "idle" for position in due):
-        return memory, Holds(cost, cost_is_total=not timer)
+        return memory, holds
     loud = (
         0 < evaluation.thresholds.loud_gpu_hours <= (gpu_seconds + (timer.gpu_seconds if timer else 0)) / 3600
     )
     facts = PartialIdle(describe(evaluation.sample.gpus, due))
-    return memory, Holds(cost, facts, evaluation.thresholds.schedule(0, loud), cost_is_total=not timer)
+    return memory, holds._replace(facts=facts, schedule=evaluation.thresholds.schedule(0, loud))
 
 
 def describe(gpus: Sequence[Gpu], positions: Sequence[int]) -> SomeIdle:
@@ -67,6 +69,6 @@ def _tick(memory: PartialIdleMemory, each: Sequence[Activity], step: float) -> P
 
 def _is_explained_by_hang(evaluation: Evaluation) -> bool:
     """A hang that has held for a while accounts for the idle cards beside it."""
-    hang, thresholds = evaluation.state.timers.get(Condition.HANG), evaluation.thresholds
+    hang, thresholds = evaluation.state.holding(Condition.HANG), evaluation.thresholds
     nearly = min(thresholds.hang_after, thresholds.partial_after) / 2
     return hang is not None and (hang.announced or hang.seconds >= nearly)

@@ -6,13 +6,18 @@ from watchdog.model.subject import WATCHDOG
 from watchdog.policy.detection import SECOND_LOOK, Detection
 from watchdog.policy.timer import DoesNotHold, Schedule
 
-# A disk that is all but full takes some writes and not others, so it takes a few good looks to be over.
-_GOOD_LOOKS = 5
+# A disk that is all but full takes some writes and not others, so it takes five good looks to be over.
+_LOOKS_AS_THRESHOLD = 9
 
 
 def check(error: str | None, interval: float) -> Detection | DoesNotHold:
     """Takes the error of the latest commit, once in every `interval` seconds."""
     if error is None:
-        return DoesNotHold(Outcome.CLEARED, interval, (_GOOD_LOOKS - 0.5) * interval)
+        return DoesNotHold(Outcome.CLEARED, interval)
     # One failed commit can be another command holding the file for a moment.
-    return Detection(WATCHDOG, StateUnsaved(error), Schedule(loud_after=SECOND_LOOK))
+    return Detection(
+        WATCHDOG,
+        StateUnsaved(error),
+        Schedule(loud_after=SECOND_LOOK),
+        threshold=_LOOKS_AS_THRESHOLD * interval,
+    )

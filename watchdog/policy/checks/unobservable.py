@@ -22,7 +22,8 @@ def check(evaluation: Evaluation, *, faulty: bool) -> Answer:
     timer = evaluation.state.timers.get(Condition.UNOBSERVABLE)
     if evaluation.verdict.activity != "unknown":
         # No time is observed between samples that are far apart, so only two close together end this.
-        return DoesNotHold(Outcome.CLEARED) if timer and evaluation.since_usable.observed else None
+        seen = timer and evaluation.since_usable.observed
+        return DoesNotHold(Outcome.CLEARED, evaluation.since_seen.observed) if seen else None
     after = allowance(evaluation.workload, evaluation.thresholds)
     # A barrier, a fault and a crash loop each have an alert of their own.
     if not after or faulty or evaluation.sample.barrier or evaluation.state.in_crash_loop:
@@ -30,4 +31,4 @@ def check(evaluation: Evaluation, *, faulty: bool) -> Answer:
     cost = Cost.of(evaluation.workload, evaluation.since_seen.observed)
     loud = timer is not None and 0 < evaluation.thresholds.backstop_after <= timer.seconds + cost.seconds
     facts = Unobservable(evaluation.verdict.reason, booting=evaluation.workload.stage == "booting")
-    return Holds(cost, facts, evaluation.thresholds.schedule(after, loud))
+    return Holds(cost, facts, evaluation.thresholds.schedule(after, loud), threshold=after)

@@ -46,7 +46,16 @@ REASON_FORMS: dict[str, Form[Any]] = {
     "ambiguous": Form(reasons.Ambiguous, first=TEXT, second=TEXT),
     "not-judged": Form(
         reasons.NotJudged,
-        why=choice("not-sampled", "no-gpus", "mig", "past-deadline", "listing-failed", "reassigned"),
+        why=choice(
+            "not-sampled",
+            "no-gpus",
+            "mig",
+            "past-deadline",
+            "listing-failed",
+            "reassigned",
+            "overdue",
+            "absent",
+        ),
     ),
     "card-fault": Form(reasons.CardFault, card=_CARD, fault=TEXT),
     "card-lost": Form(reasons.CardLost, said=TEXT),
@@ -125,7 +134,10 @@ FACT_FORMS: dict[str, Form[Any]] = {
     "node-vanished": Form(facts.NodeVanished, slots=WHOLE),
     "double-bound": Form(facts.DoubleBound, device=TEXT, claims=WHOLE, slots=list_of(TEXT)),
     "state-unsaved": Form(facts.StateUnsaved, error=TEXT),
-    "state-set-aside": Form(facts.StateSetAside, path=TEXT),
+    "state-set-aside": Form(facts.StateSetAside, path=TEXT, damaged=optional(list_of(TEXT))),
+    "state-restored": Form(facts.StateRestored, path=TEXT, aside=optional(TEXT), overwritten=FLAG),
+    "watchdog-gap": Form(facts.WatchdogGap, start=NUMBER, end=NUMBER, was_running=FLAG),
+    "reload-refused": Form(facts.ReloadRefused, error=TEXT),
     "records-set-aside": Form(facts.RecordsSetAside, path=TEXT, count=WHOLE, named=list_of(TEXT)),
     "digest": Form(
         facts.Digest,
@@ -153,6 +165,8 @@ _CIRCUMSTANCES = Form(
     remainder=FLAG,
     sampled_by=optional(TEXT),
     unlisted_since=optional(NUMBER),
+    earlier_seconds=NUMBER,
+    earlier_usd=NUMBER,
 )
 ALERT = Form(
     Alert,
@@ -166,4 +180,5 @@ ALERT = Form(
     wasted_usd=optional(NUMBER),
     gpu_hours=NUMBER,
     circumstances=_CIRCUMSTANCES,
+    flapping=NUMBER,
 )

@@ -2,10 +2,12 @@
 
 from watchdog.engine.records import DetachedRun
 from watchdog.policy import state
+from watchdog.policy.absence import Absence
 from watchdog.policy.detection import ActiveCondition
+from watchdog.policy.hysteresis import Hysteresis
 from watchdog.policy.phase import Phase
 from watchdog.policy.thresholds import Thresholds
-from watchdog.policy.timer import Timer
+from watchdog.policy.timer import Cost, Timer
 from watchdog.store.codec import (
     FLAG,
     NUMBER,
@@ -17,6 +19,7 @@ from watchdog.store.codec import (
     list_of,
     map_of,
     optional,
+    row,
 )
 from watchdog.store.forms.alerts import CONDITION, FACTS, REASON
 from watchdog.store.forms.workloads import BARRIER, EVIDENCE, MACHINE, MOMENT, SUBJECT
@@ -45,6 +48,17 @@ THRESHOLDS = Form(
     rule=optional(TEXT),
     may_ring=FLAG,
 )
+_COST = row(Cost, NUMBER, NUMBER, NUMBER)
+_HYSTERESIS = Form(
+    Hysteresis,
+    threshold=NUMBER,
+    clear=NUMBER,
+    stretch=NUMBER,
+    returns=WHOLE,
+    longest_pause=NUMBER,
+    told=FLAG,
+    ended=optional(NUMBER),
+)
 _TIMER = Form(
     Timer,
     since=NUMBER,
@@ -57,7 +71,8 @@ _TIMER = Form(
     last_loud=NUMBER,
     repeat_due=FLAG,
     severity=WHOLE,
-    clear_seconds=NUMBER,
+    hysteresis=optional(_HYSTERESIS),
+    dormant=FLAG,
 )
 _IDLE = Form(
     state.IdleMemory,
@@ -91,7 +106,12 @@ WORKLOAD_STATE = Form(
     remainder=FLAG,
     unlisted_since=optional(NUMBER),
     finished=FLAG,
+    absence=optional(Form(Absence, since=MOMENT, answers=FLAG)),
+    comebacks=WHOLE,
+    first_source=TEXT,
+    earlier=_COST,
     timers=map_of(_TIMER, keys=CONDITION),
+    dormant=map_of(_TIMER, keys=CONDITION),
     idle=_IDLE,
     partial_idle=optional(_PARTIAL_IDLE),
     hang=optional(_HANG),
@@ -107,6 +127,9 @@ PREVIOUS_RUN = Form(
     subject=optional(SUBJECT),
     source=TEXT,
     scope=TEXT,
+    idle=_COST,
+    id=TEXT,
+    state=optional(WORKLOAD_STATE),
 )
 ACTIVE_CONDITION = Form(
     ActiveCondition,
@@ -116,6 +139,8 @@ ACTIVE_CONDITION = Form(
     last_seen=MOMENT,
     sources=list_of(TEXT),
     scope=TEXT,
+    behind=list_of(TEXT),
+    missed=FLAG,
 )
 DETACHED_RUN = Form(
     DetachedRun,

@@ -11,6 +11,7 @@ _PATIENCE_MILLISECONDS = 30_000
 def migrate(connection: sqlite3.Connection) -> None:
     """Creates or converts the tables in one transaction, so a kill at any moment leaves the old format whole."""
     if format_of(connection) == FORMAT:
+        connection.execute("PRAGMA journal_mode = WAL")  # A restored backup has another.
         return
     [(patience,)] = connection.execute("PRAGMA busy_timeout")
     connection.execute(f"PRAGMA busy_timeout = {_PATIENCE_MILLISECONDS}")
