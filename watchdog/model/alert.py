@@ -25,6 +25,9 @@ class Circumstances:
     """It is what other workloads have left of a machine."""
     sampled_by: str | None = None
     unlisted_since: float | None = None
+    earlier_seconds: float = 0.0
+    earlier_usd: float = 0.0
+    """The idleness of its earlier runs, since it last worked."""
 
 
 class EpisodeKey(NamedTuple):
@@ -60,6 +63,8 @@ class Alert:
     wasted_usd: float | None = None
     gpu_hours: float = 0.0
     circumstances: Circumstances = Circumstances()
+    flapping: float = 0.0
+    """If its cause comes and goes, the seconds that it must stay away before its end is told."""
     resolves: Kind | None = field(default=None, compare=False)
     """For a resolution, the `standing_kind` that it ends. It is filled in when the alert is stored."""
 
