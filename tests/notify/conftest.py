@@ -5,9 +5,11 @@ import anyio
 import pytest
 
 from tests.notify.rig import STEPS
+from tests.notify.servers import Alertmanager, MailServer, Receiver, Sink, Slack
 from tests.support.timeline import gpus
 from tests.support.waiting import eventually
 from watchdog import clock
+from watchdog.config.secrets import SECRET_VARIABLES
 from watchdog.demo.world import CHAT, toml
 from watchdog.destinations.spec import DestinationContext
 from watchdog.destinations.telegram.sender import TelegramSender
@@ -49,6 +51,51 @@ class Post:
 def _short_waits(monkeypatch):
     monkeypatch.setattr("watchdog.notify.dispatcher.RETRYABLE_WAITS", (0.01, 0.05))
     monkeypatch.setattr("watchdog.notify.dispatcher.MISCONFIGURED_WAITS", (0.1, 0.1))
+    for name in (
+        "slack.sender.POST_GAP",
+        "slack.sender.EDIT_GAP",
+        "email.sender.GAP",
+        "alertmanager.sender.GAP",
+    ):
+        monkeypatch.setattr(f"watchdog.destinations.{name}_SECONDS", 0.01)
+    for name in SECRET_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def receiver(tmp_path):
+    with Receiver() as receiver:
+        (tmp_path / "secret").write_text(receiver.secret)
+        receiver.table = {"url": receiver.address, "secret_file": tmp_path / "secret"}
+        yield receiver
+    assert receiver.violations == []
+
+
+@pytest.fixture
+def slack(tmp_path):
+    with Slack() as slack:
+        (tmp_path / "token").write_text(slack.token)
+        slack.bot = {"token_file": tmp_path / "token", "channel": "#gpus", "api_url": slack.url}
+        yield slack
+    assert slack.violations == []
+
+
+@pytest.fixture
+def mail(tmp_path):
+    with MailServer(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def sink():
+    with Sink() as sink:
+        yield sink
+
+
+@pytest.fixture
+def alertmanager(tmp_path, sink):
+    with Alertmanager(tmp_path / "alertmanager", sink) as server:
+        yield server
 
 
 @pytest.fixture

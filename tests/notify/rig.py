@@ -10,8 +10,10 @@ from tests.support.waiting import eventually
 from watchdog import clock
 from watchdog.destinations.registry import destination_specs
 from watchdog.destinations.spec import DestinationContext
-from watchdog.model import Alert, Condition, Kind, Outcome, Tier
-from watchdog.model.facts import Idle, Resolved
+from watchdog.errors import WatchdogError
+from watchdog.findings import Findings
+from watchdog.model import Alert, Condition, Kind, Outcome, RunFiles, RunVerdict, Tier
+from watchdog.model.facts import Idle, Resolved, RunEnded
 from watchdog.notify.dispatcher import Dispatcher
 from watchdog.notify.owners import UnreachableOwners
 from watchdog.notify.routing import route
@@ -47,6 +49,7 @@ class Rig:
     async def sweep(self, *alerts):
         for each in alerts:
             self.announce(each)
+        self.store.outbox.end_sweep(self.store.outbox.episodes.open)
         await self.store.writes.commit()
 
     async def send(self, *alerts, but=0):
@@ -58,6 +61,9 @@ class Rig:
         await eventually(lambda: len(self.pending) == but)
         await self.store.writes.commit()
         await eventually(lambda: len(self.pending) == but)
+
+    async def problem(self):
+        return "".join((await eventually(self.problems)).values())
 
     def problems(self):
         """What would make the daemon unhealthy if it lasted."""
@@ -89,3 +95,19 @@ async def running(config, silenced=(), **given):
         yield rig
         await store.writes.commit()
         tasks.cancel_scope.cancel()
+
+
+async def doctor(config, send_test=False):
+    """Returns what `doctor` finds of the one destination of a config."""
+    found, [table] = [], config.destinations
+    findings = Findings(lambda grade, step, text: found.append(f"{grade}: {text}"))
+    try:
+        await destination_specs()[table.section].doctor(table, config, findings, send_test)
+    except WatchdogError as error:
+        findings.fail(table.title, str(error))
+    return found
+
+
+def failed_run(name):
+    facts = RunEnded(RunVerdict("failed", "gone"), RunFiles())
+    return alert(name, facts=facts, tier=Tier.LOUD, since=clock.now().epoch)

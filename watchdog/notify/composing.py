@@ -66,7 +66,7 @@ class Composer:
     def active(self) -> list[Alert]:
         """Returns, of each open episode, the latest alert that passes the destination's filters."""
         passing = (
-            [alert for alert in episode.alerts if takes(self._table, alert)]
+            [alert for alert in episode.alerts.values() if takes(self._table, alert)]
             for episode in self._outbox.episodes.open.values()
         )
         return [alerts[-1] for alerts in passing if alerts]

@@ -45,7 +45,7 @@ def _is_for(table: DestinationTable, alert: Alert, episode: OpenEpisode | None) 
         return table.takes(alert)
     if episode is None:  # The record of its start is lost, and an end too many is better than one too few.
         return table.matches(alert.subject)
-    return table.title in episode.destinations or any(map(table.takes, episode.alerts))
+    return table.title in episode.destinations or any(map(table.takes, episode.alerts.values()))
 
 
 def _recipients(

@@ -20,10 +20,14 @@ _OF_EPISODE = """
 class OpenEpisode:
     """What has been raised of one episode."""
 
-    alerts: list[Alert] = field(default_factory=list)
-    """The latest of each kind and loudness, oldest first."""
+    alerts: dict[int, Alert] = field(default_factory=dict)
+    """The latest of each kind and loudness, oldest first, by its number in the outbox."""
     destinations: set[str] = field(default_factory=set)
     """Those that were given any."""
+
+    @property
+    def latest(self) -> tuple[int, Alert]:
+        return next(reversed(self.alerts.items()))
 
 
 class Episodes:
@@ -35,17 +39,18 @@ class Episodes:
     def completed(self, alert: Alert) -> Alert:
         """Returns a resolution with the kind that it ends, and any other alert as it is."""
         episode = self.open.get(alert.episode) if alert.kind is Kind.RESOLVED else None
-        return replace(alert, resolves=episode.alerts[-1].standing_kind) if episode else alert
+        return replace(alert, resolves=episode.latest[1].standing_kind) if episode else alert
 
-    def follow(self, alert: Alert, destinations: Iterable[str] = ()) -> Alert:
+    def follow(self, alert: Alert, number: int = 0, destinations: Iterable[str] = ()) -> Alert:
         """Takes the next alert, and returns it `completed`."""
         alert = self.completed(alert)
         if alert.final:
             self.open.pop(alert.episode, None)
         else:
             episode = self.open.setdefault(alert.episode, OpenEpisode())
-            others = (each for each in episode.alerts if (each.kind, each.loud) != (alert.kind, alert.loud))
-            episode.alerts = [*others, alert]
+            sort = alert.kind, alert.loud
+            others = {key: each for key, each in episode.alerts.items() if (each.kind, each.loud) != sort}
+            episode.alerts = others | {number: alert}
             episode.destinations.update(destinations)
         return alert
 
@@ -64,5 +69,5 @@ def read_episodes(connection: sqlite3.Connection, announced: Iterable[EpisodeKey
                     rows = connection.execute(
                         "SELECT destination FROM deliveries WHERE alert_id = ?", (number,)
                     )
-                    episodes.follow(alert, (name for (name,) in rows))
+                    episodes.follow(alert, number, (name for (name,) in rows))
     return episodes

@@ -72,9 +72,9 @@ class Outbox:
     ) -> None:
         """Stages an alert, with its routing and recipients at each destination. It is pending after the next commit."""
         self._last_id += 1
-        alert = self.episodes.follow(alert, routes)
+        alert = self.episodes.follow(alert, self._last_id, routes)
         self.raised[str(alert.kind)] += 1
-        self._writes.set_row("alerts", (self._last_id,), alert.subject.lineage, alert.time, ALERT.dump(alert))
+        self._save_alert(self._last_id, alert)
         for destination, routing in routes.items():
             for recipient in recipients[destination] if recipients else [Recipient()]:
                 self.save(
@@ -130,11 +130,11 @@ class Outbox:
     def save_again(self) -> None:
         """Stages all that is still held in memory, for a file that may have lost it."""
         for each in (*self._latest, *self.pending()):
-            alert = each.alert
-            self._writes.set_row(
-                "alerts", (each.alert_id,), alert.subject.lineage, alert.time, ALERT.dump(alert)
-            )
+            self._save_alert(each.alert_id, each.alert)
             self.save(each)
+        for episode in self.episodes.open.values():
+            for number, alert in episode.alerts.items():
+                self._save_alert(number, alert)
 
     def prune(self, now: float) -> None:
         still_open = json.dumps([key.lineage for key in self.episodes.open])
@@ -145,6 +145,9 @@ class Outbox:
                 now - KEEP_SECONDS,
                 still_open,
             )
+
+    def _save_alert(self, number: int, alert: Alert) -> None:
+        self._writes.set_row("alerts", (number,), alert.subject.lineage, alert.time, ALERT.dump(alert))
 
     def _release_sweep(self, last_id: int) -> None:
         self._last_swept = last_id

@@ -23,12 +23,17 @@ def as_json(alert: Alert) -> dict[str, Any]:
         "details": [plain_line(line) for line in message.all_lines()[1:-1]],
         "labels": subject.labels,
         "gpu_count": subject.gpu_count,
-        "usd_per_hour": subject.usd_per_hour,
-        "seconds": round(alert.seconds, 3),
-        "wasted_usd": None if alert.wasted_usd is None else round(alert.wasted_usd, 4),
+        "usd_per_hour": _figure(subject.usd_per_hour),
+        "seconds": _figure(alert.seconds),
+        "wasted_usd": _figure(alert.wasted_usd),
         "link": subject.link,
         "time": int(alert.time),
         "alert_id": alert.id,
         "episode_id": alert.episode.id,
         "schema": 1,
     }
+
+
+def _figure(number: float | None) -> float | None:
+    """Always a float, as it is once stored, so that a second try after a restart has the same bytes."""
+    return None if number is None else round(float(number), 4)
