@@ -3,15 +3,17 @@
 docs/configuration.md describes each key.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import time
 from typing import Annotated, Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from watchdog.config.people import Person
 from watchdog.config.secrets import Secret
 from watchdog.config.state_dir import default_state_dir
+from watchdog.config.table import Table as Table
 from watchdog.config.values import (
     Amount,
     AnyPath,
@@ -27,12 +29,6 @@ from watchdog.config.values import (
     Words,
     Zone,
 )
-
-
-class Table(BaseModel):
-    """A table of the config file. A key that it does not know is an error."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class WorkloadPolicy(Table):
@@ -103,6 +99,7 @@ class Settings(Table):
     heartbeat_url: Url | None = None
     policy: PolicyTable = Field(default_factory=PolicyTable)
     rule: tuple[RuleTable, ...] = ()
+    person: tuple[Person, ...] = ()
     ssh: SshTable = Field(default_factory=SshTable)
 
 
@@ -173,6 +170,16 @@ class DestinationTable(PluginTable):
 
     rule_keys: ClassVar[type[Table] | None] = None
     """The keys that it adds to a rule. They reach it as an alert's routing."""
+
+    def operator_channels(self) -> Sequence[str]:
+        """Returns the channels that each get a copy of every alert. The empty one is picked at the time of sending."""
+        return [""]
+
+    def owner_channel(
+        self, owner: str, person: Person | None, routing: Mapping[str, int | str]
+    ) -> int | str | None:
+        """Returns an owner's own channel, which gets a copy too. `None` if they have none but the operators'."""
+        return None
 
 
 class AudienceTable(DestinationTable):

@@ -27,6 +27,7 @@ class Kind(StrEnum):
     WATCHDOG_GAP = "watchdog-gap"
     RELOAD_REFUSED = "reload-refused"
     DIGEST = "digest"
+    OWNER_UNREACHABLE = "owner-unreachable"
     RESOLVED = "resolved"
 
 
@@ -49,12 +50,16 @@ class Condition(StrEnum):
     CONTENTION = "contention"
     NODE_DEFECT = "node-defect"
     STATE_UNSAVED = "state-unsaved"
-    # These happen once. They have no timer and no resolution.
+    # From here on they happen once. They have no timer and no resolution.
     RUN_ENDED = "run-ended"
+    OWNER_UNREACHABLE = "owner-unreachable"
     STATE_SET_ASIDE = "state-set-aside"
     WATCHDOG_GAP = "watchdog-gap"
     RELOAD_REFUSED = "reload-refused"
     DIGEST = "digest"
+
+
+ONE_OFF = frozenset(list(Condition)[list(Condition).index(Condition.RUN_ENDED) :])
 
 
 class Tier(StrEnum):
