@@ -32,7 +32,7 @@ def rows(folder, query):
 async def migrated(folder):
     database = await open_or_recover(folder)
     async with aclosing(database):
-        assert (corrupt_file, database.unsaved) == (None, None)
+        assert (database.repairs, database.unsaved) == ([], None)
         return await Store.load(database)
 
 
