@@ -14,6 +14,7 @@ from watchdog.errors import WatchdogError
 from watchdog.findings import Findings
 from watchdog.model import Alert, Condition, Kind, Outcome, RunFiles, RunVerdict, Tier
 from watchdog.model.facts import Idle, Resolved, RunEnded
+from watchdog.notify import renames
 from watchdog.notify.dispatcher import Dispatcher
 from watchdog.notify.owners import UnreachableOwners
 from watchdog.notify.routing import route
@@ -81,6 +82,7 @@ async def running(config, silenced=(), **given):
     ):
         store, _, _ = await Store.load(database)
         rig = Rig(config, store)
+        renames.follow(config.destinations, store)
         for table in config.destinations:
             context = DestinationContext(config, store, stack, {})
             rig.dispatchers[table.title] = dispatcher = Dispatcher(

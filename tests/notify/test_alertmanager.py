@@ -12,7 +12,7 @@ from watchdog.store.reader import StateReader
 
 @pytest.fixture
 def often(monkeypatch):
-    monkeypatch.setattr("watchdog.notify.dispatcher.REFRESH_SECONDS", 0.1)
+    monkeypatch.setattr("watchdog.notify.renewal.SECONDS", 0.1)
 
 
 async def test_an_episode_fires_as_its_kind_and_is_resolved(configure, alertmanager, sink):

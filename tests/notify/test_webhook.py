@@ -85,10 +85,24 @@ async def test_an_event_that_is_always_refused_steps_aside_and_is_kept(configure
         Reply(422, b"") if b"poison" in request.body else receiver.answer(request)
     )
     async with running(configure(webhook=[receiver.table])) as rig:
-        await rig.send(alert("poison"), alert("a"), alert("b"), but=1)
+        await rig.send(alert("poison"), alert("a"), alert("a", Kind.RESOLVED), but=1)
         receiver.outage = None
         await rig.drained()
-    assert [name for name, _ in receiver.told] == ["a", "b", "poison"]
+    assert [name for name, _ in receiver.told] == ["a", "a", "poison"]
+
+
+async def test_a_receiver_that_long_refused_everything_still_gets_all_in_order(
+    configure, receiver, monkeypatch
+):
+    monkeypatch.setattr("watchdog.notify.dispatcher.MISCONFIGURED_WAITS", (0.1, 600))
+    receiver.outage = Reply(400, b"bad signature")
+    async with running(configure(webhook=[receiver.table])) as rig:
+        await rig.sweep(alert("a"), alert("a", Kind.RESOLVED), alert("b"))
+        await eventually(lambda: rig.pending[-1].progress.error)
+        assert "same signing secret" in await rig.problem()
+        receiver.outage = None
+        await rig.send(alert("c"))
+    assert [name for name, _ in receiver.told] == ["a", "a", "b", "c"]
 
 
 @pytest.mark.parametrize("status", [301, 302, 307, 308])

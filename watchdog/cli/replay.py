@@ -17,6 +17,7 @@ from watchdog.model import Alert
 from watchdog.plugins import load_config
 from watchdog.reports import sample_csv
 from watchdog.reports.replay import Replay, Timed, as_events
+from watchdog.store.episodes import Episodes
 from watchdog.store.reader import StateReader
 from watchdog.text import count, dollars, span
 
@@ -65,6 +66,8 @@ def command(
         with StateReader(configs[0].settings.state_dir) as reader:
             start = time.time() - since if since else 0
             samples = _play(history(reader, start), queries.count_samples(reader, start), replays)
+    for replay in replays:
+        replay.alerts[:] = map(Episodes().follow, replay.alerts)
     changes = (
         _difference(replays[0].alerts, replays[1].alerts) if against else [("", a) for a in replays[0].alerts]
     )
@@ -111,6 +114,7 @@ def _as_json(change: str, alert: Alert) -> dict[str, object]:
         "workload": alert.subject.name,
         "wasted_usd": wasted,
         "loud": alert.loud,
+        "resolves": alert.resolves,
     }
     return fields | ({"change": change} if change else {})
 

@@ -31,6 +31,7 @@ def between_keys(raw: dict[str, Any], plugins: Sequence[type[PluginTable]]) -> I
         required = field in plugin.model_fields and plugin.model_fields[field].is_required()
         for key, table in tables_in(raw, plugin.section, repeats=plugin.repeats):
             yield from plugin.mistakes(key, table, raw)
+            yield from _match(key, table, plugins) if "match" in plugin.model_fields else ()
             title = next(
                 (table[k] for k in plugin.title_keys if k in table), None if required else plugin.section
             )
@@ -45,21 +46,26 @@ def in_use(raw: dict[str, Any], plugins: Sequence[type[PluginTable]], folder: Pa
     """Yields what would keep these lanes or destinations from being opened."""
     for plugin in plugins:
         for key, table in tables_in(raw, plugin.section, repeats=plugin.repeats):
-            if plugin.secret and isinstance(file := table.get(plugin.secret.key, ""), str):
+            for secret in plugin.secrets_in_use(table):
                 try:
-                    plugin.secret.read(expand_path(file, folder) if file else None)
+                    if isinstance(file := table.get(secret.key, ""), str):
+                        secret.read(expand_path(file, folder) if file else None)
                 except WatchdogError as error:
                     yield f"{key}: {error}"
             yield from plugin.mistakes_in_use(key, table)
 
 
-def _rule(
-    key: str, table: dict[str, Any], raw: dict[str, Any], plugins: Sequence[type[PluginTable]]
-) -> Iterator[str]:
+def _match(key: str, table: dict[str, Any], plugins: Sequence[type[PluginTable]]) -> Iterator[str]:
     lanes = [plugin.section for plugin in plugins if issubclass(plugin, LaneTable)]
     glob = table["match"].get("lane") if isinstance(table.get("match"), dict) else None
     if isinstance(glob, str) and not any(fnmatchcase(lane, glob.strip()) for lane in lanes):
         yield f'{key}.match.lane = "{glob}" matches no lane. The lanes are {", ".join(lanes)}.'
+
+
+def _rule(
+    key: str, table: dict[str, Any], raw: dict[str, Any], plugins: Sequence[type[PluginTable]]
+) -> Iterator[str]:
+    yield from _match(key, table, plugins)
     for plugin in plugins:
         if issubclass(plugin, DestinationTable) and plugin.rule_keys and plugin.section not in raw:
             # The first key says where to send. The others only refine that, and do no harm alone.

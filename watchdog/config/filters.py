@@ -34,10 +34,6 @@ class FilteredTable(DestinationTable):
     kinds: Annotated[Words, AfterValidator(_kinds)] = ("*",)
     loud_only: bool = False
 
-    @property
-    def takes_all(self) -> bool:
-        return not self.loud_only and "*" in self.kinds and not self.match.model_fields_set
-
     def takes(self, alert: Alert) -> bool:
         return (
             (alert.loud or not self.loud_only)
@@ -70,3 +66,9 @@ def _name(table: dict[str, Any], kind: type[DestinationTable]) -> str:
 def takes(table: DestinationTable, alert: Alert) -> bool:
     """Whether an alert passes a destination's filters, if it has any."""
     return not isinstance(table, FilteredTable) or table.takes(alert)
+
+
+def takes_all(table: DestinationTable) -> bool:
+    if not isinstance(table, FilteredTable):
+        return True
+    return not table.loud_only and "*" in table.kinds and not table.match.model_fields_set

@@ -60,7 +60,7 @@ def _describe(error: ErrorDetails, model: type[Settings]) -> str:
     else:
         fix = _FIXES.get(kind, "is not valid. See docs/configuration.md.").format(**context)
     # A web address can hold a password, and a table anything.
-    if key.endswith("_url") or isinstance(value, dict | list):
+    if any(str(part).endswith("url") for part in location) or isinstance(value, dict | list):
         return f"{key} {fix}"
     return f"{key} = {clean(json.dumps(value, default=str, ensure_ascii=False), 120)} {fix}"
 
@@ -79,9 +79,10 @@ def _suggest(location: Location, model: type[Settings]) -> str:
         return "Did you mean telegram?"
     if word not in table.model_fields and (home := _home_of(word, model)):
         return f"Did you mean to put it {home}?"
-    if close := get_close_matches(word, table.model_fields, 1):
+    keys = [field.alias or name for name, field in table.model_fields.items()]
+    if close := get_close_matches(word, keys, 1):
         return f"Did you mean {close[0]}?"
-    return f"The keys here are {', '.join(table.model_fields)}."
+    return f"The keys here are {', '.join(keys)}."
 
 
 def _home_of(word: str, model: type[Settings]) -> str | None:

@@ -130,6 +130,12 @@ class PluginTable(Table):
         yield from ()
 
     @classmethod
+    def secrets_in_use(cls, table: dict[str, Any]) -> Iterator[Secret]:
+        """Yields the secrets that a command which opens this table needs."""
+        if cls.secret:
+            yield cls.secret
+
+    @classmethod
     def mistakes_in_use(cls, key: str, table: dict[str, Any]) -> Iterator[str]:
         """Yields what is wrong only for a command that opens it."""
         yield from ()

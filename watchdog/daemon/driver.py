@@ -13,6 +13,7 @@ from watchdog.engine import records
 from watchdog.engine.engine import Engine
 from watchdog.engine.events import Announced, Configured, Event, Silenced, StoreReplaced, Tick
 from watchdog.model import Alert, Condition, Outcome
+from watchdog.notify import renames
 from watchdog.notify.routing import route
 from watchdog.policy.state import WorkloadState
 from watchdog.policy.thresholds import Rulebook
@@ -42,6 +43,7 @@ class Driver:
         self, settings: Configured, destinations: Sequence[DestinationTable], people: People | None = None
     ) -> None:
         self._rules, self._destinations, self._people = settings.rules, destinations, people
+        renames.follow(destinations, self.store)
         self.take(settings)
 
     def take(self, event: Event, *, only: str | None = None) -> None:

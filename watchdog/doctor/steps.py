@@ -7,6 +7,7 @@ from pathlib import Path
 
 from watchdog.collector.once import look
 from watchdog.collector.sources import Lister, open_source, tables_by_source
+from watchdog.config.filters import takes_all
 from watchdog.config.load import Config
 from watchdog.destinations.registry import destination_specs
 from watchdog.errors import WatchdogError
@@ -41,6 +42,10 @@ async def examine(config: Config, findings: Findings, send_test: bool) -> None:
             await destination_specs()[table.section].doctor(table, config, findings, send_test)
         except WatchdogError as error:
             findings.fail(table.title, str(error))
+    if config.destinations and not any(map(takes_all, config.destinations)):
+        findings.note(
+            "destinations", "each has a filter. What passes none goes to the log alone, even a blind spot."
+        )
     if not config.destinations:
         alone = f"alerts go to the log alone. {destination_advice()} and run this again."
         (findings.fail if send_test else findings.note)("destinations", alone)

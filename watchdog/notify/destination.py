@@ -42,6 +42,16 @@ class Undeliverable(WatchdogError):
     """This one message is at fault, and can never be sent."""
 
 
+def why(error: Exception) -> str:
+    """Returns what may be shown of an error in sending. The text of a strange one could hold a secret."""
+    return str(error) if isinstance(error, WatchdogError) else f"sending crashed ({type(error).__name__})"
+
+
+def is_of_channel(error: Exception) -> bool:
+    """Whether the destination's other channels may well be working."""
+    return isinstance(error, ChannelRefused | ChannelBusy) or not isinstance(error, Retryable | Misconfigured)
+
+
 class Address(NamedTuple):
     """Where in a destination a message goes. Only alerts for one address are sent as one message."""
 

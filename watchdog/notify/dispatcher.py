@@ -11,13 +11,11 @@ from watchdog import clock
 from watchdog.config.schema import DestinationTable
 from watchdog.errors import WatchdogError
 from watchdog.model import Subject
-from watchdog.model.delivery import Channel, Delivery, Receipt
-from watchdog.notify import batching, threads
+from watchdog.model.delivery import Channel, Delivery, DeliveryStatus, Receipt
+from watchdog.notify import batching, owners, threads
 from watchdog.notify.composing import Composer
 from watchdog.notify.destination import (
     Address,
-    ChannelBusy,
-    ChannelRefused,
     Destination,
     Grouping,
     Misconfigured,
@@ -26,8 +24,11 @@ from watchdog.notify.destination import (
     Stateful,
     Undeliverable,
     grouping_of,
+    is_of_channel,
+    why,
 )
 from watchdog.notify.owners import UnreachableOwners
+from watchdog.notify.renewal import Renewal
 from watchdog.store.outbox import Outbox
 from watchdog.transport.backoff import doubling
 
@@ -39,11 +40,8 @@ MISCONFIGURED_WAITS = (15.0, 300.0)
 # A sweep's alerts come one by one. They are taken to be all in after a lull of half a sweep, within these bounds.
 _LULL = (0.25, 2.0)
 _LULLS_AT_MOST = 5
-# An owner's channel that has taken nothing for this long, for a reason of its own, counts as refused.
-OWNER_PATIENCE = 86400
 # Where order counts, a message that fails for an unknown reason steps aside only after this many tries: 4 minutes.
 TRIES_IN_ORDER = 10
-REFRESH_SECONDS = 60.0
 
 
 class Dispatcher:
@@ -59,18 +57,19 @@ class Dispatcher:
         unreachable: UnreachableOwners | None = None,
     ) -> None:
         self.name = table.title
-        self._table = table
-        self._destination = destination
+        self._operators = table.operator_channels()
         self._router = destination if isinstance(destination, Routed) else None
         self._outbox = outbox
         self._lull = min(max(sample_every / 2, _LULL[0]), _LULL[1])
         self._longest_hold = 0.9 * sample_every  # The rest is for the sending.
         self._composer = Composer(table, destination, outbox, is_silenced)
         self._grouping = grouping_of(destination)
-        self._turn = anyio.Lock() if isinstance(destination, Stateful) else contextlib.nullcontext()
-        """Keeps an older state from arriving after a newer one."""
-        self._unrefreshed: tuple[float, str] | None = None
-        """Since when a `Stateful` destination has not taken its state, and why."""
+        self._in_order = self._grouping is Grouping.NONE
+        self._renewal = (
+            Renewal(self.name, destination, self._composer.active)
+            if isinstance(destination, Stateful)
+            else None
+        )
         self._unreachable = unreachable
         self._serving: set[Channel] = set()
         self._postponed: dict[tuple[int, Channel], float] = {}
@@ -84,8 +83,8 @@ class Dispatcher:
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
-            if isinstance(self._destination, Stateful):
-                tasks.start_soon(self._keep_fresh, self._destination)
+            if self._renewal:
+                tasks.start_soon(self._renewal.run)
             while True:
                 for channel in {self._address(each).channel for each in self._due()} - self._serving:
                     self._serving.add(channel)
@@ -102,54 +101,41 @@ class Dispatcher:
 
     def problem(self, overdue: float) -> str | None:
         """Says why alerts are stuck, if some from before `overdue` are. One owner's own trouble does not count."""
-        if self._unrefreshed and self._unrefreshed[0] < overdue:
-            return self._unrefreshed[1]
         late = (
             each.progress.error
             for each in self._outbox.pending(self.name)
             if each.alert.time < overdue
             and (not each.progress.recipient.owner or each.progress.recipient.channel in self._cut_off)
         )
-        return next(filter(None, (*self.misconfigured.values(), *late)), None)
-
-    async def _keep_fresh(self, destination: Stateful) -> None:
-        failures = 0
-        while True:
-            try:
-                async with self._turn:
-                    await destination.refresh(self._composer.active())
-            except WatchdogError as error:
-                if not self._unrefreshed:
-                    log.warning("open alerts could not be renewed", destination=self.name, error=str(error))
-                self._unrefreshed = (
-                    self._unrefreshed[0] if self._unrefreshed else clock.now().epoch,
-                    str(error),
-                )
-                asked = error.retry_after if isinstance(error, Retryable) else 0
-                await anyio.sleep(asked or doubling(*RETRYABLE_WAITS, failures))
-                failures += 1
-            else:
-                failures, self._unrefreshed = 0, None
-                await anyio.sleep(REFRESH_SECONDS)
+        unrenewed = self._renewal.problem(overdue) if self._renewal else None
+        return next(filter(None, (*self.misconfigured.values(), *late, unrenewed)), None)
 
     def _address(self, delivery: Delivery) -> Address:
-        channel, operators = delivery.progress.recipient.channel, self._table.operator_channels()
-        if channel and not delivery.progress.recipient.owner and channel not in operators:
+        recipient = delivery.progress.recipient
+        if recipient.owner or (recipient.channel and recipient.channel in self._operators):
+            return Address(recipient.channel)
+        if recipient.channel:
             # It has left the config, most likely because it was mistyped.
-            channel = next(iter(get_close_matches(str(channel), operators, 1, 0)), channel)
-        if channel:
-            return Address(channel)
+            closest = get_close_matches(str(recipient.channel), self._operators, 1, 0)
+            return Address(closest[0] if closest else recipient.channel)
         return self._router.address(delivery.progress.routing) if self._router else Address(self.name)
 
-    def _due(self) -> list[Delivery]:
-        now, pending = anyio.current_time(), [] if self._stopping else self._outbox.pending(self.name)
-        return [each for each in pending if self._postponed.get(each.key, 0) <= now]
+    def _due(self, channel: Channel | None = None) -> list[Delivery]:
+        pending = [] if self._stopping else self._outbox.pending(self.name, channel)
+        now = anyio.current_time()
+        if not (later := [each for each in pending if self._postponed.get(each.key, 0) > now]):
+            return pending
+        keys = {each.key for each in later}
+        episodes = {each.alert.episode for each in later if self._in_order}
+        return [each for each in pending if each.key not in keys and each.alert.episode not in episodes]
 
     def _waiting(self, channel: Channel) -> list[Delivery]:
-        return [each for each in self._due() if self._address(each).channel == channel]
+        return [each for each in self._due(channel) if self._address(each).channel == channel]
 
     async def _serve(self, channel: Channel) -> None:
-        failures = 0
+        failures = refusals = 0
+        if self._in_order:  # What has stepped aside gets another try before anything newer.
+            self._postponed = dict.fromkeys(self._postponed, 0)
         try:
             while self._waiting(channel) and (batch := await self._next(channel)):
                 try:
@@ -164,27 +150,19 @@ class Dispatcher:
                     failures += 1
                 except Exception as error:
                     self._report(batch, channel, error, first=batch[0].progress.error is None)
-                    if (
-                        self._grouping is Grouping.NONE
-                        and failures < TRIES_IN_ORDER
-                        and batch[0].key not in self._postponed
-                    ):
-                        await anyio.sleep(doubling(*RETRYABLE_WAITS, failures))
-                        failures += 1
-                        continue
-                    # Nobody knows whose fault this is, so the alerts are kept and the others go ahead.
-                    failures = 0 if self._grouping is Grouping.NONE else failures
-                    again = anyio.current_time() + MISCONFIGURED_WAITS[1]
-                    self._postponed |= {each.key: again for each in batch}
+                    if self._in_order and refusals < TRIES_IN_ORDER and not self._postponed:
+                        await anyio.sleep(doubling(*RETRYABLE_WAITS, refusals))
+                        refusals += 1
+                    else:
+                        # Nobody knows whose fault this is, so the alerts are kept and the others go ahead.
+                        again = anyio.current_time() + MISCONFIGURED_WAITS[1]
+                        self._postponed |= {each.key: again for each in batch}
                 else:
                     if failures:
                         log.info(f"{self.name} is taking messages again", channel=channel)
-                    failures = 0
+                    failures = refusals = 0
                     self.misconfigured.pop(channel, None)
                     self._cut_off.discard(channel)
-                    if self._postponed:
-                        pending = {each.key for each in self._outbox.pending(self.name)}
-                        self._postponed = {key: at for key, at in self._postponed.items() if key in pending}
             # A channel can change its id, and then what waited for it is another task's to send.
             self.misconfigured.pop(channel, None)
             self._outbox.wake(self.name)
@@ -195,7 +173,7 @@ class Dispatcher:
         if self._router:
             await self._router.ready(channel)
         await self._gather(channel)
-        if self._grouping is not Grouping.NONE:
+        if not self._in_order:
             await self._drop_backlog(channel)
         if not (waiting := self._waiting(channel)):
             return []
@@ -224,33 +202,33 @@ class Dispatcher:
                 if each.alert.episode in loud:
                     each.progress.replaces_loud = True
                     self._outbox.save(each)
-            await self._outbox.settle(old, "superseded", now)
+            await self._settle(old, "superseded", now)
         # An end is still sent if the channel has heard of its start.
         if old := [
             e
             for e in batching.overtaken(self._waiting(channel), now)
             if not await self._has_heard_of(e, channel)
         ]:
-            await self._outbox.settle(old, "superseded", now)
+            await self._settle(old, "superseded", now)
 
     async def _has_heard_of(self, delivery: Delivery, channel: Channel) -> bool:
         return bool(threads.of_episode(delivery, await self._composer.told(delivery, channel)))
 
     def _report(self, batch: list[Delivery], channel: Channel, error: Exception, *, first: bool) -> None:
-        why = _why(error)
+        reason = why(error)
         for each in batch:
-            each.progress.error = why
+            each.progress.error = reason
             self._outbox.save(each)
-        (self._cut_off.discard if _is_of_channel(error) else self._cut_off.add)(channel)
+        (self._cut_off.discard if is_of_channel(error) else self._cut_off.add)(channel)
         if isinstance(error, Misconfigured):
-            first, self.misconfigured[channel] = channel not in self.misconfigured, why
+            first, self.misconfigured[channel] = channel not in self.misconfigured, reason
         if first:
             say = log.info if isinstance(error, Retryable) else log.error
             say(
                 "alerts are waiting",
                 destination=self.name,
                 channel=channel,
-                error=why,
+                error=reason,
                 exc_info=None if isinstance(error, WatchdogError) else error,
             )
 
@@ -258,24 +236,21 @@ class Dispatcher:
         now = clock.now().epoch
         self._in_flight += 1
         try:
-            async with self._turn:
+            async with self._renewal.turn if self._renewal else contextlib.nullcontext():
                 receipt = await self._composer.send(batch, self._address(batch[0]), now)
-        except Exception as error:
-            if not isinstance(error, Undeliverable):
-                if not _gives_up_on_owner(batch[0], error, now):
-                    raise
-                if self._unreachable:
-                    self._unreachable.refused(batch[0], _why(error), now)
-            say = log.error if isinstance(error, Undeliverable) else log.info
+        except Undeliverable as error:
             for each in batch:
-                each.progress.error = _why(error)
-                say(
-                    "message dropped",
-                    destination=self.name,
-                    workload=each.alert.subject.name,
-                    error=_why(error),
-                )
-            await self._outbox.settle(batch, "dropped", now)
+                each.progress.error = str(error)
+                log.error("message dropped", workload=each.alert.subject.name, error=str(error))
+            await self._settle(batch, "dropped", now)
+        except Exception as error:
+            if not owners.is_unreachable(batch[0], error, now):
+                raise
+            for each in batch:
+                each.progress.error = why(error)
+            if self._unreachable:
+                self._unreachable.refused(batch[0], why(error), now)
+            await self._settle(batch, "dropped", now)
         else:
             await self._settle_sent(batch, receipt, now)
         finally:
@@ -283,36 +258,21 @@ class Dispatcher:
 
     async def _settle_sent(self, batch: list[Delivery], receipt: Receipt, now: float) -> None:
         for each in batch:
-            each.progress.receipt, each.progress.error, each.progress.sent_with = (
-                receipt,
-                None,
-                len(batch) - 1,
-            )
+            each.progress.receipt, each.progress.error = receipt, None
+            each.progress.sent_with = len(batch) - 1
         if self._unreachable:
             self._unreachable.reached(batch[0])
-        await self._outbox.settle(batch, "sent", now)
+        await self._settle(batch, "sent", now)
         # One that was postponed must not follow what came after it.
         told = {(each.alert.episode, each.progress.recipient): each.alert_id for each in batch}
         if passed := [
             each
-            for each in self._outbox.pending(self.name)
+            for each in self._outbox.pending(self.name, self._address(batch[0]).channel)
             if each.alert_id < told.get((each.alert.episode, each.progress.recipient), 0)
         ]:
-            await self._outbox.settle(passed, "superseded", now)
+            await self._settle(passed, "superseded", now)
 
-
-def _why(error: Exception) -> str:
-    return str(error) if isinstance(error, WatchdogError) else f"sending crashed ({type(error).__name__})"
-
-
-def _is_of_channel(error: Exception) -> bool:
-    """Whether the destination's other channels may well be working."""
-    return isinstance(error, ChannelRefused | ChannelBusy) or not isinstance(error, Retryable | Misconfigured)
-
-
-def _gives_up_on_owner(delivery: Delivery, error: Exception, now: float) -> bool:
-    if not delivery.progress.recipient.owner or not _is_of_channel(error):
-        return False
-    return isinstance(error, ChannelRefused) or (
-        delivery.progress.error is not None and now - delivery.alert.time > OWNER_PATIENCE
-    )
+    async def _settle(self, deliveries: list[Delivery], status: DeliveryStatus, now: float) -> None:
+        for each in deliveries:
+            self._postponed.pop(each.key, None)
+        await self._outbox.settle(deliveries, status, now)

@@ -7,9 +7,20 @@ from watchdog.model import Alert
 from watchdog.model.delivery import Delivery
 from watchdog.model.facts import OwnerUnreachable
 from watchdog.model.subject import WATCHDOG
+from watchdog.notify.destination import ChannelRefused, is_of_channel
 from watchdog.store.metadata import Metadata
 
 _TOLD = "unreachable owners"
+# An owner's channel that has taken nothing for this long, for a reason of its own, counts as refused.
+PATIENCE_SECONDS = 86400
+
+
+def is_unreachable(delivery: Delivery, error: Exception, now: float) -> bool:
+    """Whether a failed delivery is an owner's copy that is not worth another try."""
+    if not delivery.progress.recipient.owner or not is_of_channel(error):
+        return False
+    overdue = delivery.progress.error is not None and now - delivery.alert.time > PATIENCE_SECONDS
+    return overdue or isinstance(error, ChannelRefused)
 
 
 class UnreachableOwners:

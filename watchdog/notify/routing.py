@@ -6,7 +6,7 @@ from typing import Any
 
 import structlog
 
-from watchdog.config.filters import FilteredTable
+from watchdog.config.filters import FilteredTable, takes_all
 from watchdog.config.people import People
 from watchdog.config.schema import DestinationTable
 from watchdog.model import Alert, Kind
@@ -39,7 +39,7 @@ def route(
 
 def _is_for(table: DestinationTable, alert: Alert, episode: OpenEpisode | None) -> bool:
     # A digest is raised only for the destination that asked for it.
-    if not isinstance(table, FilteredTable) or table.takes_all or alert.kind is Kind.DIGEST:
+    if not isinstance(table, FilteredTable) or takes_all(table) or alert.kind is Kind.DIGEST:
         return True
     if alert.kind is not Kind.RESOLVED:
         return table.takes(alert)

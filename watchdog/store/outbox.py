@@ -20,10 +20,13 @@ from watchdog.store.write_buffer import WriteBuffer
 
 # Alerts are kept this long after they have been settled everywhere, as the record of what was said.
 KEEP_SECONDS = 90 * 86400
+# A destination that has left the config may come back. Its alerts wait for this long.
+STRANDED_SECONDS = 7 * 86400
 _SENT = """
     SELECT id, CAST(alert AS BLOB), CAST(progress AS BLOB) FROM alerts JOIN deliveries ON alert_id = id
     WHERE status = 'sent' AND destination = ? AND {}
 """
+_RENAME = "UPDATE OR REPLACE deliveries SET destination = ? WHERE destination = ?"
 _OLD = """
     SELECT id FROM alerts WHERE raised < ? AND lineage NOT IN (SELECT value FROM json_each(?))
     EXCEPT SELECT alert_id FROM deliveries WHERE status = 'pending'
@@ -50,15 +53,22 @@ class Outbox:
         for each in pending:
             self._pending.setdefault(each.destination, {})[each.key] = each
         self._latest: deque[Delivery] = deque(maxlen=200)
+        self._new_names: Mapping[str, str] = {}
+        self._stranded: Sequence[Delivery] = ()
         self._arrived: dict[str, anyio.Event] = {}
         self.last_arrival = -math.inf
         self.raised: Counter[str] = Counter()
         """The alerts since the daemon started, by kind."""
 
-    def pending(self, destination: str | None = None) -> list[Delivery]:
-        """Returns the deliveries that wait for one destination, oldest first, or those for all."""
+    def pending(self, destination: str | None = None, channel: Channel | None = None) -> list[Delivery]:
+        """Returns what waits for one destination, oldest first, or for all. `channel` leaves out other owners'."""
         queues = self._pending.values() if destination is None else [self._pending.get(destination, {})]
-        return [each for queue in queues for each in queue.values()]
+        return [
+            each
+            for queue in queues
+            for (_, its_channel), each in queue.items()
+            if channel is None or channel == its_channel or not each.progress.recipient.owner
+        ]
 
     def undelivered(self) -> int:
         """Returns how many alerts still wait for some destination."""
@@ -101,12 +111,25 @@ class Outbox:
 
     async def settle(self, deliveries: Sequence[Delivery], status: DeliveryStatus, now: float) -> None:
         for each in deliveries:
-            each.progress.status, each.progress.settled = status, now
-            self._pending[each.destination].pop(each.key, None)
-            if status == "sent":
-                self._latest.append(each)
-            self.save(each)
+            self._settle(each, status, now)
         await self._writes.commit()
+
+    def rename(self, new_names: Mapping[str, str]) -> None:
+        """Moves all that was or is to be sent to some destinations to their new names."""
+        self._new_names = new_names
+        for old, new in new_names.items():
+            self._writes.stage(object(), _RENAME, new, old)
+            for each in self._pending.pop(old, {}).values():
+                self._release(each)
+        for each in self._latest:
+            each.destination = new_names.get(each.destination, each.destination)
+
+    def strand(self, deliveries: Sequence[Delivery]) -> None:
+        """Takes all the deliveries whose destinations have left the config. `prune` drops them in time."""
+        self._stranded = deliveries
+        for each in deliveries:
+            each.progress.error = f"{each.destination} has left the config. Its alerts are kept for a week."
+            self.save(each)
 
     async def delivered(self, destination: str, lineage: str) -> list[Delivery]:
         """Returns what a destination has been sent of one subject, oldest first."""
@@ -137,6 +160,9 @@ class Outbox:
                 self._save_alert(number, alert)
 
     def prune(self, now: float) -> None:
+        for each in self._stranded:
+            if each.progress.status == "pending" and now - each.alert.time > STRANDED_SECONDS:
+                self._settle(each, "dropped", now)
         still_open = json.dumps([key.lineage for key in self.episodes.open])
         for table, column in (("deliveries", "alert_id"), ("alerts", "id")):
             self._writes.stage(
@@ -145,6 +171,13 @@ class Outbox:
                 now - KEEP_SECONDS,
                 still_open,
             )
+
+    def _settle(self, delivery: Delivery, status: DeliveryStatus, now: float) -> None:
+        delivery.progress.status, delivery.progress.settled = status, now
+        self._pending[delivery.destination].pop(delivery.key, None)
+        if status == "sent":
+            self._latest.append(delivery)
+        self.save(delivery)
 
     def _save_alert(self, number: int, alert: Alert) -> None:
         self._writes.set_row("alerts", (number,), alert.subject.lineage, alert.time, ALERT.dump(alert))
@@ -155,6 +188,7 @@ class Outbox:
         self._sweep_end = anyio.Event()
 
     def _release(self, delivery: Delivery) -> None:
+        delivery.destination = self._new_names.get(delivery.destination, delivery.destination)
         self._pending.setdefault(delivery.destination, {})[delivery.key] = delivery
         self.last_arrival = anyio.current_time()
         self.wake(delivery.destination)

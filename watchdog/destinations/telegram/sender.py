@@ -55,7 +55,9 @@ class TelegramSender:
         return Receipt(address.channel, sent.get("message_id"))
 
     async def edit(self, receipt: Receipt, outgoing: Outgoing) -> bool:
-        which = {"message_id": receipt.message_id}
+        which = {"message_id": receipt.message_id} | (
+            keyboard(outgoing.alerts[0]) if self._table.commands else {}
+        )
         try:
             await _html_or_plain(
                 outgoing.message,

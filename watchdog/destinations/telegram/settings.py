@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from watchdog.config.filters import FilteredTable
 from watchdog.config.load import Config
 from watchdog.config.schema import AudienceTable, Table
 from watchdog.config.secrets import Secret
@@ -43,7 +44,7 @@ class ChatKeys(Table):
     message_thread_id: Annotated[int, Field(gt=0)] | None = None
 
 
-class TelegramTable(AudienceTable, ChatKeys):
+class TelegramTable(FilteredTable, AudienceTable, ChatKeys):
     """One bot, and its default chat."""
 
     section = "telegram"
