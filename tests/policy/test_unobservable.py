@@ -43,11 +43,11 @@ def test_a_job_that_cannot_be_listed_is_not_blamed_past_its_time_limit():
 
 def test_a_card_that_needs_a_reset_is_a_fault_and_not_also_unobservable():
     faulty = seen(lambda _: Sample((card(0), card(1, None, fault="requires reset"))), 130)
-    life = Life(gpus(2)).play(faulty, each(0, 0))
+    life = Life(gpus(2)).play(faulty, each(0, 0, minutes=3))
     assert [(minute, a.kind, a.loud) for minute, a in life.alerts] == [
         (1, FAULT, False),
         (120, FAULT, True),
-        (130, "resolved", False),
+        (132, "resolved", False),
     ]
     assert "GPU 1 requires reset" in life.texts[0]
 

@@ -8,8 +8,9 @@ from watchdog.engine.records import ConditionChanged
 from watchdog.frozen import replace
 from watchdog.model import Condition, Moment, Outcome
 from watchdog.model.facts import Resolved
-from watchdog.policy.detection import SECOND_LOOK, ActiveCondition, Detection, Detections
-from watchdog.policy.gaps import LOOKS_AS_THRESHOLD, gap
+from watchdog.policy.detection import ActiveCondition, Detection, Detections
+from watchdog.policy.gaps import gap
+from watchdog.policy.hysteresis import scale
 from watchdog.policy.silences import is_silenced
 from watchdog.policy.timer import Cost, DoesNotHold, Holds, Schedule, advance
 
@@ -132,7 +133,7 @@ class Conditions:
             found.schedule,
             found.age is not None,
             severity=found.severity,
-            threshold=_threshold(found, interval),
+            threshold=scale(found.threshold or found.schedule.quiet_after or 0, interval),
         )
         silenced = is_silenced(self._context.silences.get(subject.lineage, ()), condition, timer, now.epoch)
         timer, due = advance(condition, timer, answer, now.epoch, silenced=silenced)
@@ -163,8 +164,3 @@ class Conditions:
         else:
             del self._active[condition][key]
         self._context.output.append(ConditionChanged(condition, key, active))
-
-
-def _threshold(found: Detection, interval: float) -> float:
-    threshold = found.threshold or found.schedule.quiet_after or 0
-    return threshold if threshold > SECOND_LOOK else LOOKS_AS_THRESHOLD * interval

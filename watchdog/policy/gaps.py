@@ -38,7 +38,3 @@ def elapsed(earlier: Moment, now: Moment) -> float:
 def patience(interval: float) -> float:
     """Returns how long something that is due once in each `interval` may stay away before it counts as stopped."""
     return 3 * interval + 5
-
-
-# A condition that is announced at first sight has no threshold, so its hysteresis takes this many looks for one.
-LOOKS_AS_THRESHOLD = 5

@@ -4,7 +4,7 @@ Everything is in proportion to the condition's own threshold:
 
 - Time in which a condition is clear counts towards the end of its episode, and time in which it holds again counts
   against that. When none is left, or it has held for its threshold, it has *returned*.
-- Blindness must be clear for half its threshold before its end is told. Other conditions end at once.
+- A failure must be clear for half its threshold before its end is told. Waste ends at once.
 - After a return, the end waits longer, and more so after each further one.
 - A condition *flaps* once it has returned twice, or soon after its end was told.
 - It has stopped flapping when it has held without a break for the longest of these waits.
@@ -21,6 +21,13 @@ _USUAL_LONGEST = 2 * 3600
 # The end waits this many times as long as any pause that has proved not to be the end.
 _PAUSES = 4
 _FLAPPING_RETURNS = 2
+# Some conditions are announced at first sight, and no threshold means much that is over in a look or two.
+_LEAST_LOOKS = 5
+
+
+def scale(threshold: float, interval: float) -> float:
+    """Returns the threshold that hysteresis goes by, for a condition that is looked at once in each `interval`."""
+    return max(threshold, _LEAST_LOOKS * interval)
 
 
 @dataclass(frozen=True)
@@ -48,10 +55,10 @@ class Hysteresis:
         most = min(_MOST_THRESHOLDS * self.threshold, _USUAL_LONGEST)
         return max(most, _LEAST_THRESHOLDS * self.threshold)
 
-    def wait(self, *, blindness: bool) -> float:
+    def wait(self, *, is_failure: bool) -> float:
         """Returns how long the condition must be clear before its end is told."""
         if not self.returns:
-            return self.threshold / 2 if blindness else 0
+            return self.threshold / 2 if is_failure else 0
         return min(max((1 + self.returns) * self.threshold, _PAUSES * self.longest_pause), self.longest_wait)
 
     def remembers(self, now: float) -> bool:

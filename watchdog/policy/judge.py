@@ -181,7 +181,7 @@ def _judge_usable(evaluation: Evaluation, due: list[Due], one_look: bool) -> Non
     spinning = hang.spinning_cards(evaluation)
 
     if not busy or Condition.IDLE in state.timers:
-        state.idle, answer = idle.check(evaluation, state.idle, spinning=bool(spinning))
+        state.idle, answer = idle.check(evaluation, state.idle)
         _advance(Condition.IDLE, answer, evaluation, due)
     if spinning or state.hang or Condition.HANG in state.timers:
         state.hang, answer = hang.check(evaluation, state.hang, spinning)

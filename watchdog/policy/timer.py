@@ -9,8 +9,8 @@ timer for each subject and condition, and it does the rest:
 - While a silence applies it sends nothing and spends no tier. When the silence ends it repeats its latest alert.
 - When the condition no longer holds, it resolves the episode if it had announced it. `hysteresis` can make that
   wait, and then one alert says that the condition flaps.
-- Blindness that is not announced yet runs down while its subject is seen, and does not start afresh. So what is
-  mostly blind is announced.
+- A failure that is not announced yet runs down while all is well, and does not start afresh. So what is mostly
+  blind is announced.
 - When the check cannot tell, it stands still.
 """
 
@@ -24,8 +24,14 @@ from watchdog.policy.hysteresis import Hysteresis
 
 # Reminders grow rarer, but never rarer than twice a day.
 LONGEST_REMINDER_WAIT = 12 * 3600
-# One good look proves little of these.
-_BLINDNESS = (Condition.UNOBSERVABLE, Condition.BLIND_SPOT, Condition.RUN_UNREADABLE, Condition.STATE_UNSAVED)
+# Failures of sight, a card or the disk. One good look proves little of these.
+_FAILURES = (
+    Condition.FAULT,
+    Condition.UNOBSERVABLE,
+    Condition.BLIND_SPOT,
+    Condition.RUN_UNREADABLE,
+    Condition.STATE_UNSAVED,
+)
 # After any other outcome there is nothing left that could flap.
 _MAY_RETURN = (Outcome.WORKING, Outcome.IDLE, Outcome.CLEARED)
 # Enough to tell an episode from the one whose clock it carries on.
@@ -173,7 +179,7 @@ def advance(
     if tier is not Tier.QUIET:
         reminders = timer.reminders + (tier is Tier.REMINDER)
         timer = replace(timer, loud=True, reminders=reminders, last_loud=timer.seconds)
-    wait = flaps.wait(blindness=condition in _BLINDNESS) if flaps else 0
+    wait = flaps.wait(is_failure=condition in _FAILURES) if flaps else 0
     return timer, Due(timer, answer.facts, tier, repeat, wait)
 
 
@@ -225,12 +231,12 @@ def _clear(
     end = Due(timer, Resolved(condition, answer.outcome)) if timer.announced and answer.outcome else None
     if timer.hysteresis is None or answer.outcome not in _MAY_RETURN:
         return None, end
-    hysteresis, blindness = timer.hysteresis.after_clear(answer.seconds), condition in _BLINDNESS
+    hysteresis, is_failure = timer.hysteresis.after_clear(answer.seconds), condition in _FAILURES
     if timer.announced:
-        if hysteresis.clear < hysteresis.wait(blindness=blindness):
+        if hysteresis.clear < hysteresis.wait(is_failure=is_failure):
             return replace(timer, hysteresis=hysteresis), None
         hysteresis = replace(hysteresis, ended=now)
-    elif blindness and timer.seconds > answer.seconds:
+    elif is_failure and timer.seconds > answer.seconds:
         left = 1 - answer.seconds / timer.seconds
         totals = timer.seconds * left, timer.gpu_seconds * left, timer.usd * left
         return Timer(timer.since, *totals, hysteresis=hysteresis), None

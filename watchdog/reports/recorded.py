@@ -1,13 +1,14 @@
 """The daemon's history, as events to replay."""
 
 import heapq
+from collections import defaultdict
 from collections.abc import Iterator
 
 from watchdog.engine import events
 from watchdog.frozen import replace
 from watchdog.model import Moment, Workload
 from watchdog.policy.lifetime import LONGEST_PAUSE
-from watchdog.reports.replay import Timed, as_events
+from watchdog.reports.replay import SOURCE, Timed, as_events
 from watchdog.store import queries
 from watchdog.store.reader import StateReader
 
@@ -19,21 +20,27 @@ def history(reader: StateReader, since: float) -> Iterator[Timed]:
         (runs[key][0], sample, now) for key, sample, now in queries.all_samples(reader, since) if key in runs
     )
     watched_until = (reader.metadata("swept") or {}).get("epoch", 0)
-    endings = sorted(_endings(list(runs.values()), since, watched_until), key=_time)
+    endings = sorted(_starts_and_ends(list(runs.values()), since, watched_until), key=_time)
     return heapq.merge(endings, as_events(samples), key=_time)
 
 
-def _endings(
+def _starts_and_ends(
     runs: list[tuple[Workload, float | None]], since: float, watched_until: float
 ) -> Iterator[Timed]:
-    """Yields the end of each run, and a tick at the time when a crash loop that it was part of would lapse."""
-    successors: dict[str, Workload] = {}
-    for workload, ended in reversed(runs):
-        successor, successors[workload.lineage] = successors.get(workload.lineage), workload
-        if ended and ended >= since:
+    """Yields the end of each run and the start of the next, and a tick for when a crash loop of them would lapse."""
+    by_lineage = defaultdict(list)
+    for run in runs:
+        by_lineage[run[0].lineage].append(run)
+    for lineage in by_lineage.values():
+        for (workload, ended), (successor, _) in zip(lineage, [*lineage[1:], (None, None)], strict=True):
+            if not ended or ended < since:
+                continue
+            yield events.Appeared(SOURCE, workload), Moment(ended, ended)  # It may have had no sample.
             # It restarted if the listing that missed it already had the next run.
-            restarted = successor is not None and (successor.started or 0) <= ended
-            yield events.Departed(workload.id, restarted), Moment(ended, ended)
+            started = successor and successor.started and max(successor.started, ended)
+            yield events.Departed(workload.id, started == ended), Moment(ended, ended)
+            if successor and started:
+                yield events.Appeared(SOURCE, successor), Moment(started, started)
             if (lapsed := ended + LONGEST_PAUSE + 1) <= watched_until:
                 yield events.Tick(), Moment(lapsed, lapsed)
 

@@ -9,7 +9,7 @@ from watchdog.policy.thresholds import Rulebook
 
 Timed = tuple[events.Event, Moment]
 
-_SOURCE = "replay"
+SOURCE = "replay"
 
 
 class Replay:
@@ -32,5 +32,5 @@ def as_events(samples: Iterable[tuple[Workload, Sample, Moment]]) -> Iterator[Ti
     for workload, sample, now in samples:
         if known.get(workload.id) is not workload:
             known[workload.id] = workload
-            yield events.Appeared(_SOURCE, workload), now
+            yield events.Appeared(SOURCE, workload), now
         yield events.Sampled({workload.id: sample}), now

@@ -47,14 +47,18 @@ class History:
         self._totals: dict[tuple[int, str], _Totals] = {}
         self.keeps_samples = True
 
-    def add(self, workload: Workload, sample: bytes, now: Moment) -> None:
-        """Records a sample, as `sample_codec` packs it."""
+    def describe(self, workload: Workload) -> None:
+        """Records a run, or a change to it."""
         known = self._runs.get(workload.id)
         if known is not workload and known != workload:
             self._runs[workload.id] = workload
             # Nobody will need to know how it was reached.
             text = WORKLOAD.dump(replace(workload, access=Access()))
             self._writes.stage(("runs", workload.id), _PUT_RUN, workload.id, text)
+
+    def add(self, workload: Workload, sample: bytes, now: Moment) -> None:
+        """Records a sample, as `sample_codec` packs it."""
+        self.describe(workload)
         # While nothing can be saved, samples would only pile up in memory.
         if self.keeps_samples and not self._writes.error:
             self._writes.stage(object(), _ADD_SAMPLE, round(now.epoch * 1000), sample, workload.id)

@@ -46,6 +46,8 @@ class Recorder:
                 values = listed.lineage, each.source, WORKLOAD.dump(listed), THRESHOLDS.dump(each.thresholds)
                 self._writes.set_row("workloads", (listed.id,), *values)
                 self._put_state(each)
+                if change.is_new and _is_billed(each):  # Even one that is never sampled counts in a crash loop.
+                    self._history.describe(as_seen(each.judged, each.state))
             case records.WorkloadEnded(each):
                 self._samples.pop(each.listed.id, None)
                 self._writes.drop_row("workloads", id=each.listed.id)
@@ -76,7 +78,7 @@ class Recorder:
         each, state = judged.tracked, judged.tracked.state
         packed = self._samples[each.listed.id] = sample_codec.encode(judged.sample, state.phase.name, now)
         self._put_state(each)
-        if each.judged.gpu_count != 0 and each.judged.stage != "queued":
+        if _is_billed(each):
             seen, seconds = (
                 as_seen(each.judged, state),
                 gap(judged.before.last_seen, now, judged.sample.interval),
@@ -88,3 +90,7 @@ class Recorder:
         key, view = each.listed.id, json.dumps(workload_row(each))
         values = key, WORKLOAD_STATE.dump(each.state), view, self._samples.get(key)
         self._writes.stage(("states", key), _PUT_STATE, *values)
+
+
+def _is_billed(each: Tracked) -> bool:
+    return each.judged.gpu_count != 0 and each.judged.stage != "queued"

@@ -7,7 +7,7 @@ run to run instead, and the idle tiers apply to the summed time.
 from watchdog.frozen import replace
 from watchdog.model import Condition, Outcome
 from watchdog.model.facts import CrashLoop
-from watchdog.policy.checks import idle
+from watchdog.policy.checks import hang, idle
 from watchdog.policy.evaluation import Evaluation
 from watchdog.policy.gaps import LONGEST_STEP
 from watchdog.policy.state import CrashLoopMemory
@@ -21,7 +21,7 @@ def check(evaluation: Evaluation, memory: CrashLoopMemory) -> tuple[CrashLoopMem
     """Says whether a crash loop goes on, at any sample of a run that had not worked before it."""
     state, activity, step = evaluation.state, evaluation.verdict.activity, evaluation.since_seen.observed
     if state.busy_samples == 2:
-        return None, DoesNotHold(Outcome.WORKING)
+        return None, DoesNotHold(hang.busy_outcome(evaluation))
     if state.in_crash_loop and memory.this_run > LONGEST_RUN:
         return None, DoesNotHold(Outcome.STABLE)
     if evaluation.workload.stage != "running" or evaluation.sample.barrier:

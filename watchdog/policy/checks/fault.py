@@ -6,7 +6,7 @@ from watchdog.model import Condition, Outcome, Sample
 from watchdog.model.facts import Fault
 from watchdog.model.reasons import CardFault, CardLost, CardPlace, CardsMissing, Reason
 from watchdog.policy.evaluation import Evaluation
-from watchdog.policy.gaps import LOOKS_AS_THRESHOLD
+from watchdog.policy.hysteresis import scale
 from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds
 
 
@@ -31,7 +31,7 @@ def check(evaluation: Evaluation, failure: Reason | None, *, fewer_cards: bool) 
     `fewer_cards` says that the machine has just booted with fewer than it had, perhaps without the broken one.
     """
     timer, sample = evaluation.state.timers.get(Condition.FAULT), evaluation.sample
-    step, threshold = evaluation.since_seen.observed, LOOKS_AS_THRESHOLD * sample.interval
+    step, threshold = evaluation.since_seen.observed, scale(0, sample.interval)
     if failure is None:
         outcome = Outcome.CARDS_CHANGED if fewer_cards else Outcome.CLEARED
         return DoesNotHold(outcome, step) if timer and sample.gpus and not sample.problem else None

@@ -27,10 +27,13 @@ def spinning_cards(evaluation: Evaluation) -> list[Gpu]:
         return []
     if "unknown" in verdict.each or len(verdict.each) < (evaluation.workload.gpu_count or 1):
         return []
-    busy = [
-        gpu for gpu, activity in zip(evaluation.sample.gpus, verdict.each, strict=True) if activity == "busy"
-    ]
-    return busy if all(map(_is_spinning, busy)) else []
+    return _busy_if_all_spin(evaluation)
+
+
+def busy_outcome(evaluation: Evaluation) -> Outcome:
+    """Returns how a condition ends whose cards now read busy. Cards that spin are not said to work."""
+    may_hang = evaluation.verdict.peak >= STUCK_UTIL and evaluation.thresholds.hang_after
+    return Outcome.SPINNING if may_hang and _busy_if_all_spin(evaluation) else Outcome.WORKING
 
 
 def describe(cards: list[Gpu], total: int) -> Spinning:
@@ -48,7 +51,9 @@ def check(
     if not cards:
         if memory and memory.since_stray >= STRAY_WINDOW:
             return replace(memory, since_stray=0), None
-        outcome = Outcome.IDLE if evaluation.verdict.activity == "idle" else Outcome.WORKING
+        outcome = Outcome.IDLE if evaluation.verdict.activity == "idle" else busy_outcome(evaluation)
+        if outcome is Outcome.SPINNING:
+            return memory, None  # Those that can be read still spin.
         return None, DoesNotHold(outcome, evaluation.since_usable.observed)
     spinning = describe(cards, len(evaluation.sample.gpus))
     watts = spinning.watts
@@ -68,6 +73,12 @@ def check(
     )
     memory = HangMemory(low, high, min(memory.since_stray + 1, STRAY_WINDOW))
     return memory, Holds(cost, facts, schedule, threshold=thresholds.hang_after)
+
+
+def _busy_if_all_spin(evaluation: Evaluation) -> list[Gpu]:
+    cards = zip(evaluation.sample.gpus, evaluation.verdict.each, strict=False)
+    busy = [gpu for gpu, activity in cards if activity == "busy"]
+    return busy if all(map(_is_spinning, busy)) else []
 
 
 def _is_spinning(gpu: Gpu) -> bool:

@@ -14,14 +14,15 @@ Unknown samples never come here: they prove nothing.
 from watchdog.frozen import replace
 from watchdog.model import Condition, Outcome, Tier
 from watchdog.model.facts import Idle
+from watchdog.policy.checks import hang
 from watchdog.policy.evaluation import Evaluation
 from watchdog.policy.phase import UNKNOWN, is_cpu_only
 from watchdog.policy.state import STRAY_WINDOW, IdleMemory
 from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds, Schedule, Timer, tiers_due
 
 
-def check(evaluation: Evaluation, memory: IdleMemory, *, spinning: bool) -> tuple[IdleMemory, Answer]:
-    """Says whether an episode goes on at a usable sample. `spinning` says that its busy cards look hung."""
+def check(evaluation: Evaluation, memory: IdleMemory) -> tuple[IdleMemory, Answer]:
+    """Says whether an episode goes on at a usable sample."""
     idle, gap = evaluation.verdict.activity == "idle", evaluation.since_usable
     timer = evaluation.state.timers.get(Condition.IDLE)
     if timer is None or (gap.stale and not timer.announced):
@@ -33,7 +34,7 @@ def check(evaluation: Evaluation, memory: IdleMemory, *, spinning: bool) -> tupl
             evaluation, replace(memory, samples=number, util_sum=util_sum, in_doubt=0.0), timer, cost
         )
     if memory.last_busy is not None and number - memory.last_busy <= STRAY_WINDOW:
-        return memory, DoesNotHold(Outcome.SPINNING if spinning else Outcome.WORKING)
+        return memory, DoesNotHold(hang.busy_outcome(evaluation))
     return replace(memory, samples=number, util_sum=util_sum, in_doubt=gap.observed, last_busy=number), None
 
 

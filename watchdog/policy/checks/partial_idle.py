@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from watchdog.model import Condition, Gpu, Outcome
 from watchdog.model.facts import PartialIdle
 from watchdog.model.reasons import CardPlace, SomeIdle
+from watchdog.policy.checks import hang
 from watchdog.policy.evaluation import Evaluation
 from watchdog.policy.state import STRAY_WINDOW, PartialIdleMemory
 from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds
@@ -25,7 +26,7 @@ def check(
     if not (memory or timer or "idle" in each) or len(each) < (evaluation.workload.gpu_count or 1):
         return memory, None
     changed = memory is not None and len(memory.seconds) != len(each)
-    outcome = Outcome.CARDS_CHANGED if changed else Outcome.WORKING
+    outcome = Outcome.CARDS_CHANGED if changed else hang.busy_outcome(evaluation)
     if memory is None or changed or (evaluation.since_usable.stale and not timer):
         memory = PartialIdleMemory((None,) * len(each), (0,) * len(each))
     before, memory = memory.seconds, _tick(memory, each, step)
@@ -69,6 +70,6 @@ def _tick(memory: PartialIdleMemory, each: Sequence[Activity], step: float) -> P
 
 def _is_explained_by_hang(evaluation: Evaluation) -> bool:
     """A hang that has held for a while accounts for the idle cards beside it."""
-    hang, thresholds = evaluation.state.holding(Condition.HANG), evaluation.thresholds
+    hung, thresholds = evaluation.state.holding(Condition.HANG), evaluation.thresholds
     nearly = min(thresholds.hang_after, thresholds.partial_after) / 2
-    return hang is not None and (hang.announced or hang.seconds >= nearly)
+    return hung is not None and (hung.announced or hung.seconds >= nearly)

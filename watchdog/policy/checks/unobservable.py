@@ -3,6 +3,7 @@
 from watchdog.model import Condition, Outcome, Workload
 from watchdog.model.facts import Unobservable
 from watchdog.policy.evaluation import Evaluation
+from watchdog.policy.hysteresis import scale
 from watchdog.policy.thresholds import Thresholds
 from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds
 
@@ -31,4 +32,9 @@ def check(evaluation: Evaluation, *, faulty: bool) -> Answer:
     cost = Cost.of(evaluation.workload, evaluation.since_seen.observed)
     loud = timer is not None and 0 < evaluation.thresholds.backstop_after <= timer.seconds + cost.seconds
     facts = Unobservable(evaluation.verdict.reason, booting=evaluation.workload.stage == "booting")
-    return Holds(cost, facts, evaluation.thresholds.schedule(after, loud), threshold=after)
+    return Holds(
+        cost,
+        facts,
+        evaluation.thresholds.schedule(after, loud),
+        threshold=scale(after, evaluation.sample.interval),
+    )
