@@ -15,7 +15,7 @@ from watchdog.policy import lifetime
 from watchdog.policy.absence import Absence, is_confirmed
 from watchdog.policy.judge import as_seen, cards_after, judge, own_part
 from watchdog.policy.ownership import Owners
-from watchdog.policy.state import Tracked, WorkloadState
+from watchdog.policy.state import PreviousRun, Tracked, WorkloadState
 from watchdog.policy.thresholds import priced
 from watchdog.policy.timer import Due
 
@@ -38,6 +38,10 @@ class Fleet:
     def orphaned_sources(self) -> set[str]:
         """The sources that have left the config, and whose workloads another may still list."""
         return self._orphaned
+
+    @property
+    def between_runs(self) -> Mapping[str, PreviousRun]:
+        return self._previous.announced
 
     def configure(self, now: Moment) -> None:
         """Applies new rules and sources to the workloads that are known."""

@@ -182,4 +182,5 @@ ALERT = Form(
     gpu_hours=NUMBER,
     circumstances=_CIRCUMSTANCES,
     flapping=NUMBER,
+    resolves=optional(member_of(Kind)),
 )
