@@ -71,7 +71,7 @@ def test_it_waits_out_a_snooze_of_days():
     ("life", "why"),
     [
         (Life(gpus(1)).play(busy(3)), NoAlert.WORKING),
-        (Life(gpus(1)).play(each(5.2)), NoAlert.WORKING),
+        (Life(gpus(1), low_use_after=0).play(each(5.2)), NoAlert.WORKING),
         (Life(gpus(1), backstop_after=0).play(idle(40)), NoAlert.BACKSTOP_OFF),
         (Life(gpus(1), remind_after=0).play(idle(130)), NoAlert.REMINDERS_OFF),
         (Life(gpus(1), once_per_phase=True).play(idle(130), busy(2), idle(2)), NoAlert.ONCE_PER_PHASE),

@@ -52,7 +52,7 @@ def test_nothing_goes_out_on_a_busy_or_unknown_sample():
 
 
 def test_sparse_work_starts_the_episode_again():
-    life = Life(gpus(1)).play(*[idle(11) + busy()] * 20)
+    life = Life(gpus(1), low_use_after=0).play(*[idle(11) + busy()] * 20)
     assert life.told == []
     assert life.episode.since > START
 
@@ -112,7 +112,7 @@ def test_a_change_of_phase_keeps_the_clock():
 
 
 def test_work_resolves_an_announced_episode_and_a_new_one_is_reported_again():
-    life = Life(gpus(8)).play(idle(41), busy(5), idle(31))
+    life = Life(gpus(8), low_use_after=0).play(idle(41), busy(5), idle(31))
     assert life.told == [(30, ADVISORY), (42, "resolved"), (76, ADVISORY)]
     assert (life.alerts[1][1].seconds, life.alerts[1][1].loud) == (40 * MINUTE, False)
 

@@ -162,3 +162,32 @@ def test_turning_a_verdict_off_closes_its_alert_truthfully():
 def test_an_idle_workload_that_starts_to_spin_is_not_said_to_work():
     life = Life(gpus(1)).play(idle(35), powered((100, 0, 120), minutes=2))
     assert "may be hung" in life.texts[1].splitlines()[0]
+
+
+@pytest.mark.parametrize("pause", [4, 9, 19])
+def test_a_dead_cards_clock_runs_on_while_its_sibling_pauses(pause):
+    told = run(gpus(2), (each(90, 0, minutes=2) + each(0, 0, minutes=pause)) * 20, low_use_after=0)
+    assert told[0][1] == "gpu-width-advisory"
+    assert 45 <= told[0][0] <= 46 + pause
+
+
+def test_a_long_pause_of_all_cards_is_not_held_against_those_that_wake_last():
+    told = run(
+        gpus(2), each(90, 0), each(0, 0, minutes=90), each(90, 0, minutes=3), busy(30), low_use_after=0
+    )
+    assert [kind for _, kind in told] == ["gpu-idle-advisory", "resolved"]
+
+
+@pytest.mark.parametrize(
+    ("before", "cards", "is_hang"),
+    [
+        ([], [(100, 0, 300), (100, 0, 300)], False),
+        ([], [(100, 0, 300), (0, 0, 70)], True),
+        ([(100, 60, 650)] * 2, [(100, 0, 300), (100, 0, 300)], True),
+        ([(100, 60, 500)] * 2, [(100, 0, 300), (100, 0, 300)], False),
+        ([], [(100, 0, 360), (0, 0, 70)], False),
+    ],
+)
+def test_up_to_half_the_power_limit_is_a_hang_only_with_a_second_sign(before, cards, is_hang):
+    told = run(gpus(2), powered(*before, minutes=3 * bool(before)), powered(*cards, minutes=40))
+    assert [kind for _, kind in told] == ["gpu-hang-suspected"] * is_hang

@@ -43,7 +43,11 @@ class WorkloadPolicy(Table):
     gpu_phases: Words | None = None
     partial_after: Duration | None = None
     hang_after: Duration | None = None
+    low_use_percent: Annotated[Amount, Field(lt=100)] | None = None
+    low_use_after: Duration | None = None
+    unused_runs: Annotated[int, Field(ge=0)] | None = None
     loud_gpu_hours: Amount | None = None
+    escalate_at_usd: Amount | None = None
     unobservable_after: Duration | None = None
     linger_after: Duration | None = None
     idle_ok_cap: Duration | None = None

@@ -11,7 +11,7 @@ from watchdog.model.facts import Resolved
 from watchdog.policy.detection import ActiveCondition, Detection, Detections
 from watchdog.policy.gaps import gap
 from watchdog.policy.hysteresis import scale
-from watchdog.policy.silences import is_silenced
+from watchdog.policy.silences import is_silenced, note_on_it
 from watchdog.policy.timer import Cost, DoesNotHold, Holds, Schedule, advance
 
 _CLEARED = DoesNotHold(Outcome.CLEARED)
@@ -32,6 +32,9 @@ class Conditions:
         return {
             key: each for key, each in known if source in (None, *each.sources) and not each.timer.dormant
         }
+
+    def get(self, condition: Condition, key: str) -> ActiveCondition | None:
+        return self._active[condition].get(key)
 
     def is_announced(self, condition: Condition, key: str) -> bool:
         known = self._active[condition].get(key)
@@ -127,20 +130,25 @@ class Conditions:
                 self._turn_off(condition, key, now)
                 timer = timer.reopened()
         cost = Cost.of(subject, since_seen if found.age is None else found.age)
+        if found.spent:
+            seconds = cost.seconds + (timer.seconds if timer and found.age is None else 0)
+            cost = found.spent._replace(seconds=seconds)
         answer = Holds(
             cost,
             found.facts,
             found.schedule,
-            found.age is not None,
+            found.age is not None or found.spent is not None,
             severity=found.severity,
             threshold=scale(found.threshold or found.schedule.quiet_after or 0, interval),
         )
-        silenced = is_silenced(self._context.silences.get(subject.lineage, ()), condition, timer, now.epoch)
+        silences = self._context.silences.get(subject.lineage, ())
+        timer = timer and note_on_it(timer, silences, condition, found.schedule.loud_usd)
+        silenced = found.silenced or is_silenced(silences, condition, timer, now.epoch)
         timer, due = advance(condition, timer, answer, now.epoch, silenced=silenced)
         assert timer
         sources = (source,) if source else found.sources
         active = ActiveCondition(
-            subject.as_subject(), found.facts, timer, now, sources, found.scope, found.behind
+            subject.as_subject(), found.facts, timer, now, sources, found.scope, found.behind, runs=found.runs
         )
         self._keep(condition, key, active)
         if due:

@@ -22,6 +22,9 @@ class Context:
     silences: Mapping[str, Sequence[Silence]] = field(default_factory=dict)
     output: list[Output] = field(default_factory=list)
 
+    def is_snoozed(self, lineage: str) -> bool:
+        return any(each.condition is None for each in self.silences.get(lineage, ()))
+
     def is_fully_listed(self, lane: str) -> bool:
         """Whether the latest listing of every source of a lane was whole."""
         return all(

@@ -7,6 +7,7 @@ from watchdog.engine import events
 from watchdog.engine.conditions import Conditions
 from watchdog.engine.context import Context
 from watchdog.engine.detached_runs import DetachedRuns
+from watchdog.engine.families import Families
 from watchdog.engine.fleet import Fleet
 from watchdog.engine.freshness import Freshness
 from watchdog.engine.machines import Machines
@@ -36,6 +37,7 @@ class Engine:
         self._conditions = Conditions(context, records.conditions)
         self._runs = DetachedRuns(context, self._conditions, records.detached_runs)
         self._machines = Machines(context, self._fleet, self._conditions, self._runs)
+        self._families = Families(context, self._conditions)
         self._freshness = Freshness(context, records.last_tick)
         self._surveyed: dict[str, Moment] = {}
 
@@ -57,6 +59,7 @@ class Engine:
                 self._fleet.take_workload(source, workload, now)
             case events.Departed(workload_id, restarted):
                 self._fleet.take_departure(workload_id, now, restarted=restarted)
+                self._families.take_endings(now)
             case events.RunsNamed(source, files):
                 self._runs.take_listing(source, files, now)
             case events.RunRead():
@@ -78,6 +81,7 @@ class Engine:
                 self._conditions.prune(now)
             case _:
                 assert_never(event)
+        self._families.end_lapsed(now)
         # If an event raises, what it had put out by then is handed out with the next.
         output, self._context.output = self._context.output, []
         return output
@@ -116,7 +120,7 @@ class Engine:
 
     def is_silenced(self, subject: Subject) -> bool:
         """Whether a subject is snoozed or ignored now, which it may not have been when its alert was raised."""
-        snoozed = any(each.condition is None for each in self._context.silences.get(subject.lineage, ()))
+        snoozed = self._context.is_snoozed(subject.lineage)
         return snoozed or (self._context.rules.thresholds_for(subject).ignore and not subject.is_collective)
 
     def runs_to_read(self, source: str) -> list[RunQuery]:
@@ -138,6 +142,7 @@ class Engine:
         context.listings, self._surveyed = {}, {}
         self._freshness.start(now)
         self._fleet.configure(now)
+        self._families.configure(now)
         self._conditions.drop_orphans(self._fleet.orphaned_sources, now)
 
     def _tick(self, now: Moment) -> None:
@@ -158,6 +163,7 @@ class Engine:
         self._freshness.note_samples(listing.samples, now)
         for old in self._fleet.take_listing(source, listing, now):
             self._conditions.hand_over(old, source)
+        self._families.take_endings(now)
         if orphaned:
             self._conditions.drop_orphans(self._fleet.orphaned_sources, now)
         listing = self._context.listings[source]

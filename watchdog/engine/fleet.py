@@ -13,6 +13,7 @@ from watchdog.model.facts import Resolved
 from watchdog.model.reasons import NotJudged
 from watchdog.policy import lifetime
 from watchdog.policy.absence import Absence, is_confirmed
+from watchdog.policy.holder import holder_after
 from watchdog.policy.judge import as_seen, cards_after, judge, own_part
 from watchdog.policy.ownership import Owners
 from watchdog.policy.state import PreviousRun, Tracked, WorkloadState
@@ -111,7 +112,9 @@ class Fleet:
             each.state, due = judge(
                 before, each.judged, sample, each.thresholds, now, taken, silences, one_look=self._one_look
             )
-            self._context.output.append(Judged(each, own_part(sample, taken) if taken else sample, before))
+            self._context.output.append(
+                Judged(each, own_part(sample, taken) if taken else sample, before, now)
+            )
             if due:
                 self._raise(each, due, now)
 
@@ -212,4 +215,8 @@ class Fleet:
             state.earlier.usd,
         )
         subject = as_seen(each.judged, state)
+        if subject.shared:
+            due = list(due)
+            each.state = replace(state, holder=holder_after(state, due))
+            subject = replace(subject, owner=each.state.holder or subject.owner)
         self._context.output += (alert.alert(subject, now.epoch, circumstances) for alert in due)

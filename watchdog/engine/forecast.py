@@ -100,6 +100,7 @@ def forecast(case: Case) -> NextAlert | NoAlert:
         if (
             not (state := engine.workloads[key].state).timers
             and not state.partial_idle
+            and not state.low_use
             and not state.finished
         ):
             break

@@ -46,7 +46,8 @@ class Machines:
             finished[machine.workload.id] = DoesNotHold(went_on if runs else Outcome.ENDED)
             stuck[machine.workload.lineage] = DoesNotHold(Outcome.TURNED_OFF if stops else Outcome.CLEARED)
             if is_finished := lingering.is_finished(machine, ended, state, thresholds):
-                finished |= lingering.check(machine, ended, state, thresholds, now)
+                silences = self._context.silences.get(machine.workload.lineage, ())
+                finished |= lingering.check(machine, ended, state, thresholds, silences, now)
             if tracked:
                 self._fleet.set_finished(tracked, is_finished)
         for condition, found in (

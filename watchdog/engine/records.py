@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from watchdog.model import Alert, Condition, Machine, Moment, Outcome, Sample, WaitingJob, Workload
 from watchdog.policy.detection import ActiveCondition
+from watchdog.policy.gaps import gap
 from watchdog.policy.state import PreviousRun, Tracked, WorkloadState
+from watchdog.policy.waste import Waste, waste_of
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,17 @@ class Judged:
     sample: Sample
     """Without the cards of other workloads."""
     before: WorkloadState
+    now: Moment
+
+    @property
+    def seconds(self) -> float:
+        """The observed time since the workload's last sample."""
+        return gap(self.before.last_seen, self.now, self.sample.interval).observed
+
+    @property
+    def waste(self) -> tuple[Waste, ...]:
+        """What the sample adds to the waste. It is to be read before the engine's next event."""
+        return waste_of(self.before, self.tracked.state, self.sample, self.seconds)
 
 
 @dataclass(slots=True)

@@ -24,6 +24,7 @@ class HostTable(ScrapedTable):
     owner: Line | None = None
     labels: dict[str, str] = Field(default_factory=dict)
     usd_per_hour: Amount | None = None
+    shared: bool = False
 
     @classmethod
     def mistakes(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
@@ -59,6 +60,7 @@ def _workload(table: HostTable, config: Config) -> Workload:
         usd_per_hour=table.usd_per_hour,
         own_hardware=not table.usd_per_hour,
         idle_ok=idle_ok(labels=table.labels),
+        shared=table.shared,
         access=Access(
             (Share(endpoint_at(address, config.ssh_for(table), table.name)),),
             phase_log=table.phase_log,

@@ -23,6 +23,10 @@ class Idle:
     """It escalates early, because it holds several GPUs in a phase that needs none."""
     never_worked: bool = False
     """It has been watched since it started, and has not once used its GPUs."""
+    spikes: bool = False
+    """A sample of this episode read above 0%."""
+    cards: SomeIdle | None = None
+    """On a shared host, the cards that are held. The others are free."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,32 @@ class PartialIdle:
     condition: ClassVar = Condition.PARTIAL_IDLE
     kind: ClassVar = Kind.PARTIAL_IDLE
     idle: SomeIdle
+
+
+@dataclass(frozen=True)
+class LowUse:
+    """A workload works, but barely. The figures are of the last `window` seconds."""
+
+    condition: ClassVar = Condition.LOW_USE
+    kind: ClassVar = Kind.LOW_USE
+    percent: float
+    """The mean utilisation of its busiest card."""
+    window: float
+    busy_share: float
+    """Of its samples."""
+    unused_share: float
+    """Of all its cards."""
+
+
+@dataclass(frozen=True)
+class UnusedRuns:
+    """Runs of one family have ended without using their GPUs."""
+
+    condition: ClassVar = Condition.UNUSED_RUNS
+    kind: ClassVar = Kind.UNUSED_RUNS
+    count: int
+    latest: str
+    """What its provider calls the latest of them."""
 
 
 @dataclass(frozen=True)
@@ -366,6 +396,8 @@ Facts = (
     Idle
     | CrashLoop
     | PartialIdle
+    | LowUse
+    | UnusedRuns
     | Hang
     | Fault
     | Unobservable

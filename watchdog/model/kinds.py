@@ -10,6 +10,8 @@ class Kind(StrEnum):
     ESCALATION = "gpu-idle-escalation"
     REMINDER = "gpu-idle-reminder"
     PARTIAL_IDLE = "gpu-width-advisory"
+    LOW_USE = "gpu-low-use"
+    UNUSED_RUNS = "gpu-unused-runs"
     HANG = "gpu-hang-suspected"
     FAULT = "gpu-fault"
     UNOBSERVABLE = "gpu-unobservable"
@@ -37,6 +39,8 @@ class Condition(StrEnum):
     IDLE = "idle"
     CRASH_LOOP = "crash-loop"
     PARTIAL_IDLE = "partial-idle"
+    LOW_USE = "low-use"
+    UNUSED_RUNS = "unused-runs"
     HANG = "hang"
     FAULT = "fault"
     UNOBSERVABLE = "unobservable"
@@ -60,6 +64,8 @@ class Condition(StrEnum):
 
 
 ONE_OFF = frozenset(list(Condition)[list(Condition).index(Condition.RUN_ENDED) :])
+# In these, GPUs may have been working all along, so their time is never called waste.
+NOT_WASTE = frozenset((Condition.UNOBSERVABLE, Condition.FAULT))
 
 
 class Tier(StrEnum):
@@ -87,6 +93,10 @@ class Outcome(StrEnum):
     CARDS_CHANGED = "cards-changed"
     REASSIGNED = "reassigned"
     """Its cards now count under another workload."""
+    RELEASED = "released"
+    """On a shared host, nobody holds the idle cards any more."""
+    LAPSED = "lapsed"
+    """A family has had no further unused run for hours."""
     ENDED = "ended"
     OUT_OF_USE = "out-of-use"
     """A node has left its pool, or a gateway has nothing behind it, so it cannot be seen to recover."""

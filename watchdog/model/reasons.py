@@ -31,9 +31,18 @@ class AllIdle:
 
 @dataclass(frozen=True)
 class SomeIdle:
-    """These cards are idle while the others work."""
+    """These cards are idle while the others work or, on a shared host, are free."""
 
     cards: tuple[CardPlace, ...]
+    total: int
+    users: tuple[str, ...] = ()
+    """On a shared host, who holds each of them; empty where that is not known."""
+
+
+@dataclass(frozen=True)
+class AllFree:
+    """Nobody holds a card of a shared host."""
+
     total: int
 
 
@@ -113,6 +122,7 @@ class CardsMissing:
 Reason = (
     Working
     | AllIdle
+    | AllFree
     | SomeIdle
     | Spinning
     | Problem

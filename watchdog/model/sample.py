@@ -37,6 +37,8 @@ class Gpu:
     processes: int | None = None
     node: str | None = None
     """Set when its workload spans several."""
+    user: str | None = None
+    """On a shared host, whose process holds the most of its memory."""
 
 
 @dataclass(frozen=True)

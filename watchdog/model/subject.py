@@ -4,7 +4,16 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Literal
 
 SubjectType = Literal[
-    "workload", "detached-run", "node", "namespace", "cluster", "project", "source", "gateway", "watchdog"
+    "workload",
+    "family",
+    "detached-run",
+    "node",
+    "namespace",
+    "cluster",
+    "project",
+    "source",
+    "gateway",
+    "watchdog",
 ]
 
 

@@ -53,6 +53,13 @@ class Placed(NamedTuple):
     kind: str = ""
 
 
+class Family(NamedTuple):
+    """The job array or the controller that a workload is one of."""
+
+    id: str
+    name: str
+
+
 @dataclass(frozen=True)
 class Access:
     """How the probe gets a workload's samples, or why it cannot."""
@@ -92,4 +99,7 @@ class Workload(Subject):
     """The seconds of idleness that its owner has declared."""
     placement: tuple[Placed, ...] = ()
     """On a cluster, what it holds there."""
+    family: Family | None = None
+    shared: bool = False
+    """Several people use it without a scheduler, so a card that nobody holds is free, not idle."""
     access: Access = Access()

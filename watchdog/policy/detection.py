@@ -1,13 +1,25 @@
 """What the checks on listings return, and what is remembered of it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from watchdog.model import Moment, Subject
 from watchdog.model.facts import Facts
-from watchdog.policy.timer import DoesNotHold, Schedule, Timer
+from watchdog.policy.timer import Cost, DoesNotHold, Schedule, Timer
 
 # A delay just above 0, so that an alert waits until its condition has been seen twice.
 SECOND_LOOK = 1e-3
+
+
+class UnusedRun(NamedTuple):
+    """A run that has ended without using its GPUs."""
+
+    id: str
+    ended: float
+    held: float
+    """The seconds from its start to its last usable sample."""
+    cost: Cost
+    """Of the part of that which was observed."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,12 @@ class Detection:
     """For its hysteresis, if that is not the time of its first alert."""
     behind: tuple[str, ...] = ()
     """The lineages of workloads that it hides."""
+    runs: tuple[UnusedRun, ...] = ()
+    """Those of a family that has not been announced yet."""
+    spent: Cost | None = None
+    """Its GPU-seconds and dollars so far, if they are not its subject's for its time."""
+    silenced: bool = False
+    """Someone is on it under another condition."""
 
 
 Detections = dict[str, Detection | DoesNotHold | None]
@@ -48,3 +66,4 @@ class ActiveCondition:
     behind: tuple[str, ...] = ()
     missed: bool = False
     """The latest listing did not show it. It takes a second to end it."""
+    runs: tuple[UnusedRun, ...] = ()

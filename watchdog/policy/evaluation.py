@@ -8,6 +8,7 @@ from watchdog.policy.gaps import Gap
 from watchdog.policy.silences import Silence, is_silenced
 from watchdog.policy.state import WorkloadState
 from watchdog.policy.thresholds import Thresholds
+from watchdog.policy.timer import Cost
 from watchdog.policy.verdict import Verdict
 
 
@@ -27,6 +28,22 @@ class Evaluation:
     since_seen: Gap
     """Since the last sample of any kind."""
     silences: Sequence[Silence]
+
+    @property
+    def held_share(self) -> float:
+        """The part of its cards that anyone holds: all of them, but on a shared host."""
+        each = self.verdict.each
+        return 1 - each.count("free") / len(each) if self.workload.shared and each else 1
+
+    @property
+    def declared_idleness(self) -> float:
+        return min(self.workload.idle_ok or 0, self.thresholds.idle_ok_cap)
+
+    def cost(self, seconds: float) -> Cost:
+        """Returns the cost of all the cards that are held."""
+        if not self.workload.shared:
+            return Cost.of(self.workload, seconds)
+        return Cost.of(self.workload, seconds * self.held_share)._replace(seconds=seconds)
 
     def is_silenced(self, condition: Condition) -> bool:
         """Whether a silence applies. For a finished VM, the lingering check stands in for the idle one."""

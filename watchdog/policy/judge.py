@@ -8,10 +8,10 @@ from watchdog.model import Barrier, Condition, Gpu, Moment, Outcome, Sample, Wor
 from watchdog.model.reasons import NotJudged
 from watchdog.policy import lifetime
 from watchdog.policy import phase as phases
-from watchdog.policy.checks import crash_loop, fault, hang, idle, partial_idle, unobservable
+from watchdog.policy.checks import crash_loop, fault, hang, idle, low_use, partial_idle, unobservable
 from watchdog.policy.evaluation import Evaluation
 from watchdog.policy.gaps import LONGEST_STEP, gap
-from watchdog.policy.silences import Silence
+from watchdog.policy.silences import Silence, note_on_it
 from watchdog.policy.state import WorkloadState
 from watchdog.policy.thresholds import Thresholds
 from watchdog.policy.timer import Answer, Cost, Due, advance
@@ -52,12 +52,14 @@ def judge(
         sample, known = own_part(sample, taken), tuple(uuid for uuid in known if uuid not in taken)
         if not known:
             return state, _stand_aside(state, thresholds, now)
-    verdict = verdict or read(sample, workload.gpu_count, thresholds.idle_percent)
+    verdict = verdict or read(sample, workload.gpu_count, thresholds.idle_percent, shared=workload.shared)
     evaluation = Evaluation(
         workload, state, thresholds, now, sample, verdict, since_usable, since_seen, silences
     )
     due: list[Due] = []
 
+    for condition, timer in state.timers.items() if silences else ():
+        state.timers[condition] = note_on_it(timer, silences, condition, thresholds.escalate_at_usd)
     if verdict.activity == "busy" and state.busy_samples < 2:
         state.busy_samples += 1
         state.earlier = Cost() if state.busy_samples == 2 else state.earlier
@@ -157,7 +159,7 @@ def _is_starting(state: WorkloadState, workload: Workload, now: Moment) -> bool:
 def _stand_aside(state: WorkloadState, thresholds: Thresholds, now: Moment) -> list[Due]:
     """Ends the episodes of a workload whose cards are all judged and priced as part of others."""
     due = lifetime.resolve(state.timers, Outcome.REASSIGNED, now)
-    state.timers, state.hang, state.partial_idle, state.crash_loop = {}, None, None, None
+    state.timers, state.hang, state.partial_idle, state.low_use, state.crash_loop = {}, None, None, None, None
     busy = any((util or 0) > thresholds.idle_percent for util in state.gpu_util or ())
     state.status = "busy" if busy else "idle" if state.gpu_util and None not in state.gpu_util else "unknown"
     state.reason, state.idle_gpus, state.last_usable = NotJudged("reassigned"), 0, now
@@ -180,13 +182,17 @@ def _judge_usable(evaluation: Evaluation, due: list[Due], one_look: bool) -> Non
             state.peak_watts = gpu.power_w
     spinning = hang.spinning_cards(evaluation)
 
+    is_low = evaluation.verdict.peak < evaluation.thresholds.low_use_percent
+    if is_low or state.low_use or Condition.LOW_USE in state.timers:
+        state.low_use, answer = low_use.check(evaluation, state.low_use)
+        _advance(Condition.LOW_USE, answer, evaluation, due)
     if not busy or Condition.IDLE in state.timers:
         state.idle, answer = idle.check(evaluation, state.idle)
         _advance(Condition.IDLE, answer, evaluation, due)
     if spinning or state.hang or Condition.HANG in state.timers:
         state.hang, answer = hang.check(evaluation, state.hang, spinning)
         _advance(Condition.HANG, answer, evaluation, due)
-    if busy and len(gpus) > 1:
+    if (busy or state.partial_idle) and len(gpus) > 1:
         state.partial_idle, answer = partial_idle.check(evaluation, state.partial_idle)
         _advance(Condition.PARTIAL_IDLE, answer, evaluation, due)
     _set_status(evaluation, spinning, one_look)
@@ -195,10 +201,13 @@ def _judge_usable(evaluation: Evaluation, due: list[Due], one_look: bool) -> Non
 def _set_status(evaluation: Evaluation, spinning: list[Gpu], one_look: bool) -> None:
     state, verdict, gpus = evaluation.state, evaluation.verdict, evaluation.sample.gpus
     state.status, state.reason = verdict.activity, verdict.reason
-    state.idle_gpus = len(gpus) if verdict.activity == "idle" else verdict.each.count("idle")
+    held = len(gpus) - verdict.each.count("free")
+    state.idle_gpus = held if verdict.activity == "idle" else verdict.each.count("idle")
     hung = spinning and state.holding(Condition.HANG)
     if hung and (one_look or hung.seconds >= evaluation.thresholds.hang_after):
-        state.status, state.reason, state.idle_gpus = "hung", hang.describe(spinning, len(gpus)), len(gpus)
+        state.status, state.reason, state.idle_gpus = "hung", hang.describe(spinning, len(gpus)), held
+        state.hang = state.hang and replace(state.hang, counted=True)
+    elif evaluation.workload.shared and state.status == "idle" and held:
+        state.reason = partial_idle.describe_idle(evaluation)
     elif state.status == "busy" and state.idle_gpus and (one_look or state.holding(Condition.PARTIAL_IDLE)):
-        positions = [position for position, activity in enumerate(verdict.each) if activity == "idle"]
-        state.status, state.reason = "partial", partial_idle.describe(gpus, positions)
+        state.status, state.reason = "partial", partial_idle.describe_idle(evaluation)

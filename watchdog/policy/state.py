@@ -1,7 +1,7 @@
 """All that the policy remembers of a workload, within one run and from one run to the next."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from watchdog.model import Barrier, Condition, Evidence, Moment, Subject, Workload
 from watchdog.model.reasons import NotJudged, Reason
@@ -45,6 +45,33 @@ class PartialIdleMemory:
     """The samples since its last busy one."""
 
 
+class Stretch(NamedTuple):
+    """The sums over a few minutes of samples."""
+
+    seconds: float
+    samples: int
+    busy: int
+    util: tuple[float, ...]
+    """Each card's utilisation times the seconds."""
+    unused: float
+    """The GPU-seconds that were held and not used."""
+    barely_used: float
+    """Those of them that were on busy cards, and so are not idle time."""
+
+
+@dataclass(frozen=True)
+class LowUseMemory:
+    """What the low-use check keeps while a workload's mean is low."""
+
+    window: tuple[Stretch, ...]
+    """The last `low_use_after`, the oldest first."""
+    counted: bool = False
+    """It has been found low, and its time is in the timer."""
+    new_seconds: float = 0.0
+    new_barely_used: float = 0.0
+    """What the latest sample has added to that: at first the whole window."""
+
+
 @dataclass(frozen=True)
 class HangMemory:
     """What the hang check keeps while cards spin."""
@@ -54,6 +81,8 @@ class HangMemory:
     """The range of the spinning cards' mean power."""
     since_stray: int = STRAY_WINDOW
     """The samples since one that did not look hung."""
+    counted: bool = False
+    """It has lasted `hang_after`, and its time so far has been booked as waste."""
 
 
 @dataclass(frozen=True)
@@ -105,11 +134,14 @@ class WorkloadState:
     """The key that its source had when it got its id, if the source has been renamed since."""
     earlier: Cost = Cost()
     """The idleness of its earlier runs, since it last worked."""
+    holder: str | None = None
+    """On a shared host, the one user who held the idle cards of its latest alert."""
     timers: dict[Condition, Timer] = field(default_factory=dict)
     dormant: dict[Condition, Timer] = field(default_factory=dict)
     """The timers of episodes that have lately ended."""
     idle: IdleMemory = IdleMemory()
     partial_idle: PartialIdleMemory | None = None
+    low_use: LowUseMemory | None = None
     hang: HangMemory | None = None
     crash_loop: CrashLoopMemory | None = None
 

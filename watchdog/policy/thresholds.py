@@ -16,6 +16,8 @@ GPU_PHASES = ("train", "gen", "eval", "infer", "forward", "vllm", "setup", "pref
 DERIVED_BACKSTOP = "twice escalation_after"
 _RAISED_ESCALATION = "raised to advisory_after"
 _RAISED_BACKSTOP = "raised to the earlier tiers"
+_ADVISORY_OFF = "advisory_after is off"
+_LOW_USE_KEYS = ("low_use_after", "low_use_percent")
 _OWN_HARDWARE = "own hardware, with no price"
 
 
@@ -32,7 +34,11 @@ class Thresholds:
     gpu_phases: tuple[str, ...] = GPU_PHASES
     partial_after: float = 45 * 60
     hang_after: float = 30 * 60
+    low_use_percent: float = 20
+    low_use_after: float = 60 * 60
+    unused_runs: int = 5
     loud_gpu_hours: float = 16
+    escalate_at_usd: float = 0
     unobservable_after: float = 20 * 60
     blind_after: float = 10 * 60
     linger_after: float = 20 * 60
@@ -59,6 +65,12 @@ class Thresholds:
             reminders_after=after,
             first_reminder_wait=self.remind_after,
         )
+
+    def waste_schedule(self, after: float, loud: bool = False) -> Schedule:
+        """Returns the usual schedule for a waste, which also turns loud at `escalate_at_usd`."""
+        if self.ignore:
+            return Schedule()
+        return self.schedule(after, loud)._replace(loud_usd=self.escalate_at_usd, loud_usd_after=after)
 
 
 @dataclass(frozen=True)
@@ -114,7 +126,29 @@ def merge(layers: Sequence[Layer]) -> tuple[Thresholds, EarlyEscalation | None]:
     origins.setdefault("backstop_after", DERIVED_BACKSTOP)
     if 0 < backstop < max(advisory, escalation):
         backstop, origins["backstop_after"] = max(advisory, escalation), _RAISED_BACKSTOP
+    implied = _implied_by_idle_keys(given, layers)
+    origins |= {key: origin for key, (_, origin) in implied.items()}
+    given = replace(given, **{key: value for key, (value, _) in implied.items()})
     return replace(given, escalation_after=escalation, backstop_after=backstop, origins=origins), early
+
+
+def _implied_by_idle_keys(given: Thresholds, layers: Sequence[Layer]) -> dict[str, tuple[Any, str]]:
+    """Whoever has put off or turned off the idle advisory does not want low use or unused runs in its place.
+
+    A finding's own keys prevail if they are set beside `advisory_after`, or in a later layer.
+    """
+    last = max((n for n, layer in enumerate(layers) if "advisory_after" in layer.values), default=0)
+    anywhere, own = ({key for layer in part for key in layer.values} for part in (layers, layers[last:]))
+    implied: dict[str, tuple[Any, str]] = {}
+    if "low_use_after" not in own and 0 < given.low_use_after < given.advisory_after:
+        implied["low_use_after"] = given.advisory_after, _RAISED_ESCALATION
+    if given.idle_percent < Thresholds.idle_percent and anywhere.isdisjoint(_LOW_USE_KEYS):
+        implied["low_use_after"] = 0, "idle_percent was lowered"
+    if not given.advisory_after and own.isdisjoint(_LOW_USE_KEYS):
+        implied["low_use_after"] = 0, _ADVISORY_OFF
+    if not given.advisory_after and "unused_runs" not in own:
+        implied["unused_runs"] = 0, _ADVISORY_OFF
+    return implied
 
 
 class Rulebook:

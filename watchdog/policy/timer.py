@@ -19,7 +19,8 @@ from typing import NamedTuple
 
 from watchdog.frozen import replace
 from watchdog.model import Alert, Circumstances, Condition, Outcome, Subject, Tier
-from watchdog.model.facts import Facts, Resolved
+from watchdog.model.facts import CrashLoop, Facts, Resolved
+from watchdog.model.kinds import NOT_WASTE
 from watchdog.policy.hysteresis import Hysteresis
 
 # Reminders grow rarer, but never rarer than twice a day.
@@ -47,6 +48,9 @@ class Schedule(NamedTuple):
     """The earliest time for a reminder, so that raising a threshold also delays reminders."""
     first_reminder_wait: float = 0
     """From the loud alert to the first reminder. Later waits double. 0 is none, but for one after a silence."""
+    loud_usd: float = 0
+    """The waste at which the loud tier comes early, though not before `loud_usd_after`. 0 is never."""
+    loud_usd_after: float = 0
 
 
 class Cost(NamedTuple):
@@ -110,6 +114,8 @@ class Timer:
     """Its latest alert is to be sent again, because a silence has intervened."""
     severity: int = 0
     """As it was last announced."""
+    on_it: tuple[float, float] | None = None
+    """For someone's "On it": the time at which it ends, and the `usd` at which it ends sooner."""
     hysteresis: Hysteresis | None = None
     dormant: bool = False
     """Its episode is over. It is kept only so that a return of the condition is known as one."""
@@ -137,6 +143,9 @@ class Due(NamedTuple):
 
     def alert(self, subject: Subject, now: float, circumstances: Circumstances | None = None) -> Alert:
         timer = self.timer
+        is_priced = subject.usd_per_hour is not None or timer.usd
+        blind_loop = isinstance(self.facts, CrashLoop) and self.facts.unobservable
+        is_waste = self.facts.condition not in NOT_WASTE and not blind_loop
         return Alert(
             now,
             subject.as_subject(),
@@ -145,7 +154,7 @@ class Due(NamedTuple):
             self.repeat,
             timer.since,
             timer.seconds,
-            None if subject.usd_per_hour is None and not timer.usd else round(timer.usd, 6),
+            round(timer.usd, 6) if is_priced and is_waste else None,
             timer.gpu_seconds / 3600,
             circumstances or Circumstances(),
             self.flapping,
@@ -168,7 +177,7 @@ def advance(
     if timer.announced and answer.severity > timer.severity:
         timer = replace(timer, loud=False, repeat_due=True)
     flaps = timer.hysteresis if timer.hysteresis and timer.hysteresis.is_flapping else None
-    tiers = tiers_due(timer, answer.schedule, timer.seconds)
+    tiers = tiers_due(timer, answer.schedule, timer.seconds, timer.usd)
     if not tiers and not (timer.announced and flaps and not flaps.told):
         return timer, None
     tier = tiers[-1] if tiers else Tier.QUIET
@@ -183,9 +192,11 @@ def advance(
     return timer, Due(timer, answer.facts, tier, repeat, wait)
 
 
-def tiers_due(timer: Timer, schedule: Schedule, seconds: float) -> tuple[Tier, ...]:
-    """Returns the tiers that an episode owes once it has lasted `seconds`, the quieter first."""
-    quiet_after, loud_after, reminders_after, first_wait = schedule
+def tiers_due(timer: Timer, schedule: Schedule, seconds: float, usd: float) -> tuple[Tier, ...]:
+    """Returns the tiers that an episode owes once it has lasted `seconds` and cost `usd`, the quieter first."""
+    quiet_after, loud_after, reminders_after, first_wait, loud_usd, loud_usd_after = schedule
+    if 0 < loud_usd <= usd and seconds >= loud_usd_after:
+        loud_after = reminders_after = loud_usd_after
     if timer.loud:
         if reminders_after is None or seconds < reminders_after or not (first_wait or timer.repeat_due):
             return ()
@@ -194,6 +205,14 @@ def tiers_due(timer: Timer, schedule: Schedule, seconds: float) -> tuple[Tier, .
     quiet = quiet_after is not None and seconds >= quiet_after and (timer.repeat_due or not timer.announced)
     loud = loud_after is not None and seconds >= loud_after
     return (Tier.QUIET,) * quiet + (Tier.LOUD,) * loud
+
+
+def total_with(timer: Timer, cost: Cost) -> Cost:
+    """Returns an episode's totals after `cost`. A price that has only now become known holds for all of it."""
+    seconds, gpu_seconds = timer.seconds + cost.seconds, timer.gpu_seconds + cost.gpu_seconds
+    if cost.usd and cost.gpu_seconds and timer.gpu_seconds and not timer.usd:
+        return Cost(seconds, gpu_seconds, cost.usd * gpu_seconds / cost.gpu_seconds)
+    return Cost(seconds, gpu_seconds, timer.usd + cost.usd)
 
 
 def _reminder_wait(first: float, timer: Timer) -> float:
@@ -213,8 +232,8 @@ def _count(timer: Timer | None, answer: Holds, now: float) -> Timer:
         step = max(0.0, seconds - timer.seconds)
         timer = replace(timer, seconds=seconds, gpu_seconds=gpu_seconds, usd=usd)
     else:
-        step, gpu_seconds, usd = seconds, gpu_seconds + timer.gpu_seconds, usd + timer.usd
-        timer = replace(timer, seconds=timer.seconds + step, gpu_seconds=gpu_seconds, usd=usd)
+        step, (seconds, gpu_seconds, usd) = seconds, total_with(timer, answer.cost)
+        timer = replace(timer, seconds=seconds, gpu_seconds=gpu_seconds, usd=usd)
     if not answer.threshold:
         return timer
     hysteresis = replace(hysteresis or Hysteresis(0), threshold=answer.threshold)

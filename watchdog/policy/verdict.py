@@ -6,9 +6,20 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from watchdog.model import Gpu, Sample
-from watchdog.model.reasons import AllIdle, Ambiguous, NotJudged, PartlyRead, Problem, Reason, Working
+from watchdog.model.reasons import (
+    AllFree,
+    AllIdle,
+    Ambiguous,
+    NotJudged,
+    PartlyRead,
+    Problem,
+    Reason,
+    Working,
+)
 
 Activity = Literal["idle", "busy", "unknown"]
+CardActivity = Activity | Literal["free"]
+"""Only a card of a shared host can be free."""
 
 # No CUDA context fits in this little, and a driver that is starting up can read 100%.
 EMPTY_MIB = 64
@@ -16,6 +27,8 @@ EMPTY_MIB = 64
 MIG_EMPTY_MIB = 256
 # Under MIG there is no utilisation. Loaded but resting cards draw up to about 22% of their limit.
 MIG_WORKING_POWER = 0.35
+# A desktop holds up to this much with no compute process. More belongs to a process that we cannot see.
+DESKTOP_MIB = 2048
 
 
 # Nearly every sample has one of these reasons, and a fleet has few different ones.
@@ -29,7 +42,7 @@ class Verdict(NamedTuple):
     reason: Reason
     peak: float = 0.0
     """The utilisation of the busiest GPU. An empty card counts as 0."""
-    each: tuple[Activity, ...] = ()
+    each: tuple[CardActivity, ...] = ()
     """Of each GPU. Empty when it is not certain which cards are the workload's."""
 
 
@@ -51,8 +64,17 @@ def activity(gpu: Gpu, idle_percent: float) -> Activity:
     return "unknown"
 
 
-def read(sample: Sample, held: int | None, idle_percent: float) -> Verdict:
-    """Judges a sample of a workload that holds `held` GPUs."""
+def is_free(gpu: Gpu) -> bool:
+    """Whether nobody holds a card."""
+    if gpu.fault or gpu.encoders or gpu.processes:
+        return False
+    return is_empty(gpu) or (gpu.processes == 0 and gpu.mem_mib is not None and gpu.mem_mib <= DESKTOP_MIB)
+
+
+def read(sample: Sample, held: int | None, idle_percent: float, *, shared: bool = False) -> Verdict:
+    """Judges a sample of a workload that holds `held` GPUs or, if it is `shared`, that has so many."""
+    if shared and any(map(is_free, sample.gpus)):
+        return _read_shared(sample, held, idle_percent)
     if sample.overdue:
         return Verdict("unknown", NotJudged("overdue"))
     if not sample.gpus and not sample.problem and sample.barrier and sample.barrier.cause == "listing":
@@ -65,6 +87,21 @@ def read(sample: Sample, held: int | None, idle_percent: float) -> Verdict:
         each = verdict.each if verdict.each == other.each else ()
         return Verdict(verdict.activity, verdict.reason, max(verdict.peak, other.peak), each)
     return Verdict("unknown", Ambiguous(verdict.activity, other.activity))
+
+
+def _read_shared(sample: Sample, held: int | None, idle_percent: float) -> Verdict:
+    """Judges the cards that someone holds, and marks the others as free."""
+    taken, total = [gpu for gpu in sample.gpus if not is_free(gpu)], max(held or 0, len(sample.gpus))
+    if not taken and not sample.problem and total == len(sample.gpus):
+        return Verdict("idle", AllFree(total), each=tuple("free" for _ in sample.gpus))
+    verdict = _read(taken, sample.problem, total - len(sample.gpus) + len(taken), idle_percent)
+    if verdict.activity == "unknown":
+        return verdict
+    each: tuple[CardActivity, ...] = tuple(
+        "free" if is_free(gpu) else activity(gpu, idle_percent) for gpu in sample.gpus
+    )
+    reason = Working(each.count("busy"), total) if verdict.activity == "busy" else verdict.reason
+    return verdict._replace(reason=reason, each=each)
 
 
 def _read(gpus: Sequence[Gpu], problem: str | None, held: int | None, idle_percent: float) -> Verdict:

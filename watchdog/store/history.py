@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from watchdog.frozen import replace
 from watchdog.model import Access, Moment, WaitingJob, Workload
+from watchdog.policy.waste import Waste
 from watchdog.store.forms.workloads import WORKLOAD
 from watchdog.store.write_buffer import WriteBuffer
 
@@ -63,14 +64,14 @@ class History:
         if self.keeps_samples and not self._writes.error:
             self._writes.stage(object(), _ADD_SAMPLE, round(now.epoch * 1000), sample, workload.id)
 
-    def count(self, workload: Workload, idle_gpus: int | None, seconds: float, now: Moment) -> None:
-        """Books the time since a workload's last sample. `idle_gpus` is `None` if this one proved nothing."""
+    def count(self, workload: Workload, waste: Iterable[Waste] | None, seconds: float, now: Moment) -> None:
+        """Books the time since a workload's last sample. `waste` is `None` if this one proved nothing."""
         key, held = (int(now.epoch // 3600), workload.id), workload.gpu_count or 0
         totals = self._totals.get(key) or self._totals.setdefault(key, _Totals())
         totals.held += held * seconds
-        if idle_gpus is None:
+        if waste is None:
             totals.unobserved += held * seconds
-        elif idle_gpus:
+        for _, idle_gpus, seconds in (each for each in waste or () if each.cause != "low-use"):
             totals.idle += idle_gpus * seconds
             if workload.usd_per_hour is None:
                 totals.unpriced_idle += idle_gpus * seconds

@@ -5,7 +5,6 @@ from typing import assert_never
 
 from watchdog.engine import records
 from watchdog.model import Moment
-from watchdog.policy.gaps import gap
 from watchdog.policy.judge import as_seen
 from watchdog.policy.state import Tracked
 from watchdog.store import sample_codec
@@ -81,12 +80,9 @@ class Recorder:
         packed = self._samples[each.listed.id] = sample_codec.encode(judged.sample, state.phase.name, now)
         self._put_state(each)
         if _is_billed(each):
-            seen, seconds = (
-                as_seen(each.judged, state),
-                gap(judged.before.last_seen, now, judged.sample.interval),
-            )
+            seen = as_seen(each.judged, state)
             self._history.add(seen, packed, now)
-            self._history.count(seen, state.idle_gpus, seconds.observed, now)
+            self._history.count(seen, None if state.idle_gpus is None else judged.waste, judged.seconds, now)
 
     def _put_state(self, each: Tracked) -> None:
         key, view = each.listed.id, json.dumps(workload_row(each))

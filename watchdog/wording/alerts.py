@@ -6,7 +6,17 @@ from watchdog.frozen import replace
 from watchdog.model import Alert, Subject, Tier, facts
 from watchdog.model.alert import Circumstances
 from watchdog.text import span
-from watchdog.wording import bill, blind_spots, clusters, machines, own_state, resolutions, runs, workloads
+from watchdog.wording import (
+    bill,
+    blind_spots,
+    clusters,
+    machines,
+    own_state,
+    resolutions,
+    runs,
+    underuse,
+    workloads,
+)
 from watchdog.wording.message import Message, Strong, one_each
 from watchdog.wording.owners import unreachable
 from watchdog.wording.phrases import listed_finding
@@ -47,6 +57,10 @@ def _word(alert: Alert) -> Message:
             return workloads.crash_loop(alert, told)
         case facts.PartialIdle():
             return workloads.partial_idle(alert, told)
+        case facts.LowUse():
+            return underuse.low_use(alert, told)
+        case facts.UnusedRuns():
+            return underuse.unused_runs(alert, told)
         case facts.Hang():
             return workloads.hang(alert, told)
         case facts.Fault():

@@ -25,6 +25,8 @@ _PLURALS = {
     Kind.ESCALATION: "workloads are idle",
     Kind.REMINDER: "workloads are still idle",
     Kind.PARTIAL_IDLE: "workloads have idle GPUs",
+    Kind.LOW_USE: "workloads barely use their GPUs",
+    Kind.UNUSED_RUNS: "families of runs do not use their GPUs",
     Kind.HANG: "workloads may be hung",
     Kind.FAULT: "GPU faults",
     Kind.UNOBSERVABLE: "workloads are out of sight",
@@ -85,7 +87,7 @@ def hourly_cost(alert: Alert) -> float:
 
 def bills_on(alert: Alert) -> bool:
     """A run's result costs nothing further. If its VM is still there, that is another alert."""
-    return alert.condition not in (Condition.RUN_ENDED, Condition.RUN_UNREADABLE)
+    return alert.condition not in (Condition.RUN_ENDED, Condition.RUN_UNREADABLE, Condition.UNUSED_RUNS)
 
 
 def listed_names(alerts: Sequence[Alert], *, job_ids: bool) -> list[str]:

@@ -1,5 +1,7 @@
 """Says what an idle workload is doing instead, and gives the advice that fits."""
 
+from typing import Literal
+
 from watchdog.model import Alert, Evidence, Tier
 from watchdog.model.facts import Idle
 from watchdog.policy.verdict import EMPTY_MIB
@@ -9,6 +11,7 @@ from watchdog.text import when
 _NETWORK = 1e6
 _DISK = 5e6
 _CORES = 0.5
+GIVE_BACK = "A process holds the memory and is not using the GPU: end it if it is no longer needed."
 
 
 def _rate(bytes_per_second: float) -> str:
@@ -53,35 +56,52 @@ def observations(evidence: Evidence | None, gpus: int | None) -> list[str]:
     return [*found, "someone is logged in"] if evidence.people else found
 
 
-def advice(alert: Alert, facts: Idle) -> str:
-    seen = alert.circumstances.evidence or Evidence()
-    never = when(facts.never_worked, "It has never used its GPUs since it started. ")
-    moving = max(seen.sent or 0, seen.received or 0) >= _NETWORK
-    if moving and (seen.sent or 0) >= (seen.received or 0):
-        return f"{never}Uploads need no GPUs: move this step to a CPU machine."
-    disk, loaded = (seen.disk or 0) >= _DISK, _holds_memory(seen, alert.subject.gpu_count)
-    if disk and loaded and not moving:
-        return f"{never}It seems to wait on the disk: look for a slow checkpoint or data loader."
-    if moving or disk:
-        return f"{never}Moving data needs no GPUs: have it in place before they are rented."
+def bottleneck(seen: Evidence) -> Literal["upload", "download", "disk", "one core", "cores"] | None:
+    """Returns what a machine is most plainly doing in place of GPU work."""
+    if max(seen.sent or 0, seen.received or 0) >= _NETWORK:
+        return "upload" if (seen.sent or 0) >= (seen.received or 0) else "download"
+    if (seen.disk or 0) >= _DISK:
+        return "disk"
     if (seen.cores_busy or 0) >= _CORES:
-        if loaded:
-            return f"{never}It seems to wait on the CPU: look for a CPU-only step, a slow data loader or a tiny model."
-        step = "Work on one core" if (seen.cores_busy or 0) < 1.5 else "This CPU work"
-        return f"{never}{step} needs no GPUs: move it to a CPU machine, or check that it finds CUDA."
-    if seen.cores_busy is not None and seen.gpu_mib is not None:
-        if loaded:
-            return f"{never}Model loaded, no requests: it may be a forgotten server or notebook, or a dead worker."
-        return f"{never}Nothing is running: " + (
+        return "one core" if (seen.cores_busy or 0) < 1.5 else "cores"
+    return None
+
+
+def advice(alert: Alert, facts: Idle) -> str:
+    if facts.cards:
+        return GIVE_BACK
+    return when(facts.never_worked, "It has never used its GPUs since it started. ") + _advice(alert, facts)
+
+
+def _advice(alert: Alert, facts: Idle) -> str:
+    seen = alert.circumstances.evidence or Evidence()
+    busy_with, loaded = bottleneck(seen), _holds_memory(seen, alert.subject.gpu_count)
+    if busy_with == "upload":
+        return "Uploads need no GPUs: move this step to a CPU machine."
+    if busy_with == "disk" and loaded:
+        return "It seems to wait on the disk: look for a slow checkpoint or data loader."
+    if busy_with in ("download", "disk"):
+        return "Moving data needs no GPUs: have it in place before they are rented."
+    if busy_with and loaded:
+        return "It seems to wait on the CPU: look for a CPU-only step, a slow data loader or a tiny model."
+    if busy_with:
+        step = "Work on one core" if busy_with == "one core" else "This CPU work"
+        return f"{step} needs no GPUs: move it to a CPU machine, or check that it finds CUDA."
+    is_known = seen.cores_busy is not None and seen.gpu_mib is not None
+    if is_known and not loaded:
+        return "Nothing is running: " + (
             "ask whoever is logged in." if seen.people else "release the GPUs, or start the work."
         )
-    if facts.cpu_only_phase and alert.tier is Tier.LOUD:
-        step = (
-            "Uploads need"
-            if "upload" in (alert.circumstances.phase or "").lower()
-            else "This phase seems to need"
-        )
-        return f"{never}{step} no GPUs: move this step to a CPU machine."
-    return never + (
+    if facts.cpu_only_phase and (is_known or alert.tier is Tier.LOUD):
+        is_upload = "upload" in (alert.circumstances.phase or "").lower()
+        step = "Uploads need" if is_upload else "This phase seems to need"
+        return f"{step} no GPUs: move this step to a CPU machine."
+    if is_known and facts.spikes:
+        return "Model loaded, and used a little now and then: it may be a server with little traffic, or a notebook."
+    if is_known and seen.people:
+        return "Model loaded, and someone is logged in: ask them whether they still need it."
+    if is_known and not alert.circumstances.phase:
+        return "Model loaded, no requests: it may be a forgotten server or notebook, or a dead worker."
+    return (
         "If it is finished or stuck, release the GPUs." if alert.loud else "Check that it still needs them."
     )

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import assert_never
 
 from watchdog.model import reasons
-from watchdog.model.reasons import CardPlace, Reason, Spinning
+from watchdog.model.reasons import CardPlace, Reason, SomeIdle, Spinning
 from watchdog.text import count, when
 
 _MOST_NODES_NAMED = 4
@@ -29,8 +29,10 @@ def say(reason: Reason) -> str:
             return f"{busy} of {total} GPUs working"
         case reasons.AllIdle(total, idle_percent, some_empty):
             return f"{total} of {total} GPUs {when(some_empty, 'empty, or ')}at or below {idle_percent:g}%"
+        case reasons.AllFree(total):
+            return f"{total} of {total} GPUs free"
         case reasons.SomeIdle(cards, total):
-            return f"{len(cards)} of {total} GPUs idle: {name_cards(cards)}"
+            return f"{len(cards)} of {total} GPUs idle: {_with_users(reason)}"
         case reasons.Spinning():
             return f"it may be hung: {spinning(reason)}"
         case reasons.Problem(text):
@@ -60,6 +62,20 @@ def say(reason: Reason) -> str:
 def spinning(cards: Spinning) -> str:
     which = f"{cards.spinning} of {cards.total} at" if cards.total > 1 else "GPU at"
     return f"{which} 100% but only {cards.watts:.0f} W of {cards.limit_watts:.0f} W, with no memory traffic"
+
+
+def name_idle(idle: SomeIdle) -> str:
+    """Returns `GPUs 1–3`, or `GPUs 0 (held by ada), 2–3 (held by bo)`."""
+    return f"GPU{'s' * (len(idle.cards) > 1)} {_with_users(idle)}"
+
+
+def _with_users(idle: SomeIdle) -> str:
+    users = idle.users or ("",) * len(idle.cards)
+    return ", ".join(
+        name_cards([card for card, each in zip(idle.cards, users, strict=True) if each == user])
+        + when(user, f" (held by {user})")
+        for user in dict.fromkeys(users)
+    )
 
 
 def name_cards(cards: Sequence[CardPlace]) -> str:

@@ -1,8 +1,9 @@
 """Words the end of an episode: what was seen, and what the episode came to."""
 
 from watchdog.model import Alert, Condition, Outcome
-from watchdog.model.facts import QuotaFull, Resolved
-from watchdog.text import span, when
+from watchdog.model.facts import QuotaFull, Resolved, UnusedRuns
+from watchdog.policy.checks.unused_runs import WINDOW
+from watchdog.text import count, span, when
 from watchdog.wording import blind_spots, machines, phrases, runs
 from watchdog.wording.message import Line, Message, Strong, dotted
 
@@ -15,6 +16,8 @@ _OUTCOMES = {
     Outcome.STABLE: "has stopped restarting, but has not been seen working",
     Outcome.CARDS_CHANGED: "has other GPUs now",
     Outcome.REASSIGNED: "has its GPUs counted under another workload now",
+    Outcome.RELEASED: "has its idle GPUs free again",
+    Outcome.LAPSED: f"has had no further unused run for {span(WINDOW)}",
     Outcome.ENDED: "is no longer running",
     Outcome.OUT_OF_USE: "has been out of use for a day, and is no longer watched",
     Outcome.REMOVED: "is no longer watched",
@@ -25,6 +28,8 @@ _ICONS = {
     Outcome.WORKING: "✅",
     Outcome.CLEARED: "✅",
     Outcome.BOOTED: "✅",
+    Outcome.RELEASED: "✅",
+    Outcome.LAPSED: "🏁",
     Outcome.ENDED: "🏁",
     Outcome.OUT_OF_USE: "🔕",
     Outcome.REMOVED: "🔕",
@@ -44,6 +49,8 @@ _WHAT_IT_WAS = {
     Condition.IDLE: "{gpus} sat idle for {time}{total}",
     Condition.CRASH_LOOP: "Its crash loop lasted {time}{total}",
     Condition.PARTIAL_IDLE: "Some of its GPUs sat idle for {time}{total}",
+    Condition.LOW_USE: "{gpus} had little use for {time}{total}",
+    Condition.UNUSED_RUNS: "{runs} sat idle for {time}{total}",
     Condition.HANG: "It looked hung for {time}{total}",
     Condition.FAULT: "The fault lasted {time}",
     Condition.UNOBSERVABLE: "It was out of sight for {time}",
@@ -68,7 +75,10 @@ def resolved(alert: Alert, facts: Resolved) -> Message:
         return Message(icon, title, [[f"It lasted {time}"], whose if subject.owner else []])
     total = phrases.total(alert)
     was = _WHAT_IT_WAS[facts.condition].format(
-        gpus=phrases.held(subject), time=time, total=when(total, f", {total} in all")
+        gpus="Some of its GPUs" if facts.outcome is Outcome.RELEASED else phrases.held(subject),
+        runs=count(facts.last.count, "run") if isinstance(facts.last, UnusedRuns) else "",
+        time=time,
+        total=when(total, f", {total} in all"),
     )
     unfixed = when(
         facts.condition is Condition.FAULT and not cleared,
@@ -78,6 +88,8 @@ def resolved(alert: Alert, facts: Resolved) -> Message:
 
 
 def _outcome(facts: Resolved) -> str:
+    if (facts.condition, facts.outcome) == (Condition.LOW_USE, Outcome.WORKING):
+        return "makes more use of its GPUs now"
     if facts.outcome is not Outcome.CLEARED:
         return _OUTCOMES[facts.outcome]
     if isinstance(facts.last, QuotaFull):

@@ -4,6 +4,7 @@ from typing import Any
 
 from watchdog.model import Condition, Listing, Source
 from watchdog.model.reasons import ListingErrors
+from watchdog.policy.checks import low_use
 from watchdog.policy.judge import as_seen
 from watchdog.policy.state import Tracked
 from watchdog.wording import reasons
@@ -32,6 +33,7 @@ def workload_row(tracked: Tracked, *, timed: bool = True) -> Row:
         "provider_id": workload.provider_id,
         "owner": workload.owner,
         "state": state.status,
+        "low_use": low_use.is_open(state),
         "reason": reasons.say(state.reason),
         "gpu_count": workload.gpu_count,
         "gpu_type": workload.gpu_type,

@@ -1,7 +1,7 @@
 """Words the alerts that come from a workload's samples."""
 
 from watchdog.model import Alert
-from watchdog.model.facts import CrashLoop, Fault, Hang, Idle, PartialIdle, Unobservable
+from watchdog.model.facts import CrashLoop, Fault, Hang, Idle, LowUse, PartialIdle, Unobservable
 from watchdog.text import count, dollars, span, when
 from watchdog.wording import evidence, reasons
 from watchdog.wording.message import Line, Message, dotted
@@ -11,10 +11,16 @@ from watchdog.wording.phrases import NOTHING_STOPPED, held, icon, running_cost, 
 def idle(alert: Alert, facts: Idle) -> Message:
     subject = alert.subject
     seen = evidence.observations(alert.circumstances.evidence, subject.gpu_count)
+    some = when(idle_share(alert) < 1, f"{facts.cards and len(facts.cards.cards)} of ")
     return Message(
         icon(alert, "💤"),
-        title(alert, f"{held(subject)} {_still(alert)}idle for {span(alert.seconds)}"),
-        [[running_cost(subject, alert.time)], [_earlier_runs(alert)], *_circumstances(alert, *seen)],
+        title(alert, f"{some}{held(subject)} {_still(alert)}idle for {span(alert.seconds)}"),
+        [
+            [f"Idle: {reasons.name_idle(facts.cards)}" if facts.cards else ""],
+            [running_cost(subject, alert.time, idle_share(alert))],
+            [_earlier_runs(alert)],
+            *circumstances(alert, *seen),
+        ],
         f"{evidence.advice(alert, facts)} {NOTHING_STOPPED}",
     )
 
@@ -28,7 +34,7 @@ def crash_loop(alert: Alert, facts: CrashLoop) -> Message:
             [f"It {what} in {span(alert.seconds)} and {facts.restarts} restarts"],
             [running_cost(alert.subject, alert.time)],
             [f"Cause: {reasons.say(facts.unobservable)}" if facts.unobservable else ""],
-            *_circumstances(alert),
+            *circumstances(alert),
         ],
         f"Its start-up log should say why it ends. {NOTHING_STOPPED}",
     )
@@ -37,21 +43,29 @@ def crash_loop(alert: Alert, facts: CrashLoop) -> Message:
 def partial_idle(alert: Alert, facts: PartialIdle) -> Message:
     subject, cards = alert.subject, len(facts.idle.cards)
     price = when(subject.usd_per_hour, f", at {running_cost(subject, alert.time, idle_share(alert))}")
+    advice = (
+        evidence.GIVE_BACK
+        if facts.idle.users
+        else "The others are working. Use all of them, or run this on fewer."
+    )
     return Message(
         icon(alert, "🪫"),
         title(alert, f"{cards} of {held(subject)} {_still(alert)}idle for {span(alert.seconds)}"),
         [
-            [f"Idle: GPU{'s' * (cards > 1)} {reasons.name_cards(facts.idle.cards)}", price],
-            *_circumstances(alert),
+            [f"Idle: {reasons.name_idle(facts.idle)}", price],
+            *circumstances(alert),
         ],
-        f"The others are working. Use all of them, or run this on fewer. {NOTHING_STOPPED}",
+        f"{advice} {NOTHING_STOPPED}",
     )
 
 
 def idle_share(alert: Alert) -> float:
     """Returns the part of its subject that an alert is about."""
-    if isinstance(alert.facts, PartialIdle) and alert.subject.gpu_count:
-        return len(alert.facts.idle.cards) / alert.subject.gpu_count
+    match alert.facts:
+        case PartialIdle(idle=idle) | Idle(cards=idle) if idle and alert.subject.gpu_count:
+            return len(idle.cards) / alert.subject.gpu_count
+        case LowUse(unused_share=share):
+            return share
     return 1
 
 
@@ -65,7 +79,7 @@ def hang(alert: Alert, facts: Hang) -> Message:
         [
             [running_cost(alert.subject, alert.time)],
             [f"{reasons.spinning(facts.cards)}; {contrast}"],
-            *_circumstances(alert),
+            *circumstances(alert),
         ],
         f"A stuck {stuck} looks like this. Check whether its log still moves. {NOTHING_STOPPED}",
     )
@@ -79,7 +93,7 @@ def fault(alert: Alert, facts: Fault) -> Message:
     return Message(
         icon(alert, "⚠️"),
         title(alert, f"GPU fault on {held(alert.subject)}{lasting}", with_total=False),
-        [[cause], [running_cost(alert.subject, alert.time)], *_circumstances(alert, wasteful=False)],
+        [[cause], [running_cost(alert.subject, alert.time)], *circumstances(alert, wasteful=False)],
         f"Look for Xid errors in its kernel log, and tell whoever runs the machine. {NOTHING_STOPPED}",
         cause=cause,
     )
@@ -95,7 +109,7 @@ def unobservable(alert: Alert, facts: Unobservable) -> Message:
         [
             [running_cost(alert.subject, alert.time)],
             [f"Cause: {cause}"],
-            *_circumstances(alert, wasteful=False),
+            *circumstances(alert, wasteful=False),
         ],
         f"It may be working or idle; the watchdog cannot tell. {NOTHING_STOPPED}",
         cause=cause,
@@ -113,7 +127,7 @@ def _still(alert: Alert) -> str:
     return when(alert.repeat, "still ")
 
 
-def _circumstances(alert: Alert, *observations: str, wasteful: bool = True) -> list[Line]:
+def circumstances(alert: Alert, *observations: str, wasteful: bool = True) -> list[Line]:
     """The queue behind a workload is named only where the alert says that it is `wasteful`."""
     known = alert.circumstances
     unlisted = known.unlisted_since and span(max(0, alert.time - known.unlisted_since))

@@ -34,4 +34,5 @@ def check(evaluation: Evaluation, memory: CrashLoopMemory) -> tuple[CrashLoopMem
     if not state.in_crash_loop or not (blind or activity == "idle"):
         return memory, Holds(cost)
     facts = CrashLoop(memory.runs - 1, evaluation.verdict.reason if blind else None)
-    return memory, Holds(cost, facts, idle.schedule(evaluation))
+    schedule = idle.schedule(evaluation)
+    return memory, Holds(cost, facts, schedule._replace(loud_usd=0) if blind else schedule)

@@ -6,7 +6,7 @@ from watchdog.model.facts import Hang
 from watchdog.model.reasons import Spinning
 from watchdog.policy.evaluation import Evaluation
 from watchdog.policy.state import STRAY_WINDOW, HangMemory
-from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds
+from watchdog.policy.timer import Answer, DoesNotHold, Holds
 
 SPINNING_UTIL = 95
 # A kernel that never ends leaves no gap, so some card of a hang reads this. At 99% a kernel has ended, and that
@@ -14,6 +14,9 @@ SPINNING_UTIL = 95
 STUCK_UTIL = 99.5
 # Hung A100s, H100s and H200s have been seen at 14% to 23% of their limit. Small models draw as little.
 SPINNING_POWER = 0.30
+# Ranks that wait on a collective draw 35% to 47% in published logs, and so can a model that works. That much counts
+# only with a second sign: an idle card beside them, or twice the draw earlier.
+SPINNING_POWER_WITH_SIGN = 0.50
 SPINNING_MEMORY_TRAFFIC = 1
 # Power readings are good to 5 W either way.
 FLAT_WATTS = 10
@@ -64,28 +67,32 @@ def check(
     flat = high - low <= max(FLAT_WATTS, FLAT_SHARE * spinning.limit_watts)
     if not timer.announced and (not flat or evaluation.since_usable.stale):
         return afresh
-    cost, peak = Cost.of(evaluation.workload, evaluation.since_usable.observed), evaluation.state.peak_watts
+    cost, peak = evaluation.cost(evaluation.since_usable.observed), evaluation.state.peak_watts
     dropped = peak >= 2 * watts
     loud = dropped or 0 < thresholds.loud_gpu_hours <= (timer.gpu_seconds + cost.gpu_seconds) / 3600
     facts, schedule = (
         Hang(spinning, peak if dropped else None),
-        thresholds.schedule(thresholds.hang_after, loud),
+        thresholds.waste_schedule(thresholds.hang_after, loud),
     )
-    memory = HangMemory(low, high, min(memory.since_stray + 1, STRAY_WINDOW))
+    memory = HangMemory(low, high, min(memory.since_stray + 1, STRAY_WINDOW), memory.counted)
     return memory, Holds(cost, facts, schedule, threshold=thresholds.hang_after)
 
 
 def _busy_if_all_spin(evaluation: Evaluation) -> list[Gpu]:
     cards = zip(evaluation.sample.gpus, evaluation.verdict.each, strict=False)
     busy = [gpu for gpu, activity in cards if activity == "busy"]
-    return busy if all(map(_is_spinning, busy)) else []
+    if not busy or not all(_is_spinning(gpu, SPINNING_POWER_WITH_SIGN) for gpu in busy):
+        return []
+    has_dropped = evaluation.state.peak_watts >= 2 * describe(busy, len(busy)).watts
+    has_sign = has_dropped or "idle" in evaluation.verdict.each
+    return busy if has_sign or all(_is_spinning(gpu, SPINNING_POWER) for gpu in busy) else []
 
 
-def _is_spinning(gpu: Gpu) -> bool:
+def _is_spinning(gpu: Gpu, most_power: float) -> bool:
     return (
         (gpu.util or 0) >= SPINNING_UTIL
         and gpu.mem_util is not None
         and gpu.mem_util <= SPINNING_MEMORY_TRAFFIC
         and not gpu.encoders
-        and 0 < (gpu.power_w or 0) < SPINNING_POWER * (gpu.power_limit_w or 0)
+        and 0 < (gpu.power_w or 0) < most_power * (gpu.power_limit_w or 0)
     )

@@ -6,7 +6,8 @@
   long one starts it again unless it has been announced.
 - When its first alert falls due, its samples are averaged. If the mean is above `idle_percent`, that was sparse
   work: nothing is sent, and the episode starts again.
-- Alerts go out only on an idle sample: the advisory, the escalation, and then reminders.
+- Alerts go out only on an idle sample: the advisory, the escalation, and then reminders. The advisory is
+  held while low use has been announced and its bursts go on.
 
 Unknown samples never come here: they prove nothing.
 """
@@ -14,22 +15,24 @@ Unknown samples never come here: they prove nothing.
 from watchdog.frozen import replace
 from watchdog.model import Condition, Outcome, Tier
 from watchdog.model.facts import Idle
-from watchdog.policy.checks import hang
+from watchdog.policy.checks import hang, low_use, partial_idle
 from watchdog.policy.evaluation import Evaluation
 from watchdog.policy.phase import UNKNOWN, is_cpu_only
 from watchdog.policy.state import STRAY_WINDOW, IdleMemory
-from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds, Schedule, Timer, tiers_due
+from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds, Schedule, Timer, tiers_due, total_with
 
 
 def check(evaluation: Evaluation, memory: IdleMemory) -> tuple[IdleMemory, Answer]:
     """Says whether an episode goes on at a usable sample."""
     idle, gap = evaluation.verdict.activity == "idle", evaluation.since_usable
     timer = evaluation.state.timers.get(Condition.IDLE)
+    if not evaluation.held_share:
+        return memory, DoesNotHold(Outcome.RELEASED)
     if timer is None or (gap.stale and not timer.announced):
         return _start(evaluation, memory) if idle else (memory, DoesNotHold(Outcome.WORKING))
     number, util_sum = memory.samples + 1, memory.util_sum + evaluation.verdict.peak
     if idle:
-        cost = Cost.of(evaluation.workload, memory.in_doubt + gap.observed)
+        cost = evaluation.cost(memory.in_doubt + gap.observed)
         return _go_on(
             evaluation, replace(memory, samples=number, util_sum=util_sum, in_doubt=0.0), timer, cost
         )
@@ -43,12 +46,18 @@ def schedule(evaluation: Evaluation) -> Schedule:
     thresholds = evaluation.thresholds
     if thresholds.ignore:
         return Schedule()
-    delay = min(evaluation.workload.idle_ok or 0, thresholds.idle_ok_cap)
+    delay = evaluation.declared_idleness
     loud = thresholds.escalation_after if _escalates_early(evaluation) else thresholds.backstop_after
     quiet_after = delay + thresholds.advisory_after if thresholds.advisory_after else None
     loud_after = delay + loud if loud else None
+    is_off = quiet_after is None and loud_after is None
     return Schedule(
-        quiet_after, loud_after, reminders_after=loud_after, first_reminder_wait=thresholds.remind_after
+        quiet_after,
+        loud_after,
+        reminders_after=loud_after,
+        first_reminder_wait=thresholds.remind_after,
+        loud_usd=0 if is_off else thresholds.escalate_at_usd,
+        loud_usd_after=delay + thresholds.advisory_after,
     )
 
 
@@ -76,8 +85,11 @@ def _go_on(evaluation: Evaluation, memory: IdleMemory, timer: Timer, cost: Cost)
         if phase in memory.advised_phases and not timer.announced:
             tiers = tiers._replace(quiet_after=None)
         if phase in memory.escalated_phases:
-            tiers = tiers._replace(loud_after=None)
-    due, silenced = tiers_due(timer, tiers, seconds), evaluation.is_silenced(Condition.IDLE)
+            tiers = tiers._replace(loud_after=None, loud_usd=0)
+    if low_use.bursts_go_on(state) and not timer.announced:
+        tiers = tiers._replace(quiet_after=None)
+    due = tiers_due(timer, tiers, seconds, total_with(timer, cost).usd)
+    silenced = evaluation.is_silenced(Condition.IDLE)
     if not due and not silenced:
         return memory, Holds(cost)
     if not silenced:
@@ -88,4 +100,6 @@ def _go_on(evaluation: Evaluation, memory: IdleMemory, timer: Timer, cost: Cost)
         if Tier.LOUD in due and phase not in memory.escalated_phases:
             memory = replace(memory, escalated_phases=(*memory.escalated_phases, phase))
     never_worked = state.from_start and not state.busy_samples and not state.remainder
-    return memory, Holds(cost, Idle(_escalates_early(evaluation), never_worked), tiers)
+    cards = partial_idle.describe_idle(evaluation) if evaluation.workload.shared else None
+    facts = Idle(_escalates_early(evaluation), never_worked, memory.util_sum > 0, cards)
+    return memory, Holds(cost, facts, tiers)

@@ -9,15 +9,19 @@ from watchdog.policy.checks import hang
 from watchdog.policy.evaluation import Evaluation
 from watchdog.policy.state import STRAY_WINDOW, PartialIdleMemory
 from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds
-from watchdog.policy.verdict import Activity
+from watchdog.policy.verdict import CardActivity, is_empty
+
+# A card at or under this takes no part in its siblings' bursts.
+DEAD_UTIL = 1
 
 
 def check(
     evaluation: Evaluation, memory: PartialIdleMemory | None
 ) -> tuple[PartialIdleMemory | None, Answer]:
-    """Takes a busy sample. The condition holds once a card's clock reaches `partial_after`.
+    """Takes a usable sample. The condition holds once a card's clock reaches `partial_after`.
 
-    While all cards are idle, the idle check counts the time and these clocks stand still.
+    A clock starts beside a working card. While those pause, it runs on for a card that stays dead, until the
+    pause is itself announced as idleness. Alerts go out only beside work.
     """
     each, after = evaluation.verdict.each, evaluation.thresholds.partial_after
     if not after:
@@ -25,34 +29,78 @@ def check(
     timer, step = evaluation.state.timers.get(Condition.PARTIAL_IDLE), evaluation.since_usable.observed
     if not (memory or timer or "idle" in each) or len(each) < (evaluation.workload.gpu_count or 1):
         return memory, None
+    is_pause = evaluation.verdict.activity == "idle"
+    if is_pause:
+        if (
+            memory is None
+            or len(memory.seconds) != len(each)
+            or (evaluation.since_usable.stale and not timer)
+        ):
+            return memory if timer else None, None
+        each = _in_pause(evaluation, memory)
     changed = memory is not None and len(memory.seconds) != len(each)
     outcome = Outcome.CARDS_CHANGED if changed else hang.busy_outcome(evaluation)
     if memory is None or changed or (evaluation.since_usable.stale and not timer):
         memory = PartialIdleMemory((None,) * len(each), (0,) * len(each))
     before, memory = memory.seconds, _tick(memory, each, step)
+    if any((clock or 0) >= after and now == "free" for clock, now in zip(before, each, strict=True)):
+        outcome = Outcome.RELEASED
+    elif is_pause and not any(seconds is not None and seconds >= after for seconds in memory.seconds):
+        return memory, None
     clocks = [seconds or 0 for seconds in memory.seconds]
     due = [position for position, seconds in enumerate(clocks) if seconds >= after]
     if not due:
         return memory if memory.seconds.count(None) < len(each) else None, DoesNotHold(outcome, step)
     # A card that has just reached the threshold brings all its idle time with it.
-    gpu_seconds = sum(step if (before[position] or 0) >= after else clocks[position] for position in due)
+    added = [
+        clocks[each] - (before[each] or 0) if (before[each] or 0) >= after else clocks[each] for each in due
+    ]
+    gpu_seconds = sum(added)
     usd = Cost.of(evaluation.workload, gpu_seconds).usd / len(each)
-    seconds = step if timer and any((clock or 0) >= after for clock in before) else max(clocks)
+    seconds = (
+        min(step, max(added)) if timer and any((clock or 0) >= after for clock in before) else max(clocks)
+    )
     holds = Holds(Cost(seconds, gpu_seconds, usd), cost_is_total=not timer, threshold=after)
-    if _is_explained_by_hang(evaluation) or any(each[position] != "idle" for position in due):
+    is_stray = evaluation.state.has_announced(Condition.IDLE) and not (timer and timer.announced)
+    if (
+        is_pause
+        or is_stray
+        or _is_explained_by_hang(evaluation)
+        or any(each[position] != "idle" for position in due)
+    ):
         return memory, holds
     loud = (
         0 < evaluation.thresholds.loud_gpu_hours <= (gpu_seconds + (timer.gpu_seconds if timer else 0)) / 3600
     )
     facts = PartialIdle(describe(evaluation.sample.gpus, due))
-    return memory, holds._replace(facts=facts, schedule=evaluation.thresholds.schedule(0, loud))
+    return memory, holds._replace(facts=facts, schedule=evaluation.thresholds.waste_schedule(0, loud))
 
 
 def describe(gpus: Sequence[Gpu], positions: Sequence[int]) -> SomeIdle:
-    return SomeIdle(tuple(CardPlace(gpus[each].index, gpus[each].node) for each in positions), len(gpus))
+    cards = [gpus[each] for each in positions]
+    users = tuple(gpu.user or "" for gpu in cards) if any(gpu.user for gpu in cards) else ()
+    return SomeIdle(tuple(CardPlace(gpu.index, gpu.node) for gpu in cards), len(gpus), users)
 
 
-def _tick(memory: PartialIdleMemory, each: Sequence[Activity], step: float) -> PartialIdleMemory:
+def describe_idle(evaluation: Evaluation) -> SomeIdle:
+    """Returns the cards that are idle in this sample."""
+    positions = [position for position, each in enumerate(evaluation.verdict.each) if each == "idle"]
+    return describe(evaluation.sample.gpus, positions)
+
+
+def _in_pause(evaluation: Evaluation, memory: PartialIdleMemory) -> tuple[CardActivity, ...]:
+    """Returns what moves each clock while no card works. At "unknown", a clock stands still."""
+    is_told = evaluation.state.has_announced(Condition.IDLE)
+    moves: list[CardActivity] = []
+    for gpu, activity, clock in zip(
+        evaluation.sample.gpus, evaluation.verdict.each, memory.seconds, strict=True
+    ):
+        runs = clock is not None and not is_told and ((gpu.util or 0) <= DEAD_UTIL or is_empty(gpu))
+        moves.append(activity if runs or activity == "free" else "unknown")
+    return tuple(moves)
+
+
+def _tick(memory: PartialIdleMemory, each: Sequence[CardActivity], step: float) -> PartialIdleMemory:
     """Moves each card's clock on by one sample. As in an idle episode, one busy sample is a stray."""
     clocks, counts = [], []
     for activity, seconds, since_busy in zip(each, memory.seconds, memory.since_busy, strict=True):
@@ -60,6 +108,8 @@ def _tick(memory: PartialIdleMemory, each: Sequence[Activity], step: float) -> P
             seconds, since_busy = 0.0, STRAY_WINDOW
         elif activity == "idle" and seconds is not None:
             seconds, since_busy = seconds + step, min(since_busy + 1, STRAY_WINDOW)
+        elif activity == "free":
+            seconds = None
         elif activity == "busy":
             stray = since_busy >= STRAY_WINDOW
             seconds, since_busy = seconds + step if seconds is not None and stray else None, 0

@@ -33,11 +33,12 @@ from watchdog.store.forms.workloads import EVIDENCE, SUBJECT
 CONDITION = member_of(Condition)
 
 _CARD = row(reasons.CardPlace, WHOLE, optional(TEXT))
-_SOME_IDLE = Form(reasons.SomeIdle, cards=list_of(_CARD), total=WHOLE)
+_SOME_IDLE = Form(reasons.SomeIdle, cards=list_of(_CARD), total=WHOLE, users=list_of(TEXT))
 _SPINNING = Form(reasons.Spinning, spinning=WHOLE, total=WHOLE, watts=NUMBER, limit_watts=NUMBER)
 REASON_FORMS: dict[str, Form[Any]] = {
     "working": Form(reasons.Working, busy=WHOLE, total=WHOLE),
     "all-idle": Form(reasons.AllIdle, total=WHOLE, idle_percent=NUMBER, some_empty=FLAG),
+    "all-free": Form(reasons.AllFree, total=WHOLE),
     "some-idle": _SOME_IDLE,
     "spinning": _SPINNING,
     "problem": Form(reasons.Problem, text=TEXT),
@@ -103,9 +104,11 @@ _BILL = Form(
     worst=list_of(_WASTE),
 )
 FACT_FORMS: dict[str, Form[Any]] = {
-    "idle": Form(facts.Idle, cpu_only_phase=FLAG, never_worked=FLAG),
+    "idle": Form(facts.Idle, cpu_only_phase=FLAG, never_worked=FLAG, spikes=FLAG, cards=optional(_SOME_IDLE)),
     "crash-loop": Form(facts.CrashLoop, restarts=WHOLE, unobservable=optional(REASON)),
     "partial-idle": Form(facts.PartialIdle, idle=_SOME_IDLE),
+    "low-use": Form(facts.LowUse, percent=NUMBER, window=NUMBER, busy_share=NUMBER, unused_share=NUMBER),
+    "unused-runs": Form(facts.UnusedRuns, count=WHOLE, latest=TEXT),
     "hang": Form(facts.Hang, cards=_SPINNING, earlier_watts=optional(NUMBER)),
     "fault": Form(facts.Fault, reason=REASON),
     "unobservable": Form(facts.Unobservable, reason=REASON, booting=FLAG),

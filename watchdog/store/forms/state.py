@@ -3,7 +3,7 @@
 from watchdog.engine.records import DetachedRun
 from watchdog.policy import state
 from watchdog.policy.absence import Absence
-from watchdog.policy.detection import ActiveCondition
+from watchdog.policy.detection import ActiveCondition, UnusedRun
 from watchdog.policy.hysteresis import Hysteresis
 from watchdog.policy.phase import Phase
 from watchdog.policy.thresholds import Thresholds
@@ -35,7 +35,11 @@ THRESHOLDS = Form(
     gpu_phases=list_of(TEXT),
     partial_after=NUMBER,
     hang_after=NUMBER,
+    low_use_percent=NUMBER,
+    low_use_after=NUMBER,
+    unused_runs=WHOLE,
     loud_gpu_hours=NUMBER,
+    escalate_at_usd=NUMBER,
     unobservable_after=NUMBER,
     blind_after=NUMBER,
     linger_after=NUMBER,
@@ -71,6 +75,7 @@ _TIMER = Form(
     last_loud=NUMBER,
     repeat_due=FLAG,
     severity=WHOLE,
+    on_it=optional(row(lambda *cells: cells, NUMBER, NUMBER)),
     hysteresis=optional(_HYSTERESIS),
     dormant=FLAG,
 )
@@ -84,7 +89,14 @@ _IDLE = Form(
     escalated_phases=list_of(TEXT),
 )
 _PARTIAL_IDLE = Form(state.PartialIdleMemory, seconds=list_of(optional(NUMBER)), since_busy=list_of(WHOLE))
-_HANG = Form(state.HangMemory, low_watts=NUMBER, high_watts=NUMBER, since_stray=WHOLE)
+_HANG = Form(state.HangMemory, low_watts=NUMBER, high_watts=NUMBER, since_stray=WHOLE, counted=FLAG)
+_LOW_USE = Form(
+    state.LowUseMemory,
+    window=list_of(row(state.Stretch, NUMBER, WHOLE, WHOLE, list_of(NUMBER), NUMBER, NUMBER)),
+    counted=FLAG,
+    new_seconds=NUMBER,
+    new_barely_used=NUMBER,
+)
 _CRASH_LOOP = Form(state.CrashLoopMemory, runs=WHOLE, this_run=NUMBER, last_idle=optional(NUMBER))
 WORKLOAD_STATE = Form(
     state.WorkloadState,
@@ -110,10 +122,12 @@ WORKLOAD_STATE = Form(
     comebacks=WHOLE,
     first_source=TEXT,
     earlier=_COST,
+    holder=optional(TEXT),
     timers=map_of(_TIMER, keys=CONDITION),
     dormant=map_of(_TIMER, keys=CONDITION),
     idle=_IDLE,
     partial_idle=optional(_PARTIAL_IDLE),
+    low_use=optional(_LOW_USE),
     hang=optional(_HANG),
     crash_loop=optional(_CRASH_LOOP),
 )
@@ -141,6 +155,7 @@ ACTIVE_CONDITION = Form(
     scope=TEXT,
     behind=list_of(TEXT),
     missed=FLAG,
+    runs=list_of(row(UnusedRun, TEXT, NUMBER, NUMBER, _COST)),
 )
 DETACHED_RUN = Form(
     DetachedRun,

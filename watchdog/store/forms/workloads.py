@@ -15,6 +15,7 @@ from watchdog.model import (
     Tunnel,
     Workload,
 )
+from watchdog.model.workload import Family
 from watchdog.store.codec import (
     FLAG,
     NUMBER,
@@ -100,7 +101,16 @@ SUBJECT = Form(
     name=TEXT,
     place=TEXT,
     type=choice(
-        "workload", "detached-run", "node", "namespace", "cluster", "project", "source", "gateway", "watchdog"
+        "workload",
+        "family",
+        "detached-run",
+        "node",
+        "namespace",
+        "cluster",
+        "project",
+        "source",
+        "gateway",
+        "watchdog",
     ),
     provider_id=optional(TEXT),
     owner=optional(TEXT),
@@ -124,6 +134,8 @@ WORKLOAD = Form(
     stated_phase=optional(TEXT),
     idle_ok=optional(NUMBER),
     placement=list_of(row(Placed, TEXT, WHOLE, TEXT)),
+    family=optional(row(Family, TEXT, TEXT)),
+    shared=FLAG,
     access=_ACCESS,
 )
 MACHINE = Form(
