@@ -58,6 +58,8 @@ class Delivery:
     destination: str
     alert: Alert
     progress: Progress
+    may_be_known: bool = False
+    """Its episode may have been told to its channel, with no receipt to show for it. This is not stored."""
 
     @property
     def key(self) -> tuple[int, Channel]:

@@ -25,20 +25,30 @@ COSTLY_GPUS = 4
 
 
 def outdated(waiting: Sequence[Delivery], now: float) -> list[Delivery]:
-    """Returns those that an outage held up until a later alert of their episode came to say more."""
+    """Returns those that an outage held up until a later alert of their episode came to say more.
+
+    A loud one gives way only to another, or to the end, since the episode would otherwise never ring.
+    """
     last = {each.alert.episode: each for each in waiting}
-    return [each for each in waiting if _is_late(each, now) and last[each.alert.episode] is not each]
+    last_loud = {each.alert.episode: each for each in waiting if each.alert.loud or each.alert.final}
+    return [
+        each
+        for each in waiting
+        if _is_late(each, now) and (last_loud if each.alert.loud else last)[each.alert.episode] is not each
+    ]
 
 
 def overtaken(waiting: Sequence[Delivery], now: float) -> list[Delivery]:
     """Returns the ends of quiet episodes that an outage held up until the same condition had come again."""
     last = {each.alert.episode[:2]: each for each in waiting}
-    ends = (
-        e
-        for e in waiting
-        if e.alert.kind is Kind.RESOLVED and _is_late(e, now) and not e.progress.replaces_loud
-    )
-    return [each for each in ends if last[each.alert.episode[:2]] is not each]
+    return [
+        each
+        for each in waiting
+        if each.alert.kind is Kind.RESOLVED
+        and _is_late(each, now)
+        and not (each.progress.replaces_loud or each.may_be_known)
+        and last[each.alert.episode[:2]] is not each
+    ]
 
 
 def next_batch(waiting: Sequence[Delivery], grouping: Grouping = Grouping.STORMS) -> list[Delivery]:

@@ -8,6 +8,7 @@ from watchdog.model import Alert, Subject
 from watchdog.model.delivery import Channel, Delivery, Receipt
 from watchdog.notify import batching, threads
 from watchdog.notify.destination import Address, Destination, Editable, Grouping, Outgoing, grouping_of
+from watchdog.store.episodes import standing
 from watchdog.store.outbox import Outbox
 from watchdog.wording.batches import recurrence, word_sweep
 
@@ -64,9 +65,9 @@ class Composer:
         return [each for each in sent if each.progress.receipt and each.progress.receipt.channel == channel]
 
     def active(self) -> list[Alert]:
-        """Returns, of each open episode, the latest alert that passes the destination's filters."""
+        """Returns, of each open episode, the `standing` alert among those that pass the destination's filters."""
         passing = (
             [alert for alert in episode.alerts.values() if takes(self._table, alert)]
             for episode in self._outbox.episodes.open.values()
         )
-        return [alerts[-1] for alerts in passing if alerts]
+        return [standing(alerts) for alerts in passing if alerts]

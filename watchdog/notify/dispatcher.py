@@ -198,7 +198,9 @@ class Dispatcher:
         now = clock.now().epoch
         if old := batching.outdated(self._waiting(channel), now):
             loud = {each.alert.episode for each in old if each.alert.loud}
+            known = {each.alert.episode for each in old if each.may_be_known}
             for each in self._waiting(channel):
+                each.may_be_known |= each.alert.episode in known
                 if each.alert.episode in loud:
                     each.progress.replaces_loud = True
                     self._outbox.save(each)
@@ -235,6 +237,8 @@ class Dispatcher:
     async def _deliver(self, batch: list[Delivery]) -> None:
         now = clock.now().epoch
         self._in_flight += 1
+        for each in batch:
+            each.may_be_known |= not each.alert.final  # A failure can be the loss of the reply alone.
         try:
             async with self._renewal.turn if self._renewal else contextlib.nullcontext():
                 receipt = await self._composer.send(batch, self._address(batch[0]), now)

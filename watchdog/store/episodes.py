@@ -30,6 +30,11 @@ class OpenEpisode:
         return next(reversed(self.alerts.items()))
 
 
+def standing(alerts: Collection[Alert]) -> Alert:
+    """Returns the alert at which an episode stands. A quiet notice, as of flapping, takes back no loud one."""
+    return max(reversed(list(alerts)), key=lambda alert: alert.loud)
+
+
 class Episodes:
     """Follows the alerts as they are raised. It has no table: the stored alerts give it back."""
 
@@ -39,7 +44,7 @@ class Episodes:
     def completed(self, alert: Alert) -> Alert:
         """Returns a resolution with the kind that it ends, and any other alert as it is."""
         episode = self.open.get(alert.episode) if alert.kind is Kind.RESOLVED else None
-        return replace(alert, resolves=episode.latest[1].standing_kind) if episode else alert
+        return replace(alert, resolves=standing(episode.alerts.values()).standing_kind) if episode else alert
 
     def follow(self, alert: Alert, number: int = 0, destinations: Iterable[str] = ()) -> Alert:
         """Takes the next alert, and returns it `completed`."""

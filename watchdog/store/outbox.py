@@ -24,7 +24,7 @@ KEEP_SECONDS = 90 * 86400
 STRANDED_SECONDS = 7 * 86400
 _SENT = """
     SELECT id, CAST(alert AS BLOB), CAST(progress AS BLOB) FROM alerts JOIN deliveries ON alert_id = id
-    WHERE status = 'sent' AND destination = ? AND {}
+    WHERE status = 'sent' AND destination IN (SELECT value FROM json_each(?)) AND {}
 """
 _RENAME = "UPDATE OR REPLACE deliveries SET destination = ? WHERE destination = ?"
 _OLD = """
@@ -51,6 +51,7 @@ class Outbox:
         self.episodes = episodes or Episodes()
         self._pending: dict[str, dict[tuple[int, Channel], Delivery]] = {}
         for each in pending:
+            each.may_be_known = True  # The daemon may have ended while it was sending.
             self._pending.setdefault(each.destination, {})[each.key] = each
         self._latest: deque[Delivery] = deque(maxlen=200)
         self._new_names: Mapping[str, str] = {}
@@ -199,9 +200,11 @@ class Outbox:
         What cannot be read is left out: without it, a message loses only its thread.
         """
         found: list[Delivery] = []
+        # A rename may not have been committed yet.
+        names = [destination, *(old for old, new in self._new_names.items() if new == destination)]
         with contextlib.suppress(StoreError):
             for key, alert, progress in await self._writes.database.rows(
-                _SENT.format(where), destination, value
+                _SENT.format(where), json.dumps(names), value
             ):
                 with contextlib.suppress(ValueError):
                     found.append(Delivery(key, destination, ALERT.load(alert), PROGRESS.load(progress)))
