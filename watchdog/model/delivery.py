@@ -46,6 +46,8 @@ class Progress:
     receipt: Receipt | None = None
     sent_with: int = 0
     """How many other alerts were in the same message."""
+    muted: bool = False
+    """Quiet hours kept it from ringing, and no summary has told of it yet."""
     notes: tuple[str, ...] = ()
     """What was added to the message after it was sent, such as who answered it."""
 

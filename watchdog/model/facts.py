@@ -341,6 +341,29 @@ class Digest:
 
 
 @dataclass(frozen=True)
+class MissedAlert:
+    """The last that was said of an episode which quiet hours kept from ringing."""
+
+    headline: str
+    owner: str | None
+    time: float
+    state: Literal["open", "over", "once"]
+
+
+@dataclass(frozen=True)
+class QuietHoursEnded:
+    """The summary of the episodes that would have rung in one channel."""
+
+    condition: ClassVar = Condition.DIGEST
+    kind: ClassVar = Kind.DIGEST
+    listed: tuple[MissedAlert, ...]
+    count: int
+    open: int
+    usd_per_hour: float
+    """Of those that are still open."""
+
+
+@dataclass(frozen=True)
 class OwnerUnreachable:
     """A destination refuses messages to an owner's own channel."""
 
@@ -389,6 +412,7 @@ Facts = (
     | ReloadRefused
     | Digest
     | OwnerUnreachable
+    | QuietHoursEnded
     | Preworded
 )
 

@@ -93,15 +93,18 @@ def rings(alerts: Sequence[Alert], table: DestinationTable, now: float) -> bool:
 
 def may_disturb(alerts: Sequence[Alert], table: DestinationTable, now: float) -> bool:
     """Whether these alerts may get someone's attention: in quiet hours, only if they are costly."""
-    if not alerts:
-        return False
+    if not isinstance(table, AudienceTable) or not is_quiet(table, now):
+        return bool(alerts)
+    floor = table.ring_above_usd_per_hour
+    return floor is not None and sum(map(_feared_cost, alerts)) > floor
+
+
+def is_quiet(table: DestinationTable, now: float) -> bool:
     if not isinstance(table, AudienceTable) or table.quiet_hours is None:
-        return True
+        return False
     start, end = table.quiet_hours
     local = datetime.fromtimestamp(now, table.zone).time()
-    quiet = start <= local < end if start <= end else not end <= local < start
-    floor = table.ring_above_usd_per_hour
-    return not quiet or (floor is not None and sum(map(_feared_cost, alerts)) > floor)
+    return start <= local < end if start <= end else not end <= local < start
 
 
 def _feared_cost(alert: Alert) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from watchdog.config.filters import takes
 from watchdog.config.schema import DestinationTable
-from watchdog.model import Alert, Subject
+from watchdog.model import Alert, Kind, Subject
 from watchdog.model.delivery import Channel, Delivery, Receipt
 from watchdog.notify import batching, threads
 from watchdog.notify.destination import Address, Destination, Editable, Grouping, Outgoing, grouping_of
@@ -41,13 +41,17 @@ class Composer:
             starts += threads.of_episode(each, await self.told(each, address.channel))[:1]
         # What was snoozed while it waited is still sent, so that none is lost, but without sound.
         awake = [alert for alert in alerts if not self._is_silenced(alert.subject)]
+        sound = batching.rings(awake, self._table, now)
+        for each in batch:
+            would_ring = each.alert.loud and not self._is_silenced(each.alert.subject)
+            each.progress.muted = would_ring and not sound and each.alert.kind is not Kind.DIGEST
         outgoing = Outgoing(
             address,
             word_sweep(alerts, now)
             if self._grouping is Grouping.SWEEPS
             else batching.message_for(batch, now),
             alerts,
-            sound=batching.rings(awake, self._table, now),
+            sound=sound,
             reply_to=starts[0].progress.receipt if starts else None,
             to_owner=all(each.progress.recipient.owner for each in batch),
             muted=not batching.may_disturb(awake, self._table, now),

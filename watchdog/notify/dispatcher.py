@@ -8,7 +8,7 @@ import anyio
 import structlog
 
 from watchdog import clock
-from watchdog.config.schema import DestinationTable
+from watchdog.config.schema import AudienceTable, DestinationTable
 from watchdog.errors import WatchdogError
 from watchdog.model import Subject
 from watchdog.model.delivery import Channel, Delivery, DeliveryStatus, Receipt
@@ -28,6 +28,7 @@ from watchdog.notify.destination import (
     why,
 )
 from watchdog.notify.owners import UnreachableOwners
+from watchdog.notify.recap import Recap
 from watchdog.notify.renewal import Renewal
 from watchdog.store.outbox import Outbox
 from watchdog.transport.backoff import doubling
@@ -70,6 +71,11 @@ class Dispatcher:
             if isinstance(destination, Stateful)
             else None
         )
+        self._recap = (
+            Recap(table, outbox, sample_every, self._address, is_silenced)
+            if isinstance(table, AudienceTable)
+            else None
+        )
         self._unreachable = unreachable
         self._serving: set[Channel] = set()
         self._postponed: dict[tuple[int, Channel], float] = {}
@@ -83,8 +89,9 @@ class Dispatcher:
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
-            if self._renewal:
-                tasks.start_soon(self._renewal.run)
+            for loop in (self._renewal, self._recap):
+                if loop:
+                    tasks.start_soon(loop.run)
             while True:
                 for channel in {self._address(each).channel for each in self._due()} - self._serving:
                     self._serving.add(channel)
@@ -267,6 +274,8 @@ class Dispatcher:
         if self._unreachable:
             self._unreachable.reached(batch[0])
         await self._settle(batch, "sent", now)
+        if self._recap:
+            self._recap.note(batch)
         # One that was postponed must not follow what came after it.
         told = {(each.alert.episode, each.progress.recipient): each.alert_id for each in batch}
         if passed := [

@@ -59,6 +59,10 @@ def _recipients(
     return recipients
 
 
+def log_alert(alert: Alert) -> None:
+    _log(alert, as_json(alert))
+
+
 def _log(alert: Alert, fields: dict[str, Any]) -> None:
     say = log.info if alert.kind in _GOOD_NEWS else log.error if alert.loud else log.warning
     say("alert", **fields)

@@ -113,6 +113,9 @@ class Outbox:
     async def settle(self, deliveries: Sequence[Delivery], status: DeliveryStatus, now: float) -> None:
         for each in deliveries:
             self._settle(each, status, now)
+        await self.commit()
+
+    async def commit(self) -> None:
         await self._writes.commit()
 
     def rename(self, new_names: Mapping[str, str]) -> None:
@@ -142,6 +145,11 @@ class Outbox:
         found = await self._sent(destination, "message_id = ?", receipt.message_id)
         found = [each for each in found if each.progress.receipt == receipt]
         return found[-1 - found[-1].progress.sent_with :] if found else []
+
+    async def muted(self, destination: str) -> list[Delivery]:
+        """Returns what a destination was sent without sound in quiet hours, and has had no summary of."""
+        found = await self._sent(destination, "json_valid(progress) AND json_extract(progress, ?)", "$.muted")
+        return [each for each in found if each.progress.muted]
 
     async def arrival(self, destination: str) -> None:
         """Returns once `wake` has been called for a destination since this last returned."""

@@ -10,6 +10,7 @@ from watchdog.wording import bill, blind_spots, clusters, machines, own_state, r
 from watchdog.wording.message import Message, Strong, one_each
 from watchdog.wording.owners import unreachable
 from watchdog.wording.phrases import listed_finding
+from watchdog.wording.recap import quiet_hours_ended
 
 
 def word(alert: Alert) -> Message:
@@ -85,6 +86,8 @@ def _word(alert: Alert) -> Message:
             return bill.digest(told)
         case facts.OwnerUnreachable():
             return unreachable(told)
+        case facts.QuietHoursEnded():
+            return quiet_hours_ended(alert, told)
         case facts.Preworded(condition=facts.Digest.condition):
             return Message("🧾", [Strong(told.headline)], one_each(told.lines))
         case facts.Preworded(condition=facts.RunEnded.condition):

@@ -72,7 +72,7 @@ def recurrence(times: int, seconds: float) -> str:
 
 def how_many_fit(alerts: Sequence[Alert], room: int) -> int:
     """Returns how many of these alerts, from the first on, one list can name."""
-    named = _with_unique_names(alerts)
+    named = with_unique_names(alerts)
     fit = max(1, len(_entries(named, _causes(named), room)))
     # A shorter list can have other causes above it, and longer ones.
     return fit if fit == len(alerts) else how_many_fit(alerts[:fit], room)
@@ -102,7 +102,7 @@ def _list(alerts: Sequence[Alert], room: int) -> Message:
     first, over = alerts[0], alerts[0].kind is Kind.RESOLVED
     wasted, rate = sum(alert.wasted_usd or 0 for alert in alerts), sum(map(hourly_cost, alerts))
     total = when(wasted >= 0.01, f", about {dollars(wasted)} {'in all' if over else 'so far'}")
-    alerts = _with_unique_names(alerts)
+    alerts = with_unique_names(alerts)
     causes = _causes(alerts)
     entries = _entries(alerts, causes, room)
     rest = len(alerts) - len(entries)
@@ -119,7 +119,7 @@ def _list(alerts: Sequence[Alert], room: int) -> Message:
     )
 
 
-def _with_unique_names(alerts: Sequence[Alert]) -> list[Alert]:
+def with_unique_names(alerts: Sequence[Alert]) -> list[Alert]:
     names = listed_names(alerts, job_ids=alerts[0].loud or alerts[0].final)
     return [replace(a, subject=replace(a.subject, name=name)) for a, name in zip(alerts, names, strict=True)]
 

@@ -102,6 +102,9 @@ _BILL = Form(
     total=_WASTE,
     worst=list_of(_WASTE),
 )
+_MISSED = Form(
+    facts.MissedAlert, headline=TEXT, owner=optional(TEXT), time=NUMBER, state=choice("open", "over", "once")
+)
 FACT_FORMS: dict[str, Form[Any]] = {
     "idle": Form(facts.Idle, cpu_only_phase=FLAG, never_worked=FLAG),
     "crash-loop": Form(facts.CrashLoop, restarts=WHOLE, unobservable=optional(REASON)),
@@ -146,6 +149,9 @@ FACT_FORMS: dict[str, Form[Any]] = {
         storage=list_of(row(lambda *cells: cells, TEXT, NUMBER)),
     ),
     "owner-unreachable": Form(facts.OwnerUnreachable, owner=TEXT, destination=TEXT, error=TEXT),
+    "quiet-hours-ended": Form(
+        facts.QuietHoursEnded, listed=list_of(_MISSED), count=WHOLE, open=WHOLE, usd_per_hour=NUMBER
+    ),
     "preworded": Form(
         facts.Preworded,
         condition=CONDITION,

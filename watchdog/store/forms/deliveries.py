@@ -25,5 +25,6 @@ PROGRESS = Form(
     replaces_loud=FLAG,
     receipt=optional(Form(Receipt, channel=WHOLE_OR_TEXT, message_id=optional(WHOLE_OR_TEXT))),
     sent_with=WHOLE,
+    muted=FLAG,
     notes=list_of(TEXT),
 )
