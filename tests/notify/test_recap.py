@@ -63,7 +63,7 @@ async def test_one_message_sums_up_what_would_have_rung_across_restarts(configur
         "🌅 *Quiet hours are over: 3 alerts would have rung*, 1 still open",
         "🚨 vm: the run failed · 4 h ago",
         "Still open, at $10.00/h:",
-        "🚨 idle: 1×H100 still idle for 3 h · ada · as of 2 h ago",
+        "🚨 idle: 1×H100 still idle for 3 h, 3.0 GPU-hours so far · ada · as of 2 h ago",
         "Over by now:",
         "✅ mended is working again · bo · 2 h ago",
         "[digest]",
