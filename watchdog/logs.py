@@ -47,6 +47,7 @@ def configure(form: str = "auto", level: int = logging.INFO, *, never_wait: bool
     )
     # Below this level, httpx logs URLs, and a Telegram URL holds the token.
     logging.basicConfig(level=logging.ERROR, handlers=[_Libraries()], force=True)
+    logging.captureWarnings(True)  # They fall below that level, and would else be printed raw.
     return form
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 # Telegram bot tokens, RunPod keys and Google access tokens. Jobs can have such names too.
 _SECRET_SHAPES = re.compile(r"\d{5,}(?::|%3A)[\w-]{30,}|\brpa_\w{16,}|\bya29\.[\w.-]{16,}")
@@ -61,6 +61,11 @@ def dollars(amount: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    """Returns `a, b, c and 4 more`."""
+    return ", ".join(names[:most]) + when(len(names) > most, f" and {len(names) - most} more")
 
 
 def gpus(number: int | None, gpu_type: str | None) -> str:

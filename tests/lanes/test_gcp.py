@@ -1,10 +1,12 @@
 import pytest
 
 from tests.support.sampling import sweep
+from tests.support.standins.gcp import detailed_error
 from tests.support.standins.server import HANG_UP
 from watchdog.demo.gcp import error
 from watchdog.demo.server import Reply
 from watchdog.lanes.gcp import machines
+from watchdog.transport import iap
 
 
 @pytest.fixture
@@ -73,7 +75,7 @@ async def test_every_page_and_zone_but_only_live_gpu_vms(world, project):
 )
 def test_machine_types(machine_type, count, name, price):
     assert machines.built_in_gpus(machine_type) == (count, name)
-    assert machines.price(machine_type, count, name, spot=False) == price
+    assert machines.price(machine_type, count, name) == price
 
 
 async def test_an_unreachable_zone_and_a_malformed_row_are_unseen_not_gone(world, project):
@@ -91,6 +93,13 @@ async def test_an_unreachable_zone_and_a_malformed_row_are_unseen_not_gone(world
     [
         (error(403, "forbidden", "Required 'compute.instances.list' permission"), "roles/compute.viewer"),
         (error(403, "rateLimitExceeded", "Quota exceeded for quota metric"), "throttling"),
+        (detailed_error("Quota exceeded for quota metric", "RATE_LIMIT_EXCEEDED"), "throttling"),
+        (error(403, "insufficientPermissions", "Insufficient Permission"), "no IAM role cures"),
+        (error(403, "forbidden", "Request had insufficient authentication scopes."), "no IAM role cures"),
+        (detailed_error("No", "ACCESS_TOKEN_SCOPE_INSUFFICIENT"), "no IAM role cures"),
+        (error(403, "accessNotConfigured", "It has not been used"), "Enable the Compute Engine API"),
+        (detailed_error("Caller may not use project p", "USER_PROJECT_DENIED"), "set-quota-project"),
+        (error(400, "invalid", "Invalid value for field 'project'"), "id and not its name"),
         (error(503, "backendError", "Try again"), "503"),
         (Reply(200, b"<html>Sign in</html>"), "not a JSON reply"),
         (Reply(200, {"hello": 1}), "unexpected items"),
@@ -216,3 +225,93 @@ async def test_a_throttled_project_is_left_alone_for_a_while(world, project):
     world.gcp.requests.clear()
     assert [bool((await project.discover()).errors) for _ in range(5)] == [True] * 5
     assert len(world.gcp.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("machine_type", "model", "price", "words"),
+    [
+        ("a3-highgpu-8g", "STANDARD", 88.49, ""),
+        ("a3-highgpu-8g", "FLEX_START", 38.32, ", flex-start"),
+        ("a3-highgpu-2g", "FLEX_START", 9.58, ", flex-start"),
+        ("a3-highgpu-8g", "SPOT", 52.79, ", spot"),
+        ("a3-highgpu-8g", "RESERVATION_BOUND", 41.60, ", reserved (billed even when stopped)"),
+        ("a3-megagpu-8g", "FLEX_START", 40.32, ", flex-start"),
+        ("a3-ultragpu-8g-nolssd", "RESERVATION_BOUND", 59.36, ", reserved (billed even when stopped)"),
+        ("a4-highgpu-8g", "FLEX_START", 64.44, ", flex-start"),
+        ("a4-highgpu-8g", "SPOT", 39.63, ", spot"),
+        ("g2-standard-4", "FLEX_START", 0.7068, ", flex-start"),
+        ("g2-standard-4", "SPOT", 0.3181, ", spot"),
+    ],
+)
+async def test_each_provisioning_model_has_its_own_price(world, project, machine_type, model, price, words):
+    world.gcp.add_vm("a", "127.0.0.9", machine_type, scheduling={"provisioningModel": model})
+    [vm] = (await project.discover()).workloads
+    assert (vm.usd_per_hour, vm.place) == (price, f"GCP us-central1-a{words}")
+
+
+@pytest.mark.parametrize(
+    ("labels", "owner"),
+    [
+        ({"owner": "dstack", "dstack_user": "ada"}, "ada"),
+        ({"owner": "dstack"}, None),
+        ({"owner": "dstack", "user": "bo"}, "bo"),
+        ({"owner": "ml", "user": "bo"}, "ml"),
+    ],
+)
+async def test_the_owner_is_a_person_and_not_dstack(world, project, labels, owner):
+    world.gcp.add_vm("a", "127.0.0.9", labels=labels)
+    assert (await project.discover()).workloads[0].owner == owner
+
+
+async def test_a_refusal_of_partial_success_keeps_the_mask_that_leaves_metadata_out(world, lane):
+    project = await lane(gcp=[world.gcp_table(run_prefix_key="")])
+
+    def strict(request):
+        refused = "returnPartialSuccess" in request.query
+        return error(400, "invalid", "Unknown name") if refused else world.gcp.answer(request)
+
+    world.gcp.outage = strict
+    assert [(await project.discover()).errors for _ in range(2)] == [{}, {}]
+    masks = [request.query["fields"] for request in world.gcp.requests if request.method == "GET"]
+    assert ["metadata" in mask for mask in masks] == [False] * 3
+
+
+@pytest.mark.parametrize(
+    ("page", "scope"),
+    [
+        ({"unreachables": ["zones/us-east1-b"]}, "us-east1-b"),
+        (
+            {"unreachables": ["https://www.googleapis.com/compute/v1/projects/p/zones/us-east1-b"]},
+            "us-east1-b",
+        ),
+        ({"unreachables": ["regions/us-east1"]}, "*"),
+        ({"unreachables": ["us-east1"]}, "*"),
+        ({"items": {"zones/us-east1-b": {"warning": {"code": "PARTIAL_SUCCESS"}}}}, "us-east1-b"),
+    ],
+)
+async def test_what_google_could_not_reach_is_unseen_however_it_is_named(world, project, page, scope):
+    world.gcp.outage = Reply(200, page)
+    assert list((await project.discover()).errors) == [scope]
+
+
+async def test_attributes_that_were_turned_off_are_stale_and_not_read(world, project):
+    status = {"effectiveInstanceMetadata": {"enableGuestAttributesMetadataValue": False}}
+    world.gcp.add_vm("a", "127.0.0.9", resourceStatus=status)
+    world.gcp.attributes["a"] |= {"eps/phase": "upload", "hostkeys/ssh-ed25519": "AAAA"}
+    [vm] = (await project.discover()).workloads
+    assert (vm.stated_phase, vm.access.shares[0].endpoint.host_keys) == ("", ())
+
+
+async def test_a_tunnel_may_take_longer_to_open_than_a_login_may(world, lane, pool):
+    private(world, "vm")
+    world.iap.ports["vm"], world.iap.delay = world.network.add("vm", 33).port, 3.2
+    project = await lane(gcp=[world.gcp_table(connect="iap", ssh={"timeout": "3s"})])
+    assert await utilisation(project, pool) == [33]
+
+
+async def test_a_tunnel_that_never_opens_is_given_up(world, lane, pool, monkeypatch):
+    monkeypatch.setattr(iap, "OPEN_SECONDS", 0.3)
+    private(world, "vm")
+    world.iap.delay = 2
+    said = await utilisation(await lane(gcp=[world.gcp_table(connect="iap")]), pool)
+    assert "IAP opened no tunnel within 0.3 s; allow 35.235.240.0/20" in said

@@ -1,3 +1,4 @@
+import time
 from types import SimpleNamespace
 
 import anyio
@@ -10,7 +11,9 @@ from watchdog.demo.server import Reply
 
 
 @pytest.fixture
-async def account(world, lane):
+async def account(world, lane, pool, monkeypatch):
+    """An account whose pods all count as logged in to, so that their made-up addresses are never tried."""
+    monkeypatch.setattr(pool, "is_connected", lambda endpoint: True)
     return await lane(runpod=[world.runpod_table()])
 
 
@@ -25,7 +28,7 @@ async def test_every_live_gpu_pod_on_both_forms_of_the_api(world, account, page_
     world.runpod.add_pod("member", 2202, cluster={"id": "c", "rank": 1})
     world.runpod.add_pod("booting", None, status="STARTING", startedAt=None, runtime=None)
     world.runpod.add_pod("off", 2203, status="EXITED")
-    world.runpod.add_pod("cpu", 2204, gpu=None)
+    world.runpod.add_pod("cpu", 2204, gpus=0)
     listing = await account.discover()
     assert {
         w.name: (w.usd_per_hour, w.stage, [s.endpoint.ssh.port for s in w.access.shares])
@@ -40,6 +43,7 @@ async def test_every_live_gpu_pod_on_both_forms_of_the_api(world, account, page_
 
 async def test_the_address_comes_from_the_ports_when_there_is_no_ssh_field(world, account):
     ports = [
+        {"type": "http"},
         {"private": 22, "public": 1, "ip": "100.65.0.1"},
         {"private": 22, "public": 2, "ip": "127.0.0.1"},
     ]
@@ -47,7 +51,8 @@ async def test_the_address_comes_from_the_ports_when_there_is_no_ssh_field(world
     assert (await account.discover()).workloads[0].access.shares[0].endpoint.ssh.port == 2
 
 
-async def test_an_address_is_read_again_only_when_it_stops_working(world, account, pool):
+async def test_an_address_is_read_again_only_when_it_stops_working(world, lane, pool):
+    account = await lane(runpod=[world.runpod_table()])
     pod = world.runpod.add_pod("a", world.network.add("first", 1).port)
 
     async def look():
@@ -88,6 +93,9 @@ async def test_retry_after_is_honoured(world, account):
     [
         (problem(401, "missing bearer token"), "expired"),
         (Reply(403, b"error code: 1010"), "the key may be fine"),
+        (problem(404, "resource not found"), "Check api_url"),
+        (Reply(410, b"Gone"), "Check api_url"),
+        (problem(413, "Response too large"), "Even one pod"),
         (Reply(200, {"pods": None}), "unexpected pods"),
         (Reply(200, {"pods": [], "pagination": {"hasNextPage": True, "nextCursor": "x"}}), "last page"),
     ],
@@ -132,12 +140,10 @@ async def test_api_samples_take_a_quarter_of_the_quota_at_most(world, account):
     assert {sample.interval for sample in first.samples.values()} == {120 + 30 * 8}
 
 
-async def test_a_pod_that_ssh_reaches_takes_one_call_an_hour(world, lane, pool, monkeypatch):
+async def test_a_pod_that_ssh_reaches_takes_one_call_an_hour(world, account, monkeypatch):
     now = 0
     timed = SimpleNamespace(current_time=lambda: now, create_task_group=anyio.create_task_group)
     monkeypatch.setattr("watchdog.lanes.runpod.details.anyio", timed)
-    monkeypatch.setattr(pool, "is_connected", lambda endpoint: True)
-    account = await lane(runpod=[world.runpod_table()])
     for number in range(100):
         world.runpod.add_pod(f"pod-{number}", 2200 + number)
     while now < 2 * 3600:
@@ -150,3 +156,63 @@ async def test_a_refused_detail_call_is_the_pods_reason(world, account):
     world.runpod.add_pod("a", 2201)
     world.runpod.mishaps.extend([world.runpod.answer, problem(403, "access denied")])
     assert "read access to pods" in (await account.discover()).workloads[0].access.obstacle
+
+
+async def test_a_reply_that_is_too_large_shrinks_the_page_for_good(world, account):
+    for number in range(9):
+        # The large ones come after the first page of a size that had seemed to work.
+        world.runpod.add_pod(f"pod-{number}", None, status="STARTING", env={"A": "x" * 4000 * (number > 6)})
+    world.runpod.largest_reply = 6000
+    for _ in range(2):
+        world.runpod.requests.clear()
+        listing = await account.discover()
+        assert ([w.name for w in listing.workloads], listing.errors) == ([f"pod-{n}" for n in range(9)], {})
+    assert [request.query["limit"] for request in world.runpod.requests] == ["1"] * 9
+
+
+@pytest.mark.parametrize(
+    ("tags", "owner"),
+    [
+        ({"owner": "Ada"}, "Ada"),
+        ({"Owner": "ada"}, "ada"),
+        ({"owner": "", "user": "bo"}, "bo"),
+        ({"a": "b"}, None),
+    ],
+)
+async def test_tags_are_labels_and_can_name_the_owner(world, account, tags, owner):
+    tags = tags | {"watchdog-idle-ok": "2h"}
+    listed = [{"id": key, "key": key, "value": value} for key, value in tags.items()]
+    world.runpod.add_pod("a", None, tags=listed, costCenter={"id": "c", "value": "Vision"})
+    [pod] = (await account.discover()).workloads
+    assert (pod.labels, pod.owner, pod.idle_ok) == (tags | {"cost-center": "Vision"}, owner, 7200)
+
+
+@pytest.mark.parametrize("runtime", [None, {}, {"uptime": 0, "ports": []}])
+@pytest.mark.parametrize("age", [None, 20 * 60])
+async def test_a_running_pod_whose_image_still_loads_is_booting(world, account, runtime, age):
+    pod = world.runpod.add_pod("a", None, runtime=runtime, startedAt=age and timestamp(time.time() - age))
+    [found] = (await account.discover()).workloads
+    assert (found.stage, "image may still be loading" in found.access.obstacle) == ("booting", True)
+    pod["runtime"] = {"uptime": 5, "gpus": [{"util": 0}]}
+    assert (await account.discover()).workloads[0].stage == "running"
+    pod["runtime"] = None  # Now this only means that RunPod's own look at it failed.
+    listing = await account.discover()
+    assert (listing.workloads[0].stage, listing.samples[found.id].gpus) == ("running", ())
+
+
+@pytest.mark.parametrize("before", ["STARTING", "EXITED"])
+async def test_a_pod_that_was_just_seen_at_rest_is_booting_whatever_its_start_time(world, account, before):
+    pod = world.runpod.add_pod("a", None, runtime=None, status=before)
+    await account.discover()
+    pod["status"] = "RUNNING"
+    assert (await account.discover()).workloads[0].stage == "booting"
+
+
+async def test_a_pod_that_goes_between_the_list_and_its_details_is_unknown(world, account):
+    pod = world.runpod.add_pod("a", 2201)
+    for reply, said in (
+        (Reply(200, pod | {"status": "EXITED"}), "stopped or restarted"),
+        (problem(404, "resource not found"), "just have been deleted"),
+    ):
+        world.runpod.mishaps.extend([world.runpod.answer, reply])
+        assert said in (await account.discover()).workloads[0].access.obstacle

@@ -1,7 +1,11 @@
 import json
+import subprocess
+import sys
 
 import pytest
+from google.auth._cloud_sdk import CLOUD_SDK_CLIENT_ID
 
+from tests.support.standins.gcp import DEFAULT_SCOPES
 from watchdog.errors import WatchdogError
 from watchdog.transport.google_auth import GoogleCredentials
 
@@ -13,7 +17,7 @@ async def token(credentials):
 async def test_a_key_file_named_in_the_environment(world, tmp_path, monkeypatch):
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(world.gcp.write_key_file(tmp_path / "key.json")))
     credentials = GoogleCredentials(None)
-    assert {await token(credentials), await token(credentials)} == world.gcp.tokens
+    assert {await token(credentials), await token(credentials)} == set(world.gcp.tokens)
     assert len(world.gcp.requests) == 1
 
 
@@ -30,13 +34,45 @@ async def test_a_users_login(world, tmp_path):
     assert b"scope" not in world.gcp.requests[0].body
 
 
-def test_the_account_of_a_gce_control_host(world, daemons):
-    world.configure(gcp=[{"project": world.gcp.project, "api_url": world.gcp.url}])
+def test_gclouds_login_without_a_quota_project_prints_no_warning(world, daemons):
+    secrets = {"client_id": CLOUD_SDK_CLIENT_ID, "client_secret": "s", "refresh_token": "r"}
+    login = world.folder / "login.json"
+    login.write_text(
+        json.dumps({"type": "authorized_user", "token_uri": f"{world.gcp.url}/token", **secrets})
+    )
+    world.configure(gcp=[world.gcp_table(credentials_file=login)])
+    done = daemons.command("scan")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_no_librarys_warning_is_printed_raw():
+    code = "import warnings; from watchdog import logs; logs.configure(); warnings.warn('raw')"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def scan_from_gce(world, daemons):
+    table = {key: value for key, value in world.gcp_table().items() if key != "credentials_file"}
+    world.configure(gcp=[table])
     metadata = world.gcp.url.removeprefix("http://")
-    done = daemons.command(
+    return daemons.command(
         "scan", "--json", NO_GCE_CHECK="false", GCE_METADATA_IP=metadata, GCE_METADATA_HOST=metadata
     )
+
+
+def test_the_account_of_a_gce_control_host(world, daemons):
+    done = scan_from_gce(world, daemons)
     assert (done.returncode, done.stderr, json.loads(done.stdout)["lanes"][0]["ok"]) == (0, "", True)
+
+
+def test_a_control_host_with_default_scopes_is_not_told_to_get_a_role(world, daemons):
+    world.gcp.vm_scopes = DEFAULT_SCOPES
+    said = json.loads(scan_from_gce(world, daemons).stdout)["lanes"][0]["error"]
+    assert ("--scopes=cloud-platform" in said, "credentials_file" in said, "roles/" in said) == (
+        True,
+        True,
+        False,
+    )
 
 
 @pytest.mark.parametrize(

@@ -23,25 +23,43 @@ from watchdog.text import clean, when
 _NO_GPUS = (
     "The project's global GPU limit is 0, so no other zone will help. Ask Google to raise GPUS_ALL_REGIONS."
 )
+_NO_STANDARD_QUOTA = (
+    "There is no standard quota for these GPUs, so one more needs a reservation. "
+    "Or ask again with --provisioning-model spot or flex-start."
+)
 
 
 @click.command("quota")
 @click.option("--machine-type", help="Say whether one more of this type fits in --zone. Exits 1 if not.")
 @click.option("--zone")
+@click.option(
+    "--provisioning-model",
+    "model",
+    type=click.Choice(["standard", "spot", "flex-start"], case_sensitive=False),
+    help="That of the one more. Default: standard.",
+)
 @gcp_options.project
 @options.config
 @options.as_json
 def command(
-    machine_type: str | None, zone: str | None, project: str | None, config_file: Path | None, as_json: bool
+    machine_type: str | None,
+    zone: str | None,
+    model: str | None,
+    project: str | None,
+    config_file: Path | None,
+    as_json: bool,
 ) -> None:
     """Show GCP's GPU and vCPU quotas, and the VMs that hold them."""
     if bool(machine_type) != bool(zone):
         raise click.UsageError("Give --machine-type and --zone together.")
+    if model and not machine_type:
+        raise click.UsageError("--provisioning-model needs --machine-type and --zone.")
+    preemptible = model in ("spot", "flex-start")
     logs.configure("console", logging.ERROR)
     config = load_config(config_file)
     if not (tables := gcp_options.tables(config, project)):
         raise click.UsageError("Give --project, or add [[gcp]] to the config.")
-    reports = [anyio.run(_report, table, config, machine_type, zone) for table in tables]
+    reports = [anyio.run(_report, table, config, machine_type, zone, preemptible) for table in tables]
     if as_json:
         click.echo(json.dumps({"schema": 1, "projects": reports}))
     for report in [] if as_json else reports:
@@ -56,7 +74,7 @@ def command(
 
 
 async def _report(
-    table: GcpTable, config: Config, machine_type: str | None, zone: str | None
+    table: GcpTable, config: Config, machine_type: str | None, zone: str | None, preemptible: bool
 ) -> dict[str, Any]:
     async with contextlib.AsyncExitStack() as stack:
         project = Project(table, config, stack)
@@ -64,7 +82,7 @@ async def _report(
         held = quota.holders(await project.with_sizes(m for m in listing.machines if m.holds_quota), quotas)
         report: dict[str, Any] = {"project": table.project, "notes": list(listing.errors.values())}
         if machine_type and zone:
-            wanted = await _one_more(project, machine_type, zone, quotas, report)
+            wanted = await _one_more(project, machine_type, zone, preemptible, quotas, report)
             held = {each: held.get(each, []) for each in wanted}
     states = (
         await current_states(config, [table])
@@ -95,7 +113,7 @@ async def _report(
 
 
 async def _one_more(
-    project: Project, name: str, zone: str, quotas: quota.Quotas, report: dict[str, Any]
+    project: Project, name: str, zone: str, preemptible: bool, quotas: quota.Quotas, report: dict[str, Any]
 ) -> list[quota.Quota]:
     """Adds the answer to the report, and returns the quotas that it rests on."""
     kind = await project.quota_api.machine_type(zone, name)
@@ -107,10 +125,11 @@ async def _one_more(
         )
         return []
     gpus, accelerator = kind.gpus
-    size = quota.Size(zone, name, gpus, accelerator, kind.guest_cpus)
+    size = quota.Size(zone, name, gpus, accelerator, kind.guest_cpus, preemptible)
     needs = {quota.look_up(quotas, key): amount for key, amount in quota.demands(size, quotas).items()}
     rooms = {each: quota.room_for(each, amount) for each, amount in needs.items()}
-    fits = False if False in rooms.values() else None if None in rooms.values() else True
+    doubtful = None in rooms.values() or size.needs_reservation
+    fits = False if False in rooms.values() else None if doubtful else True
     report |= {"exists": True, "gpus": gpus, "cpus": kind.guest_cpus, "fits": fits}
     brings = (
         f"{gpus} × {accelerator}, so it needs a TERMINATE maintenance policy and a CUDA image"
@@ -120,7 +139,7 @@ async def _one_more(
     short = ", ".join(f"{needs[each]:g} of {each.metric}" for each, room in rooms.items() if room is False)
     verdict = {
         True: "One more fits the quotas.",
-        None: "One more fits the quotas that are known.",
+        None: _NO_STANDARD_QUOTA if size.needs_reservation else "One more fits the quotas that are known.",
         False: f"One more does not fit: it needs {short}.",
     }
     report["notes"] += [

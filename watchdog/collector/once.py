@@ -5,9 +5,11 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
 
 import anyio
+import structlog
 
 from watchdog import clock
 from watchdog.collector import open_files
+from watchdog.collector.cluster_nodes import without_cluster_nodes
 from watchdog.collector.sources import Lister, configured, open_sources, scrapers_of
 from watchdog.config.load import Config
 from watchdog.config.schema import LaneTable
@@ -22,6 +24,8 @@ from watchdog.store.pins import StoredPins
 from watchdog.store.reader import StateReader
 from watchdog.transport.pool import Pool
 from watchdog.wording.status import Row, source_row, workload_row
+
+log = structlog.get_logger()
 
 
 @asynccontextmanager
@@ -68,6 +72,11 @@ async def scan(config: Config) -> tuple[list[Row], list[Row]]:
         async with anyio.create_task_group() as tasks:
             for lister in listers:
                 tasks.start_soon(discover, lister)
+        for source in (each.source for each in listers):
+            # A cluster may have been listed after the cloud that it runs on.
+            listings[source.key] = without_cluster_nodes(listings[source.key], context.cluster_nodes)
+            for remark in listings[source.key].remarks:
+                log.warning("check the lane", lane=source.lane, name=source.name, detail=remark)
         engine = await look(context, listers, listings)
     sources = [source_row(each.source, listings[each.source.key]) for each in listers]
     return sources, [workload_row(each, timed=False) for each in engine.workloads.values()]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import anyio
 import structlog
 
+from watchdog.collector.cluster_nodes import without_cluster_nodes
 from watchdog.config.load import Config
 from watchdog.config.schema import LaneTable
 from watchdog.config.secrets import PROMETHEUS_TOKEN
@@ -34,6 +35,8 @@ class Lister:
     lane: Lane
     scrapers: Mapping[str, Prometheus]
     """The servers that its workloads may be sampled through, by key."""
+    cluster_nodes: dict[str, frozenset[str]]
+    """Shared with the other sources, as in `LaneContext`."""
 
     @property
     def login(self) -> Endpoint | None:
@@ -42,6 +45,13 @@ class Lister:
 
     async def discover(self, *, with_queue: bool = False) -> Listing:
         """Never raises: a failure is a listing in which nothing could be seen."""
+        listing = await self._list(with_queue)
+        if listing.cluster:
+            title = f"{self.source.lane_title} {self.source.name}"
+            self.cluster_nodes[title] = frozenset(node.name for node in listing.cluster.nodes)
+        return without_cluster_nodes(listing, self.cluster_nodes)
+
+    async def _list(self, with_queue: bool) -> Listing:
         try:
             with anyio.move_on_after(LISTING_SECONDS):
                 if with_queue and isinstance(self.lane, ClusterLane):
@@ -78,7 +88,7 @@ def open_source(name: str, tables: list[LaneTable], context: LaneContext) -> Lis
     lane, from_config = spec.open(first, context), bool(spec.listed_as)
     blind_after = None if from_config else first.blind_after
     source = Source(first.section, name, spec.title, blind_after, isinstance(lane, LoginLane), from_config)
-    return Lister(source, lane, scrapers)
+    return Lister(source, lane, scrapers, context.cluster_nodes)
 
 
 def open_sources(context: LaneContext) -> list[Lister]:

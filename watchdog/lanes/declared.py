@@ -7,6 +7,15 @@ from watchdog.config.values import parse_duration
 
 _KEY = "watchdog-idle-ok"
 _IN_TEXT = re.compile(rf"{_KEY}=((?:[0-9.]{{1,9}}[a-z]{{1,7}}){{1,4}})", re.IGNORECASE)
+# dstack sets `owner` to its own name, and has the person in a label of its own.
+_OWNER_LABELS = ("dstack_user", "owner", "user", "created-by", "created_by", "skypilot-user")
+_NOT_PEOPLE = ("", "dstack")
+
+
+def owner_in(labels: Mapping[str, str]) -> str | None:
+    """Returns the person that a machine's labels or tags name, whatever the case of their keys."""
+    named = {key.lower(): value for key, value in labels.items() if value not in _NOT_PEOPLE}
+    return next((named[key] for key in _OWNER_LABELS if key in named), None)
 
 
 def idle_ok(*texts: str, labels: Mapping[str, str] | None = None) -> float | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 from watchdog.config.load import Config
@@ -31,6 +31,8 @@ class LaneContext:
     config: Config
     pool: "Pool"
     stack: AsyncExitStack
+    cluster_nodes: dict[str, frozenset[str]] = field(default_factory=dict)
+    """The names of each cluster's nodes as they were last listed, which all sources share."""
 
     def closing(self, client: C) -> C:
         """Has a client closed when the config is replaced or the command ends."""

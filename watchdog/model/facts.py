@@ -92,7 +92,7 @@ class UnreadableJobs:
 
     condition: ClassVar = Condition.UNREADABLE_JOBS
     kind: ClassVar = Kind.UNOBSERVABLE
-    cause: Literal["adopted", "shared"]
+    cause: Literal["adopted", "shared", "managed"]
     reason: Reason
     jobs: int
 

@@ -24,6 +24,8 @@ class Machine:
     spot: bool = False
     run_prefix: str | None = None
     """Where its detached run uploads to."""
+    preemptible_quota: bool = False
+    """It counts against the quotas for preemptible VMs, where its project has those."""
 
     @property
     def holds_quota(self) -> bool:

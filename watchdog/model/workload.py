@@ -41,6 +41,7 @@ class Barrier:
         "adopted",  # Logins land in another job.
         "shared",  # Several jobs share the cards.
         "unsampled",  # The cluster was given no source of samples.
+        "managed",  # The nodes of a managed cluster do not let us in.
     ]
     name: str = ""
 
@@ -75,6 +76,8 @@ class Access:
     pod: str | None = None
     blind_after: float | None = None
     """How long a gateway may hide it before that is reported, if that differs from its source's time."""
+    refusal_advice: str | None = None
+    """What to do if its machine refuses our SSH key, where the usual advice would be wrong."""
 
 
 @dataclass(frozen=True, kw_only=True)

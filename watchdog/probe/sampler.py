@@ -160,8 +160,14 @@ class Sampler:
             seen = reading.failed(
                 f"nvidia-smi gave {error}. Its driver may be stuck, or the host overloaded."
             )
+        except Unreachable as error:
+            advice = error.refused and not error.barrier and holders[0].workload.access.refusal_advice
+            user = when(endpoint.ssh.user, f" for user {endpoint.ssh.user}")
+            seen = reading.failed(
+                f"it refused the SSH key{user}. {advice}" if advice else str(error), error.barrier
+            )
         except WatchdogError as error:
-            seen = reading.failed(str(error), error.barrier if isinstance(error, Unreachable) else None)
+            seen = reading.failed(str(error))
         except Exception as error:
             log.exception("probe crashed", host=endpoint.name)
             seen = reading.failed(f"the probe crashed ({type(error).__name__}); the log has the details.")

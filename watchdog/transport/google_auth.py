@@ -91,8 +91,9 @@ class GoogleCredentials:
         for key in ("refresh_token", "client_secret"):
             hide(str(info.get(key, "")))
         with warnings.catch_warnings():
-            # The warning is about files from strangers. This one is the operator's own.
-            warnings.simplefilter("ignore", DeprecationWarning)
+            # One warning is about files from strangers, and this is the operator's own. The other is about
+            # a login without a quota project, which Compute does not need.
+            warnings.simplefilter("ignore")
             credentials, _ = google.auth.load_credentials_from_dict(
                 info, quota_project_id=os.environ.get("GOOGLE_CLOUD_QUOTA_PROJECT"), request=_Request()
             )

@@ -83,17 +83,26 @@ class Reader:
         self._client = new_client(SECONDS / 2, tls=tls, proxy=proxy)
 
     async def get(
-        self, path: str, params: Mapping[str, str] | None = None, *, tail: int | None = None
+        self,
+        path: str,
+        params: Mapping[str, str] | None = None,
+        *,
+        tail: int | None = None,
+        as_stored: bool = False,
     ) -> Response:
-        """Returns the response, whatever its status, or raises if none came. `tail` asks for the last bytes only."""
+        """Returns the response, whatever its status, or raises if none came.
+
+        `tail` keeps the last bytes only, and asks for no others. `as_stored` leaves a gzipped body packed.
+        """
         renew = False
         for wait in (*_RETRY_WAITS, None):
             headers = {
                 **await self._credentials.headers(renew=renew),
                 **({"Range": f"bytes=-{tail}"} if tail else {}),
+                **({"Accept-Encoding": "gzip"} if as_stored else {}),
             }
             try:
-                response = await self._get(path, params, headers)
+                response = await self._get(path, params, headers, tail, as_stored)
             except (httpx.HTTPError, TimeoutError) as error:
                 slow = isinstance(error, TimeoutError | httpx.TimeoutException)
                 if wait is None or slow:
@@ -113,14 +122,23 @@ class Reader:
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def _get(self, path: str, params: Mapping[str, str] | None, headers: Mapping[str, str]) -> Response:
+    async def _get(
+        self,
+        path: str,
+        params: Mapping[str, str] | None,
+        headers: Mapping[str, str],
+        tail: int | None,
+        as_stored: bool,
+    ) -> Response:
         body = bytearray()
         with anyio.fail_after(SECONDS):
             async with self._client.stream(
                 "GET", self._base_url + path, params=params, headers=headers, extensions=self._extensions
             ) as got:
-                async for chunk in got.aiter_bytes():
+                async for chunk in got.aiter_raw() if as_stored and got.is_success else got.aiter_bytes():
                     body += chunk
+                    if tail and got.is_success:
+                        del body[:-tail]  # A server is free to ignore the range.
                     if len(body) > LARGEST_REPLY:
                         raise WatchdogError(
                             f"{got.url.host} sent over {LARGEST_REPLY >> 20} MB. Check api_url."

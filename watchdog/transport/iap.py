@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import socket
 import struct
+from typing import Self
 from urllib.parse import urlencode
 
 import anyio
@@ -12,15 +13,22 @@ from websockets.asyncio.client import ClientConnection, connect
 
 from watchdog.errors import WatchdogError
 from watchdog.model import Tunnel
+from watchdog.text import span
 from watchdog.transport.http import Credentials
 from watchdog.transport.relay import Relay
 
 SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 _CONNECTED, _DATA, _ACK = 1, 4, 7
 _LARGEST_FRAME = 16384
-_NOT_ALLOWED = "IAP refused the credentials; give them roles/iap.tunnelResourceAccessor"
+# As long as gcloud waits.
+OPEN_SECONDS = 60
+_NOT_ALLOWED = (
+    "IAP refused the credentials; give them roles/iap.tunnelResourceAccessor and, on a GCE control host, "
+    "the cloud-platform scope"
+)
+_FIREWALL = "allow 35.235.240.0/20 to its port in the firewall"
 _CLOSE_CODES = {
-    4003: "IAP could not reach sshd; allow 35.235.240.0/20 to its port in the firewall",
+    4003: f"IAP could not reach sshd; {_FIREWALL}",
     4004: "IAP wants a new login",
     4033: _NOT_ALLOWED,
     4047: "IAP could not find the VM",
@@ -40,7 +48,23 @@ class IapRelay(Relay):
         target = {"project": tunnel.project, "zone": tunnel.zone, "instance": tunnel.instance}
         query = urlencode({**target, "interface": tunnel.interface, "port": port, "newWebsocket": "True"})
         self._url = f"{tunnel.url.rstrip('/')}/v4/connect?{query}"
+        self._settled = anyio.Event()
         super().__init__(ours)
+
+    @classmethod
+    async def open(cls, tunnel: Tunnel, port: int, credentials: Credentials) -> Self:
+        """Returns a relay that has reached the VM or has failed, so that its wait is no part of the SSH login's."""
+        relay = cls(tunnel, port, credentials)
+        try:
+            with anyio.move_on_after(OPEN_SECONDS):
+                await relay._settled.wait()
+        except BaseException:
+            await relay.close_and_explain()
+            raise
+        if not relay._settled.is_set():
+            relay._said = f"IAP opened no tunnel within {span(OPEN_SECONDS)}; {_FIREWALL}"
+            relay._task.cancel()
+        return relay
 
     async def _carry(self) -> None:
         try:
@@ -52,6 +76,7 @@ class IapRelay(Relay):
                 user_agent_header="gpu-watchdog",
                 compression=None,
                 ping_interval=None,  # SSH has keepalives of its own.
+                open_timeout=None,
                 close_timeout=0.2,
             ) as proxy:
                 await self._exchange(proxy)
@@ -65,6 +90,7 @@ class IapRelay(Relay):
             self._said = f"the IAP tunnel failed ({error})"
         finally:
             self._theirs.close()
+            self._settled.set()
 
     async def _exchange(self, proxy: ClientConnection) -> None:
         loop, received = asyncio.get_running_loop(), 0
@@ -75,6 +101,7 @@ class IapRelay(Relay):
                 (tag,) = struct.unpack_from(">H", frame)
                 if tag == _CONNECTED and not sending:
                     sending = asyncio.create_task(self._send(proxy))
+                    self._settled.set()
                 elif tag == _DATA:
                     data = frame[6 : 6 + struct.unpack_from(">I", frame, 2)[0]]
                     await loop.sock_sendall(self._theirs, data)

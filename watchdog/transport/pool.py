@@ -41,6 +41,7 @@ class Pool:
     """
 
     def __init__(self, pins: Pins, first_wait: float) -> None:
+        self.pins = pins
         self._first_wait = first_wait
         self._local = Local()
         self._system = OpenSsh()

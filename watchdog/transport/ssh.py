@@ -217,7 +217,7 @@ class Connections:
             file = tunnel.credentials_file
             if file not in self._iap_credentials:
                 self._iap_credentials[file] = GoogleCredentials(Path(file) if file else None, [iap.SCOPE])
-            return iap.IapRelay(tunnel, login.port, self._iap_credentials[file])
+            return await iap.IapRelay.open(tunnel, login.port, self._iap_credentials[file])
         if login.gateway:
             return await ProxyCommand.start(
                 await self._system.forwarder(login.gateway, login.host, login.port)

@@ -40,6 +40,9 @@ def unreadable_jobs(alert: Alert, facts: UnreadableJobs) -> Message:
             f"SSH cannot reach {jobs}",
             'Set sample_via to "srun" or "prometheus" for this cluster.',
         )
+    elif facts.cause == "managed":
+        what = f"{count(facts.jobs, 'Kubernetes node')} cannot be sampled"
+        advice = "Such nodes are listed as unknown, and get no idle alerts. Add [[kubernetes]] to watch their pods."
     else:
         what = f"{jobs} on shared cards cannot be judged"
         advice = "Such jobs are listed as unknown, and get no idle alerts."

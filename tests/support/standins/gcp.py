@@ -1,23 +1,45 @@
-"""The demo's Google stand-in, with authentication, paging, buckets, quotas and a metadata server."""
+"""The demo's Google stand-in, with authentication, paging, buckets, quotas and a metadata server.
 
+Each request is held to Google's discovery documents: its path, parameters, field mask and scopes.
+"""
+
+import base64
+import gzip
+import json
 import re
 import time
 from collections import defaultdict
 from datetime import UTC, datetime
 from urllib.parse import parse_qsl, unquote
 
+from tests.support import discovery
 from tests.support.standins.server import StandIn
 from watchdog.demo import gcp
 from watchdog.demo.gcp import error
 from watchdog.demo.server import Reply
 
+CLOUD_PLATFORM = "https://www.googleapis.com/auth/cloud-platform"
+# A part of what a VM gets when nobody chooses.
+DEFAULT_SCOPES = [
+    f"https://www.googleapis.com/auth/{name}" for name in ("devstorage.read_only", "logging.write")
+]
 _TYPES = {
     "n1-standard-8": (8, None),
     "g2-standard-4": (4, ("nvidia-l4", 1)),
     "g2-standard-8": (8, ("nvidia-l4", 1)),
     "a2-highgpu-2g": (24, ("nvidia-tesla-a100", 2)),
     "a3-highgpu-8g": (208, ("nvidia-h100-80gb", 8)),
+    "a3-ultragpu-8g": (224, ("nvidia-h200-141gb", 8)),
+    "g4-standard-48": (48, ("nvidia-rtx-pro-6000", 1)),
 }
+
+
+def detailed_error(message, reason):
+    """A 403 in the newer form, which has no `errors`."""
+    details = [{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason}]
+    return Reply(
+        403, {"error": {"code": 403, "message": message, "status": "PERMISSION_DENIED", "details": details}}
+    )
 
 
 def _machine_type(name):
@@ -37,7 +59,18 @@ class Gcp(StandIn, gcp.Gcp):
         super().__init__()
         self.unreachable = set()
         self.page_size = 500
-        self.tokens = set()
+        self.tokens = {}
+        """The scopes of each."""
+        self.vm_scopes = [CLOUD_PLATFORM]
+        """Those of the control host, which the metadata server gives whatever it is asked for."""
+        self.login_profile = {
+            "posixAccounts": [{"username": "other"}, {"username": "sa_1234", "primary": True}],
+            "sshPublicKeys": {"f1": {"key": "ssh-ed25519 AAAA someone"}},
+        }
+        self.exchanges = None
+        """Set it to a list to have each request to an API, and its reply, kept there."""
+        self.encodings = {}
+        """The objects that have `Content-Encoding: gzip`, and whether Google may unpack each."""
         self._attribute_queries = defaultdict(list)
         self.objects = {}
         self.forbidden_buckets = set()
@@ -46,26 +79,43 @@ class Gcp(StandIn, gcp.Gcp):
 
     def upload(self, url, text="", age=0):
         with self.lock:
-            self.objects[url.removeprefix("gs://")] = text.encode(), time.time() - age
+            self.objects[url.removeprefix("gs://")] = (
+                text if isinstance(text, bytes) else text.encode(),
+                time.time() - age,
+            )
 
     def answer(self, request):
         if (request.method, request.path) == ("POST", "/token"):
             form = dict(parse_qsl(request.body.decode()))
-            good = form.get("refresh_token") or form.get("assertion", "").count(".") == 2
-            return self._token() if good else Reply(400, {"error": "invalid_grant"})
+            if form.get("assertion", "").count(".") == 2:
+                claims = json.loads(base64.urlsafe_b64decode(form["assertion"].split(".")[1] + "=="))
+                return self._grant(claims.get("scope", "").split())
+            good = form.get("refresh_token")
+            return self._grant([CLOUD_PLATFORM]) if good else Reply(400, {"error": "invalid_grant"})
         if request.method != "GET":
             return self.refuse(request)
         if request.headers.get("Metadata-Flavor") == "Google":
             return self._metadata(request.path)
-        if request.headers.get("Authorization", "").removeprefix("Bearer ") not in self.tokens:
+        scopes = self.tokens.get(request.headers.get("Authorization", "").removeprefix("Bearer "))
+        if scopes is None:
             return error(401, "authError", "Request had invalid authentication credentials.")
-        return self.read(request)
+        if not (method := discovery.method_at(request.path)):
+            return self.refuse(request)
+        self.violations += method.request_faults(request)
+        if set(scopes).isdisjoint(method.spec["scopes"]):
+            return detailed_error(
+                "Request had insufficient authentication scopes.", "ACCESS_TOKEN_SCOPE_INSUFFICIENT"
+            )
+        reply = self.read(request)
+        if self.exchanges is not None:
+            self.exchanges.append((method, reply))
+        if reply.status == 200 and "fields" in request.query:
+            return Reply(200, discovery.masked(reply.body, discovery.parse_mask(request.query["fields"])))
+        return reply
 
     def read(self, request):
         if re.fullmatch(r"/v1/users/[^/]+@[^/]+/loginProfile", request.path):
-            return Reply(
-                200, {"posixAccounts": [{"username": "other"}, {"username": "sa_1234", "primary": True}]}
-            )
+            return Reply(200, self.login_profile)
         found = re.fullmatch(r"/compute/v1/projects/([^/]+)(.*)", request.path)
         if found and found[1] != self.project:
             return error(404, "notFound", f"The resource 'projects/{found[1]}' was not found")
@@ -96,31 +146,26 @@ class Gcp(StandIn, gcp.Gcp):
             )
         return super().read(request)
 
-    def _token(self):
-        body = super()._token().body
-        self.tokens.add(body["access_token"])
+    def _grant(self, scopes):
+        body = self._token().body
+        self.tokens[body["access_token"]] = scopes
         return Reply(200, body, {"Metadata-Flavor": "Google"})
 
     def _metadata(self, path):
         if path.endswith("/token"):
-            return self._token()
+            return self._grant(self.vm_scopes)
         if "/service-accounts/" in path:
             return Reply(200, {"email": f"vm@{self.project}.iam.gserviceaccount.com", "scopes": []})
         text = "googleapis.com" if "universe" in path else self.project
         return Reply(200, text.encode(), {"Metadata-Flavor": "Google", "Content-Type": "application/text"})
 
     def _instances(self, query):
-        start, mask = int(query.get("pageToken", 0)), query.get("fields")
-        asked = set(re.findall(r"\w+", mask or ""))
-
-        def masked(fields):
-            return {key: value for key, value in fields.items() if not mask or key in asked}
-
-        page = self._page([masked(vm) for vm in self.vms[start : start + self.page_size]])
+        start = int(query.get("pageToken", 0))
+        page = self._page(self.vms[start : start + self.page_size])
         page["items"] |= {f"zones/{zone}": {"warning": {"code": "UNREACHABLE"}} for zone in self.unreachable}
         if start + self.page_size < len(self.vms):
             page["nextPageToken"] = str(start + self.page_size)
-        return Reply(200, masked(page))
+        return Reply(200, page)
 
     def _guest_attributes(self, name, path):
         recent = self._attribute_queries[name] = [
@@ -157,8 +202,18 @@ class Gcp(StandIn, gcp.Gcp):
 
     def _object(self, path, request):
         tail = re.fullmatch(r"bytes=-(\d{1,5})", request.headers.get("Range", ""))
-        if not tail or request.query.get("alt") != "media":
+        if request.query.get("alt") != "media":
             return self.refuse(request)
         if path not in self.objects:
             return error(404, "notFound", f"No such object: {path}")
-        return Reply(206 if self.objects[path][0] else 416, self.objects[path][0][-int(tail[1]) :])
+        stored, headers = (
+            self.objects[path][0],
+            {"Content-Encoding": "gzip"} if path in self.encodings else {},
+        )
+        if self.encodings.get(path) and "gzip" not in request.headers.get("Accept-Encoding", ""):
+            return Reply(200, gzip.decompress(stored))  # The range is ignored.
+        if not tail:
+            if not stored.startswith(b"\x1f\x8b") and b"\0" not in stored:
+                self.violations.append(f"all of {path} was downloaded")
+            return Reply(200, stored, headers)
+        return Reply(206 if stored else 416, stored[-int(tail[1]) :], headers)

@@ -4,10 +4,13 @@ import contextlib
 import socket
 import struct
 import threading
+import time
 from urllib.parse import parse_qsl, urlsplit
 
 from websockets import ConnectionClosed, Origin, Subprotocol
 from websockets.sync.server import serve
+
+from tests.support.standins.gcp import CLOUD_PLATFORM
 
 # The real one stops sending when too much is unacknowledged.
 _WINDOW = 1024 * 1024
@@ -21,6 +24,8 @@ class Iap:
         self.ports = {}
         """The loopback port of each VM's SSH server, by the VM's name."""
         self.allowed = True
+        self.delay = 0
+        """The seconds that it takes to reach a VM."""
         self.tunnels = 0
         self.violations = []
 
@@ -52,7 +57,8 @@ class Iap:
             "port",
         }:
             self.violations.append(client.request.path)
-        if token not in self._gcp.tokens or not self.allowed:
+        time.sleep(self.delay)
+        if CLOUD_PLATFORM not in self._gcp.tokens.get(token, ()) or not self.allowed:
             client.close(4033)
         elif query.get("instance") not in self.ports:
             client.close(4003)

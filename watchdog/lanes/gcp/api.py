@@ -1,5 +1,6 @@
 """The Compute Engine calls that the lane makes, and the shapes that they return."""
 
+import re
 from typing import Any
 from urllib.parse import quote
 
@@ -7,6 +8,7 @@ from pydantic import AwareDatetime, Field
 
 from watchdog.errors import WatchdogError
 from watchdog.lanes import MOST_PAGES
+from watchdog.lanes.gcp import refusals
 from watchdog.lanes.rows import Row, Text, read
 from watchdog.model import EVERYTHING
 from watchdog.text import when
@@ -16,9 +18,13 @@ from watchdog.transport.http import Reader, Response
 # The read quota is refilled each minute, which the fourth wait reaches.
 _FIRST_THROTTLE_WAIT = 8
 _FIELDS = (
-    "nextPageToken,unreachables,warning,items/*/warning,items/*/instances(id,name,zone,status,machineType,"
-    "labels,guestAccelerators,lastStartTimestamp,networkInterfaces,scheduling,resourceStatus{metadata})"
+    "kind,nextPageToken,unreachables,warning,items/*/warning,items/*/instances(id,name,status,machineType,"
+    "labels,guestAccelerators,lastStartTimestamp,networkInterfaces,scheduling,resourceStatus,"
+    "serviceAccounts/email{metadata})"
 )
+_API = "Compute Engine"
+_ZONE = re.compile(r"[a-z]+-[a-z]+[0-9]+-[a-z0-9]+")
+_INCOMPLETE = ("PARTIAL_SUCCESS", "UNREACHABLE")
 
 
 class Accelerator(Row):
@@ -42,26 +48,53 @@ class Interface(Row):
     access_configs: list[AccessConfig] = Field(default_factory=list)
 
 
+class Duration(Row):
+    """A length of time."""
+
+    seconds: int = 0
+
+
 class Scheduling(Row):
-    """Whether a VM is a spot VM, and when Google will end it."""
+    """How a VM was bought, and the time limit that it was given."""
 
     provisioning_model: str = ""
     preemptible: bool = False
     termination_time: AwareDatetime | None = None
+    max_run_duration: Duration = Field(default_factory=Duration)
+    instance_termination_action: str = ""
+
+
+class Deadline(Row):
+    """When Google will end this run of a VM."""
+
     termination_timestamp: AwareDatetime | None = None
+
+
+class Consumption(Row):
+    """The reservation that a VM runs in."""
+
+    consumed_reservation: str = ""
+
+
+class ServiceAccount(Row):
+    """The account that a VM runs as."""
+
+    email: Text = ""
 
 
 class EffectiveMetadata(Row):
     """The settings in force on a VM, its project's included."""
 
     enable_oslogin_metadata_value: bool = False
+    enable_guest_attributes_metadata_value: bool | None = None
 
 
 class ResourceStatus(Row):
     """The values that Google has worked out for a VM."""
 
     effective_instance_metadata: EffectiveMetadata = Field(default_factory=EffectiveMetadata)
-    scheduling: Scheduling = Field(default_factory=Scheduling)
+    scheduling: Deadline = Field(default_factory=Deadline)
+    reservation_consumption_info: Consumption = Field(default_factory=Consumption)
 
 
 class _Item(Row):
@@ -90,6 +123,7 @@ class Instance(Row):
     network_interfaces: list[Interface] = Field(default_factory=list)
     scheduling: Scheduling = Field(default_factory=Scheduling)
     resource_status: ResourceStatus = Field(default_factory=ResourceStatus)
+    service_accounts: list[ServiceAccount] = Field(default_factory=list)
     metadata: Metadata = Field(default_factory=Metadata)
 
 
@@ -157,10 +191,9 @@ class Compute:
         self._reader = reader
         self._project = project
         self._root = f"/compute/v1/projects/{quote(project, safe=':')}"
-        self._extras = {
-            "returnPartialSuccess": "true",
-            "fields": _FIELDS.format(metadata=when(metadata, ",metadata")),
-        }
+        mask = {"fields": _FIELDS.format(metadata=when(metadata, ",metadata"))}
+        # Revisions of the API differ on these parameters, and the list is whole without them.
+        self._extras = [mask | {"returnPartialSuccess": "true"}, mask, {}]
         self._throttled = Backoff(_FIRST_THROTTLE_WAIT)
 
     async def instances(self) -> tuple[list[tuple[str, Any]], dict[str, str]]:
@@ -170,11 +203,11 @@ class Compute:
         tokens = [""]
         while len(tokens) <= MOST_PAGES:
             page = await self._page(tokens[-1])
-            failed = [name for name, scope in page.items.items() if scope.warning.code == "UNREACHABLE"]
+            failed = [name for name, scope in page.items.items() if scope.warning.code in _INCOMPLETE]
             for name in (*failed, *page.unreachables):
                 zone = name.rpartition("/")[2]
-                unseen[zone if "regions/" not in name else EVERYTHING] = f"Google could not reach {zone}."
-            if page.warning.code in ("PARTIAL_SUCCESS", "UNREACHABLE") and not unseen:
+                unseen[zone if _ZONE.fullmatch(zone) else EVERYTHING] = f"Google could not reach {zone}."
+            if page.warning.code in _INCOMPLETE and not unseen:
                 unseen[EVERYTHING] = "Google listed only some zones."
             for name, scope in page.items.items():
                 rows += ((name.rpartition("/")[2], row) for row in scope.instances)
@@ -191,10 +224,9 @@ class Compute:
         response = await self._reader.get(f"{path}/getGuestAttributes", {"queryPath": f"{namespace}/"})
         if response.status in (400, 404, 412):
             return {}
-        if response.status == 403 and not _is_throttled(response):
-            raise Forbidden(
-                "phases and host keys cannot be read. Grant compute.instances.getGuestAttributes."
-            )
+        if response.status == 403 and not refusals.is_throttled(response):
+            fix = refusals.fix_for(response, _API, "Grant compute.instances.getGuestAttributes.")
+            raise Forbidden(f"phases and host keys cannot be read. {fix}")
         reply = read(_AttributeReply, self._body(response), "A guest attribute")
         return {item.key: item.value for item in reply.query_value.items}
 
@@ -204,6 +236,8 @@ class Compute:
         """Returns the resource at a path under the project. An `optional` one that is missing is empty."""
         self._throttled.check()
         response = await self._reader.get(self._root + path, params)
+        if optional and response.status == 400:
+            raise refusals.failure(response, "Check the zone and the machine type.")
         return {} if optional and response.status == 404 else self._body(response)
 
     async def all(self, path: str) -> list[Any]:
@@ -222,12 +256,12 @@ class Compute:
     async def _page(self, token: str) -> _Page:
         self._throttled.check()
         paging = {"pageToken": token} if token else {}
-        response = await self._reader.get(f"{self._root}/aggregated/instances", self._extras | paging)
-        if response.status == 400 and self._extras:
-            # Revisions of the API differ on these parameters, and the list is whole without them.
-            response = await self._reader.get(f"{self._root}/aggregated/instances", paging)
+        for refused, extras in enumerate(self._extras):
+            response = await self._reader.get(f"{self._root}/aggregated/instances", extras | paging)
             if response.status == 200:
-                self._extras = {}
+                self._extras = self._extras[refused:]
+            if response.status != 400:
+                break
         body = self._body(response)
         # A page can have no items, but a reply with nothing that we asked for is not from Compute.
         if body.keys() & {"nextPageToken", "unreachables", "warning"} or "instanceAggregatedList" in str(
@@ -241,24 +275,14 @@ class Compute:
         if response.status == 200 and body is not None:
             self._throttled.succeeded()
             return body
-        if _is_throttled(response):
+        if refusals.is_throttled(response):
             throttled = Throttled(
                 f"Google is throttling reads in {self._project}; its quota is shared with gcloud."
             )
             self._throttled.failed(throttled)
             raise throttled
-        error = (body or {}).get("error")
-        said = str(error.get("message", ""))[:250] if isinstance(error, dict) else "not a JSON reply"
-        fix = {
-            401: "Renew the credentials.",
-            403: "Enable the Compute Engine API, and give the credentials roles/compute.viewer.",
-            404: "Check project, which is the project's id and not its name.",
-        }.get(response.status, response.advice)
-        raise WatchdogError(f"Google answered {response.status} ({said}). {fix}")
-
-
-def _is_throttled(response: Response) -> bool:
-    # Compute throttles with 403, not 429.
-    return response.status == 429 or (
-        response.status == 403 and b"ratelimitexceeded" in response.body.lower()
-    )
+        if response.status in (400, 404):
+            raise refusals.failure(response, "Check project, which is the project's id and not its name.")
+        raise refusals.failure(
+            response, refusals.fix_for(response, _API, "Give the credentials roles/compute.viewer.")
+        )

@@ -1,17 +1,22 @@
 """Reads a detached run's prefix in Cloud Storage, and the local file that names one."""
 
 import contextlib
+import gzip
+import io
 import json
 import re
+import zlib
 from collections.abc import Collection
 from pathlib import Path
 from urllib.parse import quote
 
+import anyio
 from pydantic import AwareDatetime, Field
 
 from watchdog.config.file import decode
 from watchdog.errors import WatchdogError
 from watchdog.lanes import MOST_PAGES
+from watchdog.lanes.gcp import refusals
 from watchdog.lanes.gcp.settings import GcpTable
 from watchdog.lanes.rows import Row, read
 from watchdog.model import RunFile, RunFiles
@@ -21,10 +26,12 @@ from watchdog.transport.http import Reader
 # Enough for a Python traceback and what led to it.
 TAIL_BYTES = 16 * 1024
 _LARGEST_RUN_FILE = 1024 * 1024
+# A gzipped log has to be unpacked from its start. This much takes a few seconds.
+_LARGEST_UNPACKED_MB = 1024
 # It is uploaded just before each launch.
 _JOB_FILE = "job.json"
 _CODE_IN_MARKER = re.compile(r"(?i)(?:^|exit\D{0,12}?)(-?[0-9]{1,3})\W*$")
-_PREFIX = re.compile(r"gs://([a-z0-9][\w.-]{1,221})(?:/+(\S{0,900}?))?/*")
+_PREFIX = re.compile(r"gs://([a-z0-9][\w.-]{1,221})(?:/+(.{0,900}?))?/*")
 
 
 class _Object(Row):
@@ -59,7 +66,7 @@ def read_run_file(path: Path) -> RunFile:
         ) from None
     prefix = normal_prefix(str(fields.get("run_prefix"))) if isinstance(fields, dict) else None
     if not prefix:
-        raise WatchdogError(f"{path} has no run_prefix that starts with gs://, so it is not a run file.")
+        raise WatchdogError(f"{path} has no run_prefix like gs://bucket/runs/1234, so it is not a run file.")
     return RunFile(
         prefix, *(clean(str(fields.get(key) or "")) for key in ("instance_name", "project", "zone"))
     )
@@ -129,8 +136,8 @@ class Bucket:
             params = {"prefix": folder, "delimiter": "/"} | ({"pageToken": tokens[-1]} if tokens[-1] else {})
             response = await self._reader.get(f"/storage/v1/b/{bucket}/o", params)
             if response.status != 200:
-                fix = "Check its name." if response.status == 404 else "It needs roles/storage.objectViewer."
-                fix = fix if response.status < 429 else response.advice
+                fix = refusals.fix_for(response, "Cloud Storage", "It needs roles/storage.objectViewer.")
+                fix = "Check its name." if response.status in (400, 404) else fix
                 raise WatchdogError(f"Google answered {response.status} for gs://{bucket}. {fix}")
             page = read(_Page, response.json(), "The list of objects")
             created |= {item.name.removeprefix(folder): item.time_created.timestamp() for item in page.items}
@@ -141,10 +148,31 @@ class Bucket:
         raise WatchdogError("its list of objects never came to its last page.")
 
     async def _tail(self, prefix: str, name: str, size: int) -> str:
+        """Returns the end of an object's text, whether or not it is stored gzipped."""
+        body = await self._download(prefix, name, size)
+        # The end of a gzip stream cannot be unpacked by itself. It has zero bytes, which text has not.
+        if b"\0" in body:
+            body = await self._download(prefix, name, None)
+            if body.startswith(b"\x1f\x8b"):
+                body = await anyio.to_thread.run_sync(_unpacked_tail, body, size, abandon_on_cancel=True)
+        return body[-size:].decode(errors="replace")
+
+    async def _download(self, prefix: str, name: str, tail: int | None) -> bytes:
         bucket, _, path = f"{prefix[5:]}/{name}".partition("/")
         response = await self._reader.get(
-            f"/storage/v1/b/{bucket}/o/{quote(path, safe='')}", {"alt": "media"}, tail=size
+            f"/storage/v1/b/{bucket}/o/{quote(path, safe='')}", {"alt": "media"}, tail=tail, as_stored=True
         )
         if response.status not in (200, 206, 416):  # The last is an empty object.
             raise WatchdogError(f"Google answered {response.status} for {name}.")
-        return "" if response.status == 416 else response.body[-size:].decode(errors="replace")
+        return b"" if response.status == 416 else response.body
+
+
+def _unpacked_tail(packed: bytes, size: int) -> bytes:
+    tail = b""
+    # A log that was uploaded while it was being packed is cut short, and is good up to there.
+    with gzip.open(io.BytesIO(packed)) as stream, contextlib.suppress(EOFError, OSError, zlib.error):
+        while chunk := stream.read1(1 << 16):
+            tail = (tail + chunk)[-size:]
+            if stream.tell() > _LARGEST_UNPACKED_MB << 20:
+                raise WatchdogError(f"it unpacks to over {_LARGEST_UNPACKED_MB} MB.")
+    return tail

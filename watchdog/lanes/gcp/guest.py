@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import anyio
 
 from watchdog.errors import WatchdogError
-from watchdog.lanes.gcp.api import Compute, Forbidden, Throttled
+from watchdog.lanes.gcp.api import Compute, Forbidden, Instance, Throttled
 from watchdog.text import clean
 
 # A VM gets 10 attribute queries a minute, and going over can drop what it writes itself.
@@ -40,12 +40,19 @@ class GuestAttributeCache:
         self._paused_until = 0.0
         self.remark: str | None = None
 
-    async def read(self, runs: dict[str, tuple[str, str]]) -> dict[str, GuestAttributes]:
-        """Refreshes the attributes of each run, given its zone and instance id. A failure keeps the last values."""
+    async def read(self, runs: dict[str, tuple[str, Instance]]) -> dict[str, GuestAttributes]:
+        """Refreshes the attributes of each run, given its zone and its VM. A failure keeps the last values."""
         self._guests = {run: self._guests.get(run) or GuestAttributes() for run in runs}
         async with anyio.create_task_group() as tasks:
-            for run, (zone, instance_id) in runs.items():
-                tasks.start_soon(self._refresh, self._guests[run], zone, instance_id)
+            for run, (zone, vm) in runs.items():
+                if (
+                    vm.resource_status.effective_instance_metadata.enable_guest_attributes_metadata_value
+                    is False
+                ):
+                    # Google goes on serving the values from before they were turned off.
+                    self._guests[run] = GuestAttributes(phase="", host_keys=())
+                else:
+                    tasks.start_soon(self._refresh, self._guests[run], zone, vm.id)
         return self._guests
 
     async def _refresh(self, guest: GuestAttributes, zone: str, instance_id: str) -> None:

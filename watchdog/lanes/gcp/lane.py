@@ -5,10 +5,11 @@ from typing import Literal
 from urllib.parse import quote
 
 from watchdog.errors import WatchdogError
-from watchdog.lanes.declared import idle_ok
-from watchdog.lanes.gcp import machines
+from watchdog.lanes.declared import idle_ok, owner_in
+from watchdog.lanes.gcp import machines, provisioning
 from watchdog.lanes.gcp.api import Compute, Instance
 from watchdog.lanes.gcp.bucket import normal_prefix
+from watchdog.lanes.gcp.gke import GkeNodes
 from watchdog.lanes.gcp.guest import GuestAttributeCache, GuestAttributes
 from watchdog.lanes.gcp.os_login import OsLogin
 from watchdog.lanes.gcp.settings import GcpTable
@@ -25,18 +26,22 @@ from watchdog.model import (
     Tunnel,
     Workload,
 )
+from watchdog.text import some_of
 
 # Any other status, known or not, may be billing for GPUs.
 _STOPPING = ("STOPPING", "DEPROVISIONING")
 _HALTED = (*_STOPPING, "STOPPED", "TERMINATED", "SUSPENDING", "SUSPENDED")
 _BOOTING = ("PROVISIONING", "STAGING")
-_OWNER_LABELS = ("owner", "user", "created-by", "created_by", "skypilot-user")
 
 
 class GcpLane:
     """The lane for one Google Cloud project, in which each VM with GPUs is a workload."""
 
-    def __init__(self, table: GcpTable, ssh: SshOptions, compute: Compute, os_login: OsLogin) -> None:
+    def __init__(
+        self, table: GcpTable, ssh: SshOptions, compute: Compute, os_login: OsLogin, gke: GkeNodes | None
+    ) -> None:
+        """`gke` is left out by commands that log in to nothing."""
+        self._gke = gke
         self._os_login = os_login
         self._table = table
         self._ssh = ssh
@@ -52,16 +57,24 @@ class GcpLane:
         listed, unseen = await self._list()
         with_gpus = [(vm, machine.workload) for vm, machine in listed if machine.workload.gpu_count]
         found = [(vm, workload) for vm, workload in with_gpus if vm.status not in _HALTED]
-        guests = await self._guests.read({w.id: (w.scope, vm.id) for vm, w in found if w.stage == "running"})
-        if not self._ssh.user and any(_uses_os_login(vm) for vm, _ in found):
+        running = {w.id: (w.scope, vm) for vm, w in found if w.stage == "running"}
+        guests = await self._guests.read(running)
+        if needs_os_login := any(_uses_os_login(vm) for _, vm in running.values()):
             await self._os_login.look_up()
-        workloads = (self._with_endpoint(w, vm, guests[w.id]) if w.id in guests else w for vm, w in found)
+        workloads = tuple(
+            self._with_endpoint(w, vm, guests[w.id]) if w.id in guests else w for vm, w in found
+        )
+        remarks = (
+            self._guests.remark,
+            self._os_login.remark if needs_os_login else None,
+            *self._bad_prefixes(listed),
+        )
         return Listing(
-            tuple(workloads),
+            await self._gke.with_barriers(workloads) if self._gke else workloads,
             unseen,
             tuple(workload.lineage for vm, workload in with_gpus if vm.status in _HALTED),
             machines=tuple(machine for _, machine in listed),
-            remarks=tuple(filter(None, (self._guests.remark, self._os_login.remark))),
+            remarks=tuple(filter(None, remarks)),
         )
 
     async def _list(self) -> tuple[list[tuple[Instance, Machine]], dict[str, str]]:
@@ -78,15 +91,27 @@ class GcpLane:
         return listed, unseen
 
     def _machine(self, vm: Instance, zone: str) -> Machine:
-        workload, key = self._workload(vm, zone), self._table.run_prefix_key
+        workload = self._workload(vm, zone)
         return Machine(
             workload,
             _presence(vm, workload),
             vm.machine_type.rpartition("/")[2],
             next((each.accelerator_type.rpartition("/")[2] for each in vm.guest_accelerators), ""),
-            spot=_is_spot(vm),
-            run_prefix=normal_prefix(next((item.value for item in vm.metadata.items if item.key == key), "")),
+            spot=provisioning.model(vm) == "spot",
+            run_prefix=normal_prefix(self._prefix_text(vm)),
+            preemptible_quota=provisioning.takes_preemptible_quota(vm, workload.gpu_count or 0),
         )
+
+    def _prefix_text(self, vm: Instance) -> str:
+        return next((item.value for item in vm.metadata.items if item.key == self._table.run_prefix_key), "")
+
+    def _bad_prefixes(self, listed: list[tuple[Instance, Machine]]) -> tuple[str, ...]:
+        """Returns a remark on the VMs whose run prefix is none. It is not quoted, as metadata can hold secrets."""
+        names = [
+            vm.name for vm, machine in listed if self._prefix_text(vm).strip() and not machine.run_prefix
+        ]
+        why = f"the metadata {self._table.run_prefix_key} is not a prefix like gs://bucket/runs/1234"
+        return (f"{some_of(names)}: {why}, so no run is followed. Correct it.",) if names else ()
 
     def _workload(self, vm: Instance, zone: str) -> Workload:
         machine_type = vm.machine_type.rpartition("/")[2]
@@ -95,21 +120,20 @@ class GcpLane:
         # Until a VM runs, its start time is that of its last run.
         started = vm.last_start_timestamp.timestamp() if running and vm.last_start_timestamp else None
         deadline = vm.resource_status.scheduling.termination_timestamp or vm.scheduling.termination_time
-        spot = _is_spot(vm)
         return Workload(
             id=f"gcp:{vm.id}:{int(started or 0)}",
             lineage=f"gcp:{vm.id}",
             lane="gcp",
             name=vm.name,
             provider_id=vm.id,
-            place=f"GCP {zone}" + (", spot" if spot else ""),
+            place=f"GCP {zone}{provisioning.words(vm)}",
             scope=zone,
             stage="running" if running else "booting" if vm.status in _BOOTING else "queued",
-            owner=next((vm.labels[key] for key in _OWNER_LABELS if vm.labels.get(key)), None),
+            owner=owner_in(vm.labels),
             labels=vm.labels,
             gpu_count=gpu_count,
             gpu_type=gpu_type,
-            usd_per_hour=machines.price(machine_type, gpu_count, gpu_type, spot=spot),
+            usd_per_hour=machines.price(machine_type, gpu_count, gpu_type, provisioning.model(vm)),
             price_is_estimate=True,
             started=started,
             deadline=deadline.timestamp() if deadline else None,
@@ -132,12 +156,15 @@ class GcpLane:
             access = replace(access, obstacle=guest.problem)
         else:
             access = replace(access, shares=(Share(self._endpoint(workload, vm, routes, guest.host_keys)),))
+        if _uses_os_login(vm):
+            runs_as = next((account.email for account in vm.service_accounts), None)
+            access = replace(access, refusal_advice=self._os_login.refusal_advice(runs_as))
         return replace(workload, stated_phase=guest.phase, access=access)
 
     def _endpoint(
         self, workload: Workload, vm: Instance, routes: tuple[Route, ...], host_keys: tuple[str, ...]
     ) -> Endpoint:
-        user = self._ssh.user or (self._os_login.user if _uses_os_login(vm) else None)
+        user = self._os_login.user if _uses_os_login(vm) else self._ssh.user
         return Endpoint(
             vm.name,
             routes[0].address,
@@ -168,10 +195,6 @@ def _presence(vm: Instance, workload: Workload) -> Literal["starting", "running"
     if vm.status in _HALTED:
         return "stopping" if vm.status in _STOPPING else "halted"
     return "running" if workload.stage == "running" else "starting"
-
-
-def _is_spot(vm: Instance) -> bool:
-    return vm.scheduling.preemptible or vm.scheduling.provisioning_model == "SPOT"
 
 
 def _uses_os_login(vm: Instance) -> bool:

@@ -1,6 +1,10 @@
 """The GPUs and the list price of a machine type."""
 
 import re
+from typing import Literal
+
+Model = Literal["standard", "spot", "flex-start", "reservation-bound"]
+"""A provisioning model: the terms on which a VM is bought."""
 
 # On demand in us-central1, in US dollars per hour, from public price lists of 2026-07-30.
 # Other regions cost up to about 30% more, so every price from here is shown as an estimate.
@@ -28,7 +32,14 @@ _PER_GPU = {
 }
 _N1_PER_CPU = 0.0475
 _N1_PER_GPU = {"T4": 0.35, "P4": 0.60, "P100": 1.46, "V100": 2.48}
-# Spot prices were 35% to 57% of list.
+# These families have a published rate for each model, here for eight GPUs. That of reservations is calendar mode's.
+_BY_MODEL: dict[str, dict[Model, float]] = {
+    "a3-highgpu": {"spot": 52.79, "flex-start": 38.32, "reservation-bound": 41.60},
+    "a3-megagpu": {"spot": 50.44, "flex-start": 40.32, "reservation-bound": 44.00},
+    "a3-ultragpu": {"spot": 50.80, "flex-start": 42.40, "reservation-bound": 59.36},
+    "a4-highgpu": {"spot": 39.63, "flex-start": 64.44, "reservation-bound": 90.22},
+}
+# The others' spot prices were 35% to 57% of list.
 _SPOT = 0.45
 
 _FAMILY_GPU = {
@@ -63,9 +74,11 @@ def accelerator_name(accelerator_type: str) -> str | None:
     return re.sub(r"^nvidia-(tesla-)?|-mega|-\d+gb|-vws", "", name).replace("-", " ").upper()
 
 
-def price(machine_type: str, gpus: int, gpu_name: str | None, *, spot: bool) -> float | None:
+def price(machine_type: str, gpus: int, gpu_name: str | None, model: Model = "standard") -> float | None:
     machine_type = machine_type.removesuffix("-nolssd")
     family, _, size = machine_type.rpartition("-")
+    if rate := _BY_MODEL.get(family, {}).get(model):
+        return round(rate * gpus / 8, 4)
     if machine_type in _PER_MACHINE:
         listed = _PER_MACHINE[machine_type]
     elif family in _PER_GPU:
@@ -79,4 +92,4 @@ def price(machine_type: str, gpus: int, gpu_name: str | None, *, spot: bool) -> 
         listed = _N1_PER_CPU * int(size) + _N1_PER_GPU.get(gpu_name or "", 0) * gpus
     else:
         return None
-    return round(listed * (_SPOT if spot else 1), 4)
+    return round(listed * (_SPOT if model == "spot" else 1), 4)

@@ -9,6 +9,10 @@ from watchdog.model import Machine
 GLOBAL = "global"
 # These families have no quota of their own.
 _PLAIN_CPUS = ("N1", "E2", "F1", "G1", "CUSTOM")
+# These are limited by their GPUs alone. A2_CPUS can read 0 and block nothing.
+_GPU_FAMILIES = ("A2", "A3", "A4", "A4X", "G2", "G4")
+# Google sells these only as spot or flex-start VMs, or in reservations.
+_NO_STANDARD_QUOTA = ("NVIDIA_H200", "NVIDIA_B200", "NVIDIA_GB200", "NVIDIA_GB300")
 
 
 class Quota(NamedTuple):
@@ -37,31 +41,41 @@ class Size(NamedTuple):
     gpus: int | None
     accelerator: str
     cpus: int | None
-    spot: bool = False
+    preemptible: bool = False
+    """It is a spot or flex-start VM, or another that counts against the quotas for those."""
+
+    @property
+    def gpu_model(self) -> str:
+        """Its GPUs' name in quotas, such as `NVIDIA_A100_80GB`."""
+        name = self.accelerator.upper().replace("-", "_")
+        return re.sub(r"TESLA_|(?<=H[12]00)_\d+GB|(?<=MEGA)_\d+GB", "", name) or "NVIDIA"
+
+    @property
+    def needs_reservation(self) -> bool:
+        """Whether there is no regional quota under which it could start."""
+        return not self.preemptible and self.gpu_model in _NO_STANDARD_QUOTA
 
 
 def demands(size: Size, quotas: Quotas) -> dict[tuple[str, str], float]:
     """Returns what a VM takes of each quota, by scope and metric."""
     region, family = size.zone.rpartition("-")[0], size.machine_type.partition("-")[0].upper()
 
-    def regional(metric: str, spot_metric: str) -> tuple[str, str]:
-        # Spot VMs use the ordinary quota until a project is given one for them.
-        own = quotas.get((region, spot_metric))
-        return region, spot_metric if size.spot and own and own.limit else metric
+    def regional(metric: str, preemptible: str) -> tuple[str, str]:
+        # Preemptible VMs use the standard quota until a project is given one for them.
+        own = quotas.get((region, preemptible))
+        return region, preemptible if size.preemptible and own and own.limit else metric
 
     taken: dict[tuple[str, str], float] = {}
     if count := size.gpus:
-        model = re.sub(
-            r"TESLA_|(?<=H[12]00)_\d+GB|(?<=MEGA)_\d+GB", "", size.accelerator.upper().replace("-", "_")
-        )
+        standard, preemptible = f"{size.gpu_model}_GPUS", f"PREEMPTIBLE_{size.gpu_model}_GPUS"
         taken[GLOBAL, "GPUS_ALL_REGIONS"] = count
-        taken[regional(f"{model or 'NVIDIA'}_GPUS", f"PREEMPTIBLE_{model}_GPUS")] = count
-    if size.cpus:
+        if size.gpu_model not in _NO_STANDARD_QUOTA:
+            taken[regional(standard, preemptible)] = count
+        elif size.preemptible:
+            taken[region, preemptible] = count
+    if size.cpus and family not in _GPU_FAMILIES:
         taken[GLOBAL, "CPUS_ALL_REGIONS"] = size.cpus
-        cpus = regional("CPUS" if family in _PLAIN_CPUS else f"{family}_CPUS", "PREEMPTIBLE_CPUS")
-        # The newer GPU families are limited by their GPUs alone.
-        if cpus in quotas or not count:
-            taken[cpus] = size.cpus
+        taken[regional("CPUS" if family in _PLAIN_CPUS else f"{family}_CPUS", "PREEMPTIBLE_CPUS")] = size.cpus
     return taken
 
 
@@ -79,7 +93,12 @@ def holders(machines: Iterable[Machine], quotas: Quotas) -> dict[Quota, list[tup
         if machine.holds_quota:
             vm = machine.workload
             size = Size(
-                vm.scope, machine.machine_type, vm.gpu_count, machine.accelerator, machine.cpus, machine.spot
+                vm.scope,
+                machine.machine_type,
+                vm.gpu_count,
+                machine.accelerator,
+                machine.cpus,
+                machine.preemptible_quota,
             )
             for key, amount in demands(size, quotas).items():
                 found.setdefault(look_up(quotas, key), []).append((machine, amount))

@@ -104,7 +104,7 @@ def _run_of(name: str, listing: Listing) -> RunFile:
     if prefix := next((machine.run_prefix for machine in named if machine.run_prefix), None):
         return RunFile(prefix, name, "", "")
     absent = next(iter(listing.errors.values()), "there is no such VM now")
-    why = "its metadata names no run prefix" if named else absent
+    why = "its metadata names no run prefix like gs://bucket/runs/1234" if named else absent
     raise WatchdogError(f"{name}: {why.rstrip('.')}. Give its run file or its gs:// prefix instead.")
 
 

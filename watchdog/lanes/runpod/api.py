@@ -16,6 +16,8 @@ from watchdog.transport.http import Reader, Response
 _RESERVE = 10
 # The share of each quota that reading pods one by one may take.
 _SHARE = 0.25
+_LARGEST_PAGE = 1000
+_ADDRESS = "https://api.runpod.io"
 _QUOTA = re.compile(r"\bq=([1-9]\d{0,8});\s*w=(\d{1,9})")
 _WINDOW = re.compile(r"\br=(\d{1,9});\s*t=(\d{1,9})")
 
@@ -44,7 +46,7 @@ class Ssh(Row):
 class Port(Row):
     """A pod's port, and the public address that it is mapped to."""
 
-    private: int
+    private: int | None = None
     public: int | None = None
     ip: Text | None = None
     type: str = "tcp"
@@ -59,6 +61,8 @@ class GpuUse(Row):
 class Runtime(Row):
     """The live state of a pod's container."""
 
+    uptime: float = 0
+    """The seconds since the container started."""
     gpus: list[GpuUse] = Field(default_factory=list)
     ports: list[Port] = Field(default_factory=list)
 
@@ -75,6 +79,19 @@ class Mounts(Row):
     persistent: Volume = Field(default_factory=Volume)
 
 
+class Tag(Row):
+    """A label on a pod."""
+
+    key: Text = ""
+    value: Text = ""
+
+
+class CostCenter(Row):
+    """The team that a pod is charged to."""
+
+    value: Text = ""
+
+
 class Pod(Row):
     """A RunPod pod: a rented container, usually with GPUs."""
 
@@ -88,6 +105,21 @@ class Pod(Row):
     ssh: Ssh = Field(default_factory=Ssh)
     runtime: Runtime | None = None
     mounts: Mounts = Field(default_factory=Mounts)
+    tags: list[Tag] = Field(default_factory=list)
+    cost_center: CostCenter = Field(default_factory=CostCenter)
+
+    @property
+    def title(self) -> str:
+        return self.name or self.id
+
+    @property
+    def started(self) -> float | None:
+        return self.started_at.timestamp() if self.started_at else None
+
+    @property
+    def labels(self) -> dict[str, str]:
+        team = {"cost-center": self.cost_center.value} if self.cost_center.value else {}
+        return team | {tag.key: tag.value for tag in self.tags if tag.key}
 
 
 class _Pagination(Row):
@@ -111,6 +143,7 @@ class Runpod:
         self._reader = reader
         self._blocked_until = 0.0
         self._low_until = 0.0
+        self._page_size = _LARGEST_PAGE
         self.seconds_per_call = 0.0
         """The pace that the account's quotas allow, kept up for ever."""
 
@@ -122,8 +155,14 @@ class Runpod:
         rows: list[Any] = []
         cursors = [""]
         while len(cursors) <= MOST_PAGES:
-            params = {"includeClusterPods": "true"} | ({"cursor": cursors[-1]} if cursors[-1] else {})
-            page = read(_Page, _body(await self._get("/v2/pods", params)), "The list of pods")
+            params = {"includeClusterPods": "true", "limit": str(self._page_size)}
+            response = await self._get("/v2/pods", params | ({"cursor": cursors[-1]} if cursors[-1] else {}))
+            if response.status == 413 and self._page_size > 1:
+                # A cursor is good only for the size that gave it, so the list starts again.
+                self._page_size, rows, cursors = self._page_size // 2, [], [""]
+                continue
+            body = _body(response, f"Check api_url, which has no path: {_ADDRESS}.")
+            page = read(_Page, body, "The list of pods")
             rows += page.pods
             if not page.pagination.has_next_page:
                 return rows
@@ -133,7 +172,8 @@ class Runpod:
         raise WatchdogError("RunPod's list of pods never came to its last page.")
 
     async def pod(self, pod_id: str) -> Pod:
-        return read(Pod, _body(await self._get(f"/v2/pods/{quote(pod_id, safe='')}", None)), "A pod")
+        response = await self._get(f"/v2/pods/{quote(pod_id, safe='')}", None)
+        return read(Pod, _body(response, "It may just have been deleted."), "A pod")
 
     async def _get(self, path: str, params: dict[str, str] | None) -> Response:
         if anyio.current_time() >= self._blocked_until:
@@ -160,19 +200,23 @@ class Runpod:
             self._blocked_until = now + (int(wait) if re.fullmatch("[0-9]{1,6}", wait) else 60)
 
 
-def _body(response: Response) -> dict[str, Any]:
+def _body(response: Response, if_missing: str) -> dict[str, Any]:
     body = response.json()
     if response.status == 200 and body is not None:
         return body
     if body is None:
-        fix = (
-            "Its firewall refused this host; the key may be fine."
-            if response.status == 403
-            else response.advice
-        )
+        fixes = {
+            403: "Its firewall refused this host; the key may be fine.",
+            404: if_missing,
+            410: if_missing,
+        }
+        fix = fixes.get(response.status, response.advice)
         raise WatchdogError(f"RunPod answered {response.status}, and not in JSON. {fix}")
     fix = {
         401: "The API key is wrong or has expired (new keys last 30 days by default). Make a read-only one.",
         403: "Give the API key read access to pods.",
+        404: if_missing,
+        410: if_missing,
+        413: "Even one pod is too much for a reply. Look for one with a huge environment.",
     }.get(response.status, response.advice)
     raise WatchdogError(f"RunPod answered {response.status} ({str(body.get('detail', ''))[:150]}). {fix}")

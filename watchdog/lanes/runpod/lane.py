@@ -1,18 +1,20 @@
 """Turns an account's pods into workloads."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from urllib.parse import quote
 
 from watchdog.errors import WatchdogError
-from watchdog.lanes.declared import idle_ok
+from watchdog.lanes.declared import idle_ok, owner_in
 from watchdog.lanes.rows import read
-from watchdog.lanes.runpod.api import Pod, Runpod, SshTarget
+from watchdog.lanes.runpod import fallback
+from watchdog.lanes.runpod.api import Pod, Runpod
 from watchdog.lanes.runpod.details import PodDetail, PodDetailCache, run_id
 from watchdog.lanes.runpod.spec import RunpodTable
-from watchdog.model import EVERYTHING, Access, Endpoint, Gpu, Listing, Sample, Share, SshOptions, Workload
+from watchdog.model import EVERYTHING, Access, Endpoint, Listing, Sample, Share, SshOptions, Workload
 from watchdog.text import when
 from watchdog.transport.http import Reader
+from watchdog.transport.login_checks import LoginChecks
+from watchdog.transport.pool import Pool
 
 _HALTED = ("EXITED", "TERMINATED")
 _STOPPED_USD_PER_GB_MONTH = 0.20
@@ -23,94 +25,113 @@ class RunpodLane:
     """The lane for one RunPod account, in which each pod with GPUs is a workload."""
 
     def __init__(
-        self,
-        table: RunpodTable,
-        ssh: SshOptions,
-        reader: Reader,
-        is_connected: Callable[[Endpoint], bool],
-        discover_every: float,
+        self, table: RunpodTable, ssh: SshOptions, reader: Reader, pool: Pool, discover_every: float
     ) -> None:
         self._table = table
         self._ssh = ssh
         self._every = discover_every
         self._api = Runpod(reader)
-        self._details = PodDetailCache(
-            self._api, lambda pod, target: is_connected(self._endpoint(pod, target))
-        )
+        self._logins = LoginChecks(pool, discover_every)
+        self._details = PodDetailCache(self._api, pool.pins, self._works)
 
     async def discover(self) -> Listing:
-        pods, unseen, halted, stored = [], {}, [], []
-        for row in await self._api.pods():
-            try:
-                pod = read(Pod, row, "A pod")
-            except WatchdogError as error:
-                known = isinstance(row, dict) and row.get("id")
-                unseen[f"runpod:{row['id']}" if known else EVERYTHING] = str(error)
-                continue
-            if pod.status in _HALTED:
-                halted.append(f"runpod:{pod.id}")
-                if pod.status == "EXITED" and pod.mounts.persistent.size:
-                    stored.append(
-                        (pod.name or pod.id, pod.mounts.persistent.size * _STOPPED_USD_PER_GB_MONTH)
-                    )
-            elif pod.gpu and pod.gpu.count != 0:
-                pods.append(pod)
-        await self._details.read([pod for pod in pods if pod.status not in _BOOTING])
-        workloads = tuple(self._workload(pod, self._details.of.get(run_id(pod), PodDetail())) for pod in pods)
-        fresh = ((each.id, self._details.of[each.id].fresh) for each in workloads if each.access.sampled_by)
+        listed, unseen = await self._list()
+        live = [pod for pod in listed if pod.status not in _HALTED and pod.gpu and pod.gpu.count != 0]
+        up = [pod for pod in live if pod.status not in _BOOTING]
+        await self._details.read(up, {pod.id for pod in listed if pod.status in (*_HALTED, *_BOOTING)})
+        await self._try_logins(up)
+        workloads = tuple(map(self._workload, live))
+        by_api = [pod for pod, each in zip(live, workloads, strict=True) if each.access.sampled_by]
         return Listing(
             workloads,
             unseen,
-            tuple(halted),
-            {run: self._sample(pod) for run, pod in fresh if pod},
-            storage=tuple(stored),
+            tuple(f"runpod:{pod.id}" for pod in listed if pod.status in _HALTED),
+            {run_id(pod): sample for pod in by_api if (sample := self._sample(pod))},
+            storage=tuple(
+                (pod.title, pod.mounts.persistent.size * _STOPPED_USD_PER_GB_MONTH)
+                for pod in listed
+                if pod.status == "EXITED" and pod.mounts.persistent.size
+            ),
+            remarks=fallback.remarks((pod.title, error) for pod in by_api if (error := self._error(pod))),
         )
 
-    def _endpoint(self, pod: Pod, target: SshTarget) -> Endpoint:
-        # A pod makes new host keys each time it starts.
-        ssh = replace(self._ssh, user=self._table.ssh.user or target.username, port=target.port)
-        return Endpoint(pod.name or pod.id, target.host, ssh, identity=run_id(pod))
+    async def _list(self) -> tuple[list[Pod], dict[str, str]]:
+        pods, unseen = [], {}
+        for row in await self._api.pods():
+            try:
+                pods.append(read(Pod, row, "A pod"))
+            except WatchdogError as error:
+                known = isinstance(row, dict) and row.get("id")
+                unseen[f"runpod:{row['id']}" if known else EVERYTHING] = str(error)
+        return pods, unseen
 
-    def _workload(self, pod: Pod, detail: PodDetail) -> Workload:
+    async def _try_logins(self, pods: list[Pod]) -> None:
+        details = [(pod, self._details.of[run_id(pod)]) for pod in pods]
+        endpoints = [
+            (detail, endpoint) for pod, detail in details if (endpoint := self._endpoint(pod, detail))
+        ]
+        await self._logins.check(endpoint for _, endpoint in endpoints)
+        for pod, detail in details:
+            detail.worked = self._works(pod, detail)
+            detail.loading &= not detail.worked
+        for detail, endpoint in endpoints:
+            if detail.loading:
+                self._logins.forget(endpoint)  # Its sshd has not had its chance yet.
+
+    def _endpoint(self, pod: Pod, detail: PodDetail) -> Endpoint | None:
+        if not (target := detail.target):
+            return None
+        ssh = replace(self._ssh, user=self._table.ssh.user or target.username, port=target.port)
+        return Endpoint(pod.title, target.host, ssh, identity=detail.container.identity)
+
+    def _works(self, pod: Pod, detail: PodDetail) -> bool:
+        endpoint = self._endpoint(pod, detail)
+        return bool(endpoint and self._logins.is_in(endpoint))
+
+    def _error(self, pod: Pod) -> WatchdogError | None:
+        """Returns why the login to a pod failed, if one was tried."""
+        endpoint = self._endpoint(pod, self._details.of[run_id(pod)])
+        return self._logins.error(endpoint) if endpoint else None
+
+    def _workload(self, pod: Pod) -> Workload:
         assert pod.gpu
-        obstacle = None if detail.target else _obstacle(pod, detail)
+        detail, labels = self._details.of.get(run_id(pod)), pod.labels
+        booting = detail is None or (detail.loading and pod.status == "RUNNING")
         return Workload(
             id=run_id(pod),
             lineage=f"runpod:{pod.id}",
             lane="runpod",
-            name=pod.name or pod.id,
+            name=pod.title,
             level="pod",
             provider_id=pod.id,
             place=" ".join(filter(None, ("RunPod", self._table.name, pod.data_center_id))),
-            stage="booting" if pod.status in _BOOTING else "running",
+            stage="booting" if booting else "running",
+            owner=owner_in(labels),
+            labels=labels,
             gpu_count=pod.gpu.count,
             gpu_type=pod.gpu.id or None,
             usd_per_hour=pod.cost if pod.cost and pod.cost > 0 else None,
-            started=pod.started_at.timestamp() if pod.started_at else None,
+            started=pod.started,
             link=f"https://console.runpod.io/pods?id={quote(pod.id)}",
-            idle_ok=idle_ok(pod.name),
-            access=Access(
-                shares=(Share(self._endpoint(pod, detail.target)),) if detail.target else (),
-                obstacle=obstacle,
-                sampled_by=None
-                if detail.target or obstacle
-                else "RunPod's API, as the pod has no direct SSH",
-                phase_log=self._table.phase_log,
-            ),
+            idle_ok=idle_ok(pod.name, labels=labels),
+            access=replace(self._access(pod, detail), phase_log=self._table.phase_log),
         )
 
-    def _sample(self, pod: Pod) -> Sample:
-        interval = self._every + self._details.spacing
-        if not pod.runtime or not pod.runtime.gpus:
-            problem = "it has no direct SSH, and RunPod has no figures for it. Its container may never have started."
-            return Sample(problem=problem, interval=interval)
-        figures = (
-            each.util if each.util is not None and 0 <= each.util <= 100 else None
-            for each in pod.runtime.gpus
-        )
-        return Sample(
-            tuple(Gpu(f"{pod.id}-{n}", n, util) for n, util in enumerate(figures)), interval=interval
-        )
+    def _access(self, pod: Pod, detail: PodDetail | None) -> Access:
+        """Returns SSH if that works, else RunPod's own figures, else what stands in the way of both."""
+        if detail is None:
+            return Access(obstacle=f"the pod is {pod.status}")
+        endpoint, error = self._endpoint(pod, detail), self._error(pod)
+        shares = (Share(endpoint),) if endpoint else ()
+        if endpoint and not error and not detail.loading:
+            return Access(shares)
+        if obstacle := _obstacle(pod, detail):
+            return Access(obstacle=obstacle)
+        return Access(shares, sampled_by=f"RunPod's API, as {fallback.cause(error)}")
+
+    def _sample(self, pod: Pod) -> Sample | None:
+        fresh, interval = self._details.of[run_id(pod)].fresh, self._every + self._details.spacing
+        return fallback.sample(fresh, fallback.cause(self._error(pod)), interval) if fresh else None
 
 
 def _obstacle(pod: Pod, detail: PodDetail) -> str | None:
@@ -120,4 +141,8 @@ def _obstacle(pod: Pod, detail: PodDetail) -> str | None:
         )
     if detail.error:
         return f"its details cannot be read: {detail.error}"
-    return "RunPod's rate limit has not yet allowed a look at it." if detail.read_at is None else None
+    if detail.read_at is None:
+        return "RunPod's rate limit has not yet allowed a look at it."
+    if detail.loading:
+        return "its container has not started. Its image may still be loading: see its logs in the console."
+    return None

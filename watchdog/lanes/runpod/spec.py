@@ -28,9 +28,7 @@ def _open(table: RunpodTable, context: LaneContext) -> Lane:
         context.config,
         context.closing(Reader(table.api_url, BearerToken(API_KEY.read(table.api_key_file)))),
     )
-    return RunpodLane(
-        table, config.ssh_for(table), api, context.pool.is_connected, config.settings.discover_every
-    )
+    return RunpodLane(table, config.ssh_for(table), api, context.pool, config.settings.discover_every)
 
 
 _STARTER = "[[runpod]]   # the key comes from $RUNPOD_API_KEY, or credentials/runpod_api_key\nname = {value}"

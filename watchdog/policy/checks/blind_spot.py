@@ -64,7 +64,7 @@ def group_subject(key: str, source: Source, hidden: Sequence[Tracked], gateway: 
 def _hidden_by(each: Tracked, source: Source) -> str:
     """Returns the id of the blind spot that a workload counts under, or "" for none."""
     barrier = each.state.barrier
-    if barrier and barrier.cause in ("adopted", "shared"):
+    if barrier and barrier.cause in ("adopted", "shared", "managed"):
         return ""
     # A cluster's login node also carries its listing, and the two failures are one.
     if barrier and barrier.cause in ("gateway", "expired") and not source.has_login:

@@ -1,4 +1,4 @@
-"""Some of a cluster's jobs cannot be sampled: logins land in another job, or jobs share cards.
+"""Some of a cluster's jobs cannot be sampled: logins land in another job, jobs share cards, or nodes let nobody in.
 
 Such jobs come and go all day, so this is said once for the cluster and is never resolved aloud.
 """
@@ -24,12 +24,12 @@ def check(
     active: Mapping[str, ActiveCondition],
     now: Moment,
 ) -> Detections:
-    groups: dict[tuple[str, Literal["adopted", "shared"]], list[Tracked]] = defaultdict(list)
+    groups: dict[tuple[str, Literal["adopted", "shared", "managed"]], list[Tracked]] = defaultdict(list)
     for each in fleet:
         barrier = each.state.barrier
         if barrier and each.source in sources and not each.thresholds.ignore:
             match barrier.cause:
-                case "adopted" | "shared" as cause:
+                case "adopted" | "shared" | "managed" as cause:
                     groups[each.source, cause].append(each)
     found: Detections = {
         key: None

@@ -113,7 +113,7 @@ FACT_FORMS: dict[str, Form[Any]] = {
         facts.BlindSpot, cause=choice("listing", "partial", "gateway", "expired"), reason=REASON, hidden=WHOLE
     ),
     "unreadable-jobs": Form(
-        facts.UnreadableJobs, cause=choice("adopted", "shared"), reason=REASON, jobs=WHOLE
+        facts.UnreadableJobs, cause=choice("adopted", "shared", "managed"), reason=REASON, jobs=WHOLE
     ),
     "run-ended": Form(facts.RunEnded, verdict=_RUN_VERDICT, files=_RUN_FILES, log=optional(_RUN_LOG)),
     "run-unreadable": Form(facts.RunUnreadable, problem=TEXT),

@@ -33,7 +33,9 @@ from watchdog.store.codec import (
 MOMENT = Form(Moment, epoch=NUMBER, steady=NUMBER, clock=TEXT)
 BARRIER = Form(
     Barrier,
-    kind=HeldIn("cause", choice("gateway", "expired", "listing", "adopted", "shared", "unsampled")),
+    kind=HeldIn(
+        "cause", choice("gateway", "expired", "listing", "adopted", "shared", "unsampled", "managed")
+    ),
     name=TEXT,
 )
 EVIDENCE = Form(
@@ -91,6 +93,7 @@ _ACCESS = Form(
     prometheus=optional(TEXT),
     pod=optional(TEXT),
     blind_after=optional(NUMBER),
+    refusal_advice=optional(TEXT),
 )
 SUBJECT = Form(
     Subject,
@@ -135,4 +138,5 @@ MACHINE = Form(
     cpus=optional(WHOLE),
     spot=FLAG,
     run_prefix=optional(TEXT),
+    preemptible_quota=FLAG,
 )

@@ -1,0 +1,1 @@
+from tests.lanes.conftest import lane  # noqa: F401
