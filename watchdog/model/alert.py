@@ -1,10 +1,11 @@
 """What a person is told."""
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from watchdog.model.facts import CrashLoop, Facts, Idle, Resolved, RunEnded
-from watchdog.model.kinds import Condition, Kind, Tier
+from watchdog.model.kinds import ONE_OFF, Condition, Kind, Tier
 from watchdog.model.sample import Evidence
 from watchdog.model.subject import Subject
 
@@ -36,6 +37,15 @@ class EpisodeKey(NamedTuple):
     condition: Condition
     since: float
 
+    @property
+    def id(self) -> str:
+        return _id(self.lineage, self.condition, float(self.since))
+
+
+def _id(*parts: object) -> str:
+    """Public ids follow from what they name, so they are the same after a restart and differ between state files."""
+    return hashlib.sha256(ascii([str(part) for part in parts]).encode()).hexdigest()[:24]
+
 
 @dataclass(frozen=True)
 class Alert:
@@ -55,6 +65,17 @@ class Alert:
     circumstances: Circumstances = Circumstances()
     flapping: float = 0.0
     """If its cause comes and goes, the seconds that it must stay away before its end is told."""
+    resolves: Kind | None = field(default=None, compare=False)
+    """For a resolution, the `standing_kind` that it ends. It is filled in when the alert is stored."""
+
+    @property
+    def id(self) -> str:
+        return _id(self.episode.id, float(self.time), self.subject.id, self.kind, self.tier)
+
+    @property
+    def standing_kind(self) -> Kind:
+        """The kind at which its episode stands. A reminder only repeats the escalation."""
+        return Kind.ESCALATION if self.kind is Kind.REMINDER else self.kind
 
     @property
     def kind(self) -> Kind:
@@ -71,6 +92,11 @@ class Alert:
     @property
     def loud(self) -> bool:
         return self.tier is not Tier.QUIET
+
+    @property
+    def final(self) -> bool:
+        """Whether nothing more will come of its episode."""
+        return isinstance(self.facts, Resolved) or self.condition in ONE_OFF
 
     @property
     def condition(self) -> Condition:

@@ -4,7 +4,7 @@ from watchdog.model import Alert, Condition, Outcome
 from watchdog.model.facts import QuotaFull, Resolved
 from watchdog.text import span, when
 from watchdog.wording import blind_spots, machines, phrases, runs
-from watchdog.wording.message import Line, Message, Strong
+from watchdog.wording.message import Line, Message, Strong, dotted
 
 _OUTCOMES = {
     Outcome.WORKING: "is working again",
@@ -63,8 +63,9 @@ def resolved(alert: Alert, facts: Resolved) -> Message:
             icon, [*blind_spots.name(subject), f" {now}"], [[f"The watchdog was blind to it for {time}"]]
         )
     title: Line = [Strong(subject.name), f" {_outcome(facts)}"]
+    whose = dotted(subject.place, subject.owner)
     if facts.condition not in _WHAT_IT_WAS:
-        return Message(icon, title, [[f"It lasted {time}"]])
+        return Message(icon, title, [[f"It lasted {time}"], whose if subject.owner else []])
     total = phrases.total(alert)
     was = _WHAT_IT_WAS[facts.condition].format(
         gpus=phrases.held(subject), time=time, total=when(total, f", {total} in all")
@@ -73,7 +74,7 @@ def resolved(alert: Alert, facts: Resolved) -> Message:
         facts.condition is Condition.FAULT and not cleared,
         "The card was not seen to recover, so the next job on it may fail too.",
     )
-    return Message(icon, title, [[was], [unfixed], [subject.place]])
+    return Message(icon, title, [[was], [unfixed], whose])
 
 
 def _outcome(facts: Resolved) -> str:

@@ -145,6 +145,7 @@ FACT_FORMS: dict[str, Form[Any]] = {
         error=optional(TEXT),
         storage=list_of(row(lambda *cells: cells, TEXT, NUMBER)),
     ),
+    "owner-unreachable": Form(facts.OwnerUnreachable, owner=TEXT, destination=TEXT, error=TEXT),
     "preworded": Form(
         facts.Preworded,
         condition=CONDITION,
@@ -181,4 +182,5 @@ ALERT = Form(
     gpu_hours=NUMBER,
     circumstances=_CIRCUMSTANCES,
     flapping=NUMBER,
+    resolves=optional(member_of(Kind)),
 )
