@@ -1,13 +1,14 @@
 """Makes outside text safe to show, and figures easy to read."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 
 # Telegram bot tokens, RunPod keys and Google access tokens. Jobs can have such names too.
 _SECRET_SHAPES = re.compile(r"\d{5,}(?::|%3A)[\w-]{30,}|\brpa_\w{16,}|\bya29\.[\w.-]{16,}")
 # A shorter secret is no secret, and hiding it would riddle ordinary words.
 _SHORTEST_SECRET = 6
+_ROTATIONS_KEPT = 8
 _MODEL = re.compile(
     r"\b(?:RTX|GTX)[ -](?:PRO )?A?\d{3,4}(?: Ti| Ada)?|\b[A-Z]{1,2}\d{1,3}[A-Z]?(?![A-Za-z0-9])"
 )
@@ -18,6 +19,23 @@ def hide(secret: str) -> None:
     """From now on, `scrub` and `clean` remove this text."""
     if len(secret) >= _SHORTEST_SECRET:
         _secrets.add(secret)
+
+
+class RotatingSecret:
+    """Hides the latest values of a secret that is renewed for ever, such as an access token.
+
+    Older ones have expired. Keeping them would make each line of the log slower to write, month after month.
+    """
+
+    def __init__(self) -> None:
+        self._values: deque[str] = deque()
+
+    def hide(self, secret: str) -> None:
+        if secret not in self._values:
+            self._values.append(secret)
+            if len(self._values) > _ROTATIONS_KEPT:
+                _secrets.discard(self._values.popleft())
+        hide(secret)
 
 
 def scrub(text: str) -> str:

@@ -1,11 +1,13 @@
 """Runs' logs as they are really stored, and run prefixes as they are really typed."""
 
 import gzip
+import json
 import random
 
 import pytest
 
 from watchdog.demo.server import Reply
+from watchdog.lanes.gcp.run_log import scrubbed
 from watchdog.transport import http
 
 RUN = "gs://results/runs/a"
@@ -83,3 +85,14 @@ def test_doctor_names_a_bad_prefix_in_metadata_or_in_a_run_file(world, daemons):
         True,
         True,
     )
+
+
+def test_tokens_of_others_in_a_log_are_hidden_even_where_a_line_is_cut(world, daemons):
+    tokens = ["ya29.a0-" + "x_" * 40, "rpa_" + "X" * 40, "1234567:" + "x-" * 18]
+    lines = [f"got {token} back" for token in tokens]
+    assert scrubbed(lines) == ["got [hidden] back"] * 3
+    world.gcp.upload(f"{RUN}/FAILED", "")
+    world.gcp.upload(f"{RUN}/vm.log", "\n".join([*lines, f"{'.' * 484} {tokens[0]}"]))
+    world.configure(gcp=[world.gcp_table()])
+    shown = json.loads(daemons.command("triage", RUN, "--json").stdout)["log_tail"]
+    assert shown == [*scrubbed(lines), f"{'.' * 484} [hidden]"]

@@ -272,14 +272,18 @@ class Promises:
                 alert
                 for alert in new
                 if alert.condition is condition
-                and (alert.subject.provider_id == run.workload().provider_id if run else alert.subject.name == name)
+                and (
+                    alert.subject.provider_id == run.workload().provider_id
+                    if run
+                    else alert.subject.name == name
+                )
             )
             site, flaps = run and run.site, (time - stretch.start) / stretch.period
             hidden = run and (
                 self.watched[run].misled
                 or site.gateway.kind == "down"
-                or not self.watched[run].streaks
-                and not self.watched[run].answered
+                or (not self.watched[run].streaks
+                and not self.watched[run].answered)
             )
             if self.disturbed >= stretch.start - 7 * HOUR or hidden or name == self.simulation.ignored:
                 alerts.append(None)
@@ -403,6 +407,8 @@ class Promises:
                 # A quiet episode that began and ended within an outage gives way to the next of its kind.
                 overtaken = alert.episode not in heard | rang and alert.episode[:2] in later_conditions
                 self.require(
-                    alert.episode in later or overtaken, f"lost its {alert.kind} of {self.raised_at[key] / HOUR:.2f} h at {chat.table.title}", alert.subject.name
+                    alert.episode in later or overtaken,
+                    f"lost its {alert.kind} of {self.raised_at[key] / HOUR:.2f} h at {chat.table.title}",
+                    alert.subject.name,
                 )
                 self.counts["superseded"] += 1

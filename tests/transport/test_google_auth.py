@@ -7,6 +7,7 @@ from google.auth._cloud_sdk import CLOUD_SDK_CLIENT_ID
 
 from tests.support.standins.gcp import DEFAULT_SCOPES
 from watchdog.errors import WatchdogError
+from watchdog.text import scrub
 from watchdog.transport.google_auth import GoogleCredentials
 
 
@@ -19,6 +20,12 @@ async def test_a_key_file_named_in_the_environment(world, tmp_path, monkeypatch)
     credentials = GoogleCredentials(None)
     assert {await token(credentials), await token(credentials)} == set(world.gcp.tokens)
     assert len(world.gcp.requests) == 1
+
+
+async def test_recent_tokens_are_hidden_and_long_expired_ones_are_not_kept(world, tmp_path):
+    credentials = GoogleCredentials(world.gcp.write_key_file(tmp_path / "key.json"))
+    headers = [(await credentials.headers(renew=True))["authorization"] for _ in range(10)]
+    assert [scrub(each) for each in headers] == headers[:2] + ["Bearer [hidden]"] * 8
 
 
 async def test_a_users_login(world, tmp_path):

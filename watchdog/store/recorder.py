@@ -46,7 +46,9 @@ class Recorder:
                 values = listed.lineage, each.source, WORKLOAD.dump(listed), THRESHOLDS.dump(each.thresholds)
                 self._writes.set_row("workloads", (listed.id,), *values)
                 self._put_state(each)
-                if change.is_new and _is_billed(each):  # Even one that is never sampled counts in a crash loop.
+                if change.is_new and _is_billed(
+                    each
+                ):  # Even one that is never sampled counts in a crash loop.
                     self._history.describe(as_seen(each.judged, each.state))
             case records.WorkloadEnded(each):
                 self._samples.pop(each.listed.id, None)

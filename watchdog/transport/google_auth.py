@@ -15,7 +15,7 @@ from google.auth.transport.requests import Request
 
 from watchdog.config.file import decode, expand_path
 from watchdog.errors import WatchdogError
-from watchdog.text import hide
+from watchdog.text import RotatingSecret, hide
 
 READ_ONLY = [
     f"https://www.googleapis.com/auth/{scope}" for scope in ("compute.readonly", "devstorage.read_only")
@@ -42,6 +42,7 @@ class GoogleCredentials:
         self._file = file
         self._scopes = list(scopes)
         self._credentials: Any = None
+        self._token = RotatingSecret()
         self._lock = anyio.Lock()
 
     async def headers(self, *, renew: bool) -> Mapping[str, str]:
@@ -49,6 +50,7 @@ class GoogleCredentials:
             if renew or self._credentials is None or not self._credentials.valid:
                 # Loading again each time picks up a rotated key or a new login.
                 self._credentials = await anyio.to_thread.run_sync(self._fetch, abandon_on_cancel=True)
+            self._token.hide(self._credentials.token)
             headers: dict[str, str] = {}
             self._credentials.apply(headers)
             return headers

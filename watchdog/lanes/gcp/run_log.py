@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from watchdog.lanes.gcp.settings import GcpTable
 from watchdog.model import RunLog
-from watchdog.text import clean
+from watchdog.text import clean, scrub_lookalikes
 
 _HINTS = (
     (
@@ -59,7 +59,7 @@ def hint(log: Sequence[str], table: GcpTable) -> str | None:
 
 def scrubbed(log: Sequence[str]) -> list[str]:
     """Returns the last lines without whatever looks like a secret. Some could slip by, so sending them is opt-in."""
-    lines = (_SECRETS.sub(_hidden, line[:1000]) for line in log[-_LINES_SENT:])
+    lines = (_SECRETS.sub(_hidden, scrub_lookalikes(line)[:1000]) for line in log[-_LINES_SENT:])
     return [clean(_PASSWORD_FLAG.sub(_hidden, line), 150) for line in lines]
 
 

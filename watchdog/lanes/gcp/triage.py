@@ -17,7 +17,7 @@ from watchdog.model import EVERYTHING, Kind, Listing, Machine, Presence, RunFile
 from watchdog.model.alert import RUN_KINDS
 from watchdog.policy.run_verdict import CONFIRMING_LISTINGS, RunQuery, decide, locate
 from watchdog.policy.thresholds import Rulebook, priced
-from watchdog.text import dollars, scrub, span, when
+from watchdog.text import dollars, scrub_lookalikes, span, when
 from watchdog.wording import runs
 
 _LINES_SHOWN = 40
@@ -68,7 +68,7 @@ async def triage(run: RunFile, tables: Sequence[GcpTable], config: Config) -> di
         "hint": run_log.hint(tail, table),
         "notes": [*notes, note] if note else notes,
         "log_url": run_log.log_link(run.prefix, table) if files.has_log else None,
-        "log_tail": [_printable(scrub(line[:500])) for line in tail[-_LINES_SHOWN:]],
+        "log_tail": [_printable(scrub_lookalikes(line)[:500]) for line in tail[-_LINES_SHOWN:]],
     }
 
 
