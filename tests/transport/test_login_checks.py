@@ -17,7 +17,10 @@ async def test_a_failure_is_tried_again_ever_less_often(monkeypatch):
         tried.append(now // 60)
         raise Unreachable("no", refused=True)
 
-    monkeypatch.setattr(login_checks, "anyio", SimpleNamespace(**vars(anyio) | {"current_time": lambda: now}))
+    clock = SimpleNamespace(
+        current_time=lambda: now, move_on_after=anyio.move_on_after, create_task_group=anyio.create_task_group
+    )
+    monkeypatch.setattr(login_checks, "anyio", clock)
     checks = LoginChecks(SimpleNamespace(ask=refuse, is_connected=lambda _: False), 120)
     while now < 3600:
         await checks.check([HOST])

@@ -56,6 +56,7 @@ class Gcp(StandIn, gcp.Gcp):
     """A simulated Google Cloud project that checks its clients and can be made to fail."""
 
     def __init__(self):
+        self.machine_types = list(_TYPES)
         super().__init__()
         self.unreachable = set()
         self.page_size = 500
@@ -138,10 +139,10 @@ class Gcp(StandIn, gcp.Gcp):
             )
         if found := re.fullmatch(r"/zones/[^/]+/machineTypes(?:/([^/]+))?", path):
             if not found[1]:
-                return Reply(200, {"items": list(map(_machine_type, _TYPES))})
+                return Reply(200, {"items": list(map(_machine_type, self.machine_types))})
             return (
                 Reply(200, _machine_type(found[1]))
-                if found[1] in _TYPES
+                if found[1] in self.machine_types
                 else error(404, "notFound", "No such type")
             )
         return super().read(request)

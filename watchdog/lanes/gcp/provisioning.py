@@ -10,6 +10,7 @@ _MODELS: dict[str, Model] = {
 }
 # A GPU VM that Google deletes within this long counts as preemptible for quotas.
 _SHORT_RUN = 7 * 86400
+_KEPT_AT_THE_END = ("", "STOP", "INSTANCE_TERMINATION_ACTION_UNSPECIFIED")
 
 
 def model(vm: Instance) -> Model:
@@ -31,7 +32,7 @@ def takes_preemptible_quota(vm: Instance, gpus: int) -> bool:
     seconds: float = limits.max_run_duration.seconds
     if limits.termination_time and started:
         seconds = (limits.termination_time - started).total_seconds()
-    is_short = limits.instance_termination_action == "DELETE" and 0 < seconds <= _SHORT_RUN
+    is_short = limits.instance_termination_action not in _KEPT_AT_THE_END and 0 < seconds <= _SHORT_RUN
     return bool(gpus) and is_short and not _is_reserved(vm)
 
 
