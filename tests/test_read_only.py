@@ -67,7 +67,11 @@ def test_the_remote_script_writes_nothing_and_evaluates_nothing():
         "condor_status",
         "condor_q",
     }
-    assert set(re.findall(r"nvidia-smi \"?(-[\w-]+)", code)) == {"--query-gpu", "--query-compute-apps"}
+    assert set(re.findall(r"nvidia-smi \"?(-[\w-]+)", code)) == {
+        "--query-gpu",
+        "--query-compute-apps",
+        "--query",
+    }
     assert re.findall(r"scontrol (?:--\w+ )*(\w+)", code) == ["show"]
 
 

@@ -221,3 +221,65 @@ def test_the_plain_commands_are_those_of_the_script():
     )
     for what in ("json", "jobs", "detail", "nodes", "pending", "gres"):
         assert f"run out {' '.join(commands.slurm(what, (), 'X'))} ;;" in spelt
+
+
+@pytest.mark.parametrize("lines", ["", "   HetJobIdSet=1-2\n", "   Later=1 Still=2\n"])
+def test_the_lines_that_newer_releases_print_after_the_name(lines):
+    text = record(1, "train", 3).replace("   UserId", f"   SLUID=s5K1KKYAYG5D00\n{lines}   UserId")
+    [job] = text_listing.add_detail([Job("1", "1", "train", "u", 1, "n1", ())], text).jobs
+    assert (job.gres, job.sluid) == (("gpu:1(IDX:3)",), "s5K1KKYAYG5D00")
+
+
+async def test_a_jobs_sluid_reaches_its_shares(login, cluster):
+    ids = ({"sluid": "s1A"}, {"step_id": {"sluid": "s2B"}}, {"step_id": {"sluid": 0}}, {})
+    login.run_jobs(*(slurm_job(n, "a", "n1", f"gpu:1(IDX:{n})", **more) for n, more in enumerate(ids, 1)))
+    assert [w.access.shares[0].sluid for w in (await cluster.discover()).workloads] == [
+        "s1A",
+        "s2B",
+        None,
+        None,
+    ]
+
+
+def answer_in_turn(login, sinfo, scontrol):
+    """Has sinfo show so many GPUs taken, and scontrol so many held, call after call. The last answer repeats."""
+    lines = {
+        "sinfo": "case $4 in --Format*) s=${4#*:}; s=${s%%,*} ;; *) exit ;; esac; TURN; [ $n = down ] && exit 1\n"
+        'for p in a b; do echo "n1$s$p${s}mix${s}gpu:4${s}gpu:$n$s$s"; done',
+        "scontrol": 'TURN; [ $n = 0 ] || echo "     Nodes=n1 Mem=0 GRES=gpu:$n(IDX:0-$((n - 1)))"',
+    }
+    for name, answers in (("sinfo", sinfo), ("scontrol", scontrol)):
+        (login.folder / name).write_text("".join(f"{each}\n" for each in answers))
+        turn = f"n=$(head -n 1 $MACHINE/{name}); sed -i '1{{$!d}}' $MACHINE/{name}"
+        write_program(login.folder / "bin" / name, f"#!/bin/sh\n{lines[name].replace('TURN', turn)}\n")
+
+
+@pytest.mark.parametrize(
+    ("sinfo", "scontrol", "hidden"),
+    [
+        pytest.param([1], [0], 0, id="all is listed"),
+        pytest.param([3], [3], 0, id="a job started after the listing"),
+        pytest.param([3, 1], [1], 0, id="a job came and went"),
+        pytest.param([3], [1, 3], 0, id="one job followed another"),
+        pytest.param([0], [0], 0, id="a job ended after the listing"),
+        pytest.param([3], [1], 2, id="a job is hidden"),
+        pytest.param([4, 3], [1], 2, id="a job is hidden beside one that came and went"),
+    ],
+)
+async def test_only_gpus_that_stay_unaccounted_for_are_hidden(login, lane, sinfo, scontrol, hidden):
+    login.run_jobs(slurm_job(1, "a", "n1", "gpu:1(IDX:0)"))
+    answer_in_turn(login, sinfo, scontrol)
+    listing = await (await lane(slurm=[{"name": "c", "login": "login", "users": ["*"]}])).discover()
+    assert re.findall("([0-9]+) allocated GPUs on n1", str(listing.errors)) == [str(hidden)] * bool(hidden)
+    assert (len(listing.workloads), listing.remarks) == (1, ())
+
+
+async def test_a_failing_sinfo_is_no_sign_that_nothing_is_hidden(login, lane):
+    login.run_jobs()
+    cluster = await lane(slurm=[{"name": "c", "login": "login", "users": ["*"]}])
+    seen = []
+    for sinfo in ("down", 2, "down", 0):
+        answer_in_turn(login, [sinfo], [0])
+        listing = await cluster.discover()
+        seen.append((len(listing.errors), len(listing.remarks)))
+    assert seen == [(0, 1), (1, 0), (1, 1), (0, 0)]

@@ -23,6 +23,40 @@ def test_each_kind_on_each_node_is_counted_once():
     ]
 
 
+@pytest.mark.parametrize(
+    ("has", "taken", "used"),
+    [
+        ("gpu:h100:4,shard:h100:16", "gpu:h100:0(IDX:N/A),shard:h100:4(IDX:0-3)", [4]),
+        ("gpu:h100:4,shard:h100:16", "gpu:h100:1(IDX:3),shard:h100:5(4/4,1/4,0/4,0/4)", [3]),
+        ("gpu:4,shard:16", "gpu:(null):0(IDX:N/A),shard:(null):3(3/4,0/4,0/4,0/4)", [1]),
+        ("gpu:4,mps:400", "gpu:0,mps:50(0/100,50/100,0/100,0/100)", [1]),
+        ("gpu:4,mps:400", "gpu:1,mps:50", [4]),
+        ("gpu:4,shard:16", "gpu:0,shard:0(IDX:N/A),mps:0", [0]),
+        ("gpu:a:2,gpu:b:2,shard:8", "gpu:a:0,gpu:b:1(IDX:2),shard:2(0/2,1/2,0/2,1/2)", [1, 2]),
+        ("gpu:a:2,gpu:b:2,shard:b:8", "gpu:a:0,gpu:b:0,shard:b:1(1/4,0/4)", [0, 1]),
+    ],
+)
+def test_cards_that_are_taken_in_shares(has, taken, used):
+    assert [node.used for node in queue.cluster([], f"n|gpu|mix|{has}|{taken}||", "|").nodes] == used
+
+
+@pytest.mark.parametrize(
+    ("reason", "waits"),
+    [
+        ("Priority", True),
+        ("Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions", True),
+        ("ReqNodeNotAvail, UnavailableNodes:gpu[2-3]", True),
+        ("ReqNodeNotAvail, May be reserved for other job", True),
+        ("ReqNodeNotAvail, Reserved for maintenance", False),
+        ("JobHeldUser", False),
+        ("QOSMaxGRESPerUser", False),
+        ("Dependency", False),
+    ],
+)
+def test_the_reasons_that_are_a_shortage(reason, waits):
+    assert len(queue.parse_pending(f"{reason};ml;1;1;0;1;gres/gpu:2;N/A;N/A;gpu;(null);job;\n", ";")) == waits
+
+
 def test_a_job_for_one_node_is_not_spread():
     rows = "".join(f"Resources;ml;1;1;{most};1;N/A;gres/gpu:2;N/A;gpu;(null);job;\n" for most in (0, 1))
     assert [waiting.per_node for waiting, _ in queue.parse_pending(rows, ";")] == [1, 2]

@@ -1,12 +1,19 @@
+import subprocess
+
+import pytest
+
 from tests.support.sampling import endpoint, on, sweep
 from tests.support.timeline import card
+from watchdog.demo.machine import Machine, write_whole
 from watchdog.frozen import replace
 from watchdog.model import Endpoint, Evidence, Share
 from watchdog.probe import counters
+from watchdog.probe.attribution import sample_of
 from watchdog.probe.evidence import gather
 from watchdog.probe.nvidia_smi import Table
-from watchdog.probe.reading import Reading
+from watchdog.probe.reading import Reading, parse
 from watchdog.probe.sampler import Sampler
+from watchdog.transport.shell import script
 
 GROUP = "/sys/fs/cgroup"
 
@@ -67,3 +74,37 @@ async def test_a_slow_nvidia_smi_is_not_called_twice(network, pool):
     machine.instead("sleep 3")
     [sample] = await sweep(pool, on(endpoint(network, "slow", {"timeout": 9})))
     assert (sample.problem, len(machine.calls)) == (None, 1)
+
+
+def test_a_cgroup_that_is_named_after_the_jobs_sluid():
+    scope = f"{GROUP}/system.slice/gpu1_slurmstepd.scope"
+    lines = "{0}/s5K1KKYAYG5D00/cpu.stat:usage_usec {1}\n{0}/system/cpu.stat:usage_usec 0"
+    before, after = (at(t, n, more=lines.format(scope, 4 * 10**7 * n)) for t, n in ((100, 1), (110, 2)))
+    assert evidence(before, after, {"indexes": (0,), "job": "9", "sluid": "s5K1KKYAYG5D00"}) == Evidence(
+        cores_busy=4
+    )
+    # With CgroupJobIdPaths=yes it has a SLUID, and its cgroup has its id.
+    assert evidence(before, after, {"indexes": (0,), "job": "7", "sluid": "s7"}) == Evidence(cores_busy=2)
+
+
+def test_the_script_reads_the_cgroups_of_both_kinds(tmp_path):
+    machine = Machine(tmp_path / "machine", 0)
+    for name in ("job_7", "s5K1KKYAYG5D00", "system"):
+        write_whole(tmp_path / f"system.slice/slurmstepd.scope/{name}/cpu.stat", "usage_usec 2000000\n")
+    (tmp_path / "probe").write_text(script().replace(GROUP, str(tmp_path)))
+    request = "gpu-watchdog\tT\tgpus\t9\t:index\t:\t:more\t:7,9\n"
+    done = subprocess.run(
+        ["sh", tmp_path / "probe"], input=request, env=machine.environment, capture_output=True, text=True
+    )
+    seen = counters.parse({"uptime": "1", "counters": done.stdout.partition("T counters")[2]})
+    assert {job: totals.cpu for job, totals in seen.jobs.items()} == {"7": 2, "s5K1KKYAYG5D00": 2}
+
+
+@pytest.mark.parametrize(("sluid", "cards"), [("s5K1KKYAYG5D00", 1), ("sEKNKTV3WPV500", 0), (None, 0)])
+def test_a_login_in_a_sluids_cgroup_counts_for_that_job_alone(sluid, cards):
+    cgroup = "0::/system.slice/slurmstepd.scope/s5K1KKYAYG5D00/step_extern/user/task_special\n"
+    seen = parse(
+        {"gpus": "0, GPU-3, 0", "gpus.exit": "0", "cgroup": cgroup}, ("index", "uuid", "utilization.gpu")
+    )
+    sample = sample_of([(Share(Endpoint("a", "a"), (3,), "9", sluid=sluid), seen)], None, 60)
+    assert (len(sample.gpus), bool(sample.barrier)) == (cards, not cards)

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 from tests.support.daemon import QUICK
 from tests.support.servers import free_ports, unavailable
+from tests.support.sshd import descendants
 from tests.support.waiting import until
 from watchdog.demo.machine import write_program
 
@@ -22,7 +24,7 @@ LIBEXEC = /usr/libexec/condor
 LOCAL_DIR = {folder}
 LOCK = {folder}/lock
 RUN = {folder}/run
-DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD
+DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD{second}
 NETWORK_INTERFACE = 127.0.0.1
 NETWORK_HOSTNAME = localhost
 CONDOR_HOST = 127.0.0.1
@@ -33,11 +35,21 @@ NEGOTIATOR_CYCLE_DELAY = 1
 NUM_CPUS = 8
 use feature : PartitionableSlot
 MACHINE_RESOURCE_INVENTORY_GPUs = /bin/cat {folder}/gpus
+DedicatedScheduler = "DedicatedScheduler@nobody@localhost"
+STARTD_ATTRS = DedicatedScheduler
+SECOND = $(SCHEDD)
+SECOND_ARGS = -f -local-name second
+SECOND.SCHEDD_NAME = second@localhost
+SECOND.SCHEDD_LOG = {folder}/log/SecondLog
+SECOND.SPOOL = {folder}/second
+SECOND.SCHEDD_ADDRESS_FILE = {folder}/second/address
+SECOND.SCHEDD_DAEMON_AD_FILE = {folder}/second/ad
+MASTER_SECOND_BACKOFF_CONSTANT = 3600
 """
 
 
 @pytest.fixture
-def pool(world):
+def pool(world, request):
     """A real pool of one machine with three GPUs. Its commands are on the PATH of the machine `login`."""
     root = Path(os.environ.get("CONDOR_ROOT", "/nonexistent"))
     if os.geteuid() != 0 or not (root / "usr/sbin/condor_master").exists():
@@ -55,10 +67,12 @@ def pool(world):
         f"ALLOW_{n} = 127.0.0.1" for n in ("READ", "WRITE", "DAEMON", "NEGOTIATOR", "ADMINISTRATOR")
     ]
     (outside / "config").write_text(
-        CONFIG.format(folder=folder, port=free_ports(1)[0]) + "\n".join(settings) + "\n"
+        CONFIG.format(folder=folder, port=free_ports(1)[0], second=getattr(request, "param", ""))
+        + "\n".join(settings)
+        + "\n"
     )
     (outside / "gpus").write_text('DetectedGPUs="GPU-localhost-0, GPU-localhost-1, GPU-localhost-2"\n')
-    for name in ("log", "spool", "execute", "lock", "run", "."):
+    for name in ("log", "spool", "execute", "lock", "run", "second", "."):
         (outside / name).mkdir(exist_ok=True)
         os.chown(outside / name, NOBODY, NOBODY)
     inside = f"/usr/sbin/chroot --userspec={NOBODY}:{NOBODY} {root} env -i -C {folder} PATH=/usr/bin:/usr/sbin CONDOR_CONFIG={folder}/config"
@@ -120,3 +134,49 @@ def test_each_job_is_judged_on_its_own_gpus_and_a_dead_pool_is_no_empty_one(worl
     pool.master.kill()
     assert "pool may be down" in daemons.told("lane-blind").text
     assert len(daemons.fleet()) == 2
+
+
+SLEEP = "executable=/bin/sleep\narguments=600\nrequest_gpus=1\nrequest_memory=32\nrequest_disk=1024\n"
+
+
+def scan(daemons):
+    fleet = json.loads(daemons.command("scan", "--json").stdout)
+    return fleet["lanes"][0]["error"], {
+        row["name"]: (row["state"], sorted(row["gpu_util"])) for row in fleet["workloads"]
+    }
+
+
+def until_busy(pool, slots):
+    until(lambda: pool("condor_status", "-af", "Activity").stdout.count("Busy") == slots)
+
+
+def test_a_parallel_job_is_judged_on_all_its_slots(world, daemons, pool):
+    world.network.add("localhost", 95, 0, 0)
+    world.configure(htcondor=[{"name": "pool", "login": "login"}])
+    assert (
+        pool(
+            "condor_submit", text=f"{SLEEP}universe=parallel\nmachine_count=3\nbatch_name=mpi\nqueue\n"
+        ).returncode
+        == 0
+    )
+    until_busy(pool, 3)
+    assert scan(daemons) == (None, {"mpi": ("partial", [0, 0, 95])})
+
+
+@pytest.mark.parametrize("pool", [" SECOND"], indirect=True)
+def test_a_dead_schedd_hides_no_slot(world, daemons, pool):
+    world.network.add("localhost", 0, 0, 0)
+    world.configure(htcondor=[{"name": "pool", "login": "login"}])
+    until(lambda: len(pool("condor_status", "-schedd", "-af", "Name").stdout.split()) == 2)
+    for name, schedd in (("first", ()), ("second", ("-name", "second@localhost"))):
+        assert pool("condor_submit", *schedd, text=f"{SLEEP}batch_name={name}\nqueue\n").returncode == 0
+    until_busy(pool, 2)
+    assert scan(daemons) == (None, dict.fromkeys(("first", "second"), ("idle", [0])))
+    [second] = (
+        pid
+        for pid in descendants(pool.master.pid)
+        if b"-local-name\0second" in Path(f"/proc/{pid}/cmdline").read_bytes()
+    )
+    os.kill(second, signal.SIGKILL)
+    error, jobs = scan(daemons)
+    assert ("no answer from the schedd on localhost" in error, jobs["first"]) == (True, ("idle", [0]))

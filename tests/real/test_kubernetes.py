@@ -2,14 +2,12 @@ import base64
 import json
 import signal
 import subprocess
-from contextlib import aclosing
 
 import pytest
 
 from tests.support.daemon import QUICK
-from tests.support.kubernetes import DRA, Kubernetes
+from tests.support.kubernetes import DRA
 from tests.support.prometheus import Exporter, Prometheus
-from tests.support.waiting import until
 from watchdog.demo.machine import write_program
 from watchdog.demo.world import COMMAND
 from watchdog.errors import WatchdogError
@@ -20,34 +18,6 @@ from watchdog.reports import capacity
 from watchdog.transport import kubeconfig
 
 pytestmark = pytest.mark.xdist_group("kubernetes")
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    server = Kubernetes(tmp_path_factory.mktemp("kubernetes"))
-    try:
-        server.start()
-        yield server
-    finally:
-        server.stop()
-
-
-@pytest.fixture
-def k8s(server):
-    server.clear()
-    server.add_node("gpu1", 4)
-    server.add_node("cordoned", 8, unschedulable=True)
-    return server
-
-
-async def discover(k8s, folder, **user):
-    table = KubernetesTable.model_construct(kubeconfig=k8s.kubeconfig(folder, **user))
-
-    async def connect():
-        return kubeconfig.connect(table.kubeconfig)
-
-    async with aclosing(KubernetesLane(table, connect, "key")) as lane:
-        return await lane.discover()
 
 
 def test_idle_pods_are_judged_through_prometheus_and_named_as_in_the_way(world, daemons, k8s):
@@ -233,7 +203,7 @@ async def test_where_a_waiting_pod_may_go(k8s, tmp_path):
     }
     for name, (spec, _) in cases.items():
         k8s.add_pod("ml", name, "", 1, **spec)
-    cluster = (await discover(k8s, tmp_path)).cluster
+    cluster = (await k8s.discover(tmp_path)).cluster
     assert {each.name: " ".join(dict(Stocks(cluster).open_to(each))) for each in cluster.waiting} == {
         n: nodes for n, (_, nodes) in cases.items()
     }
@@ -272,7 +242,7 @@ async def test_claimed_gpus_are_part_of_capacity(k8s, tmp_path, monkeypatch):
         f"{DRA}/namespaces/dra/resourceclaims/shared",
         {"allocation": {"devices": {"results": results}}, "reservedFor": users},
     )
-    listing = await discover(k8s, tmp_path)
+    listing = await k8s.discover(tmp_path)
     assert Stocks(listing.cluster).free == {("dra", "claimed"): 3, ("gpu1", "nvidia.com/gpu"): 4}
     assert sum(place.gpus for workload in listing.workloads for place in workload.placement) == 1
     assert [(each.name, each.gpus) for each in listing.cluster.waiting] == [("queued", 4)]
@@ -282,7 +252,7 @@ async def test_claimed_gpus_are_part_of_capacity(k8s, tmp_path, monkeypatch):
         raise WatchdogError("Kubernetes answered 503.")
 
     monkeypatch.setattr("watchdog.lanes.kubernetes.dra.offered", unavailable)
-    listing = await discover(k8s, tmp_path)
+    listing = await k8s.discover(tmp_path)
     assert (len(listing.workloads), Stocks(listing.cluster).free["dra", "claimed"]) == (2, 0)
     assert "resourceslices cannot be listed" in listing.remarks[0]
 
@@ -299,7 +269,7 @@ async def test_cards_offered_both_ways_count_once_and_claimable_slices_are_not_w
     results = [{"request": "r", "driver": "gpu.nvidia.com", "pool": "gpu1", "device": "gpu-0"}]
     users = [{"resource": "pods", "name": "x", "uid": uid} for uid in ("ended", pod["metadata"]["uid"])]
     k8s.set_status(f"{claims}/one", {"allocation": {"devices": {"results": results}}, "reservedFor": users})
-    report = capacity.now("kubernetes", "k", await discover(k8s, tmp_path), {})
+    report = capacity.now("kubernetes", "k", await k8s.discover(tmp_path), {})
     assert [report[key] for key in ("total", "allocated", "free", "free_whole")] == [11, 3, 8, 1]
     assert {each["name"]: each["gpus"] for each in report["holders"]} == {"plain": 2, "live": 1}
 
@@ -309,10 +279,10 @@ async def test_slices_that_cannot_be_listed_are_not_a_cluster_without_gpus(k8s, 
         raise WatchdogError("Kubernetes answered 503.")
 
     monkeypatch.setattr("watchdog.lanes.kubernetes.dra.offered", unavailable)
-    assert "503" in (await discover(k8s, tmp_path)).remarks[0]
+    assert "503" in (await k8s.discover(tmp_path)).remarks[0]
     for node in ("gpu1", "cordoned"):
         k8s.set_status(f"/api/v1/nodes/{node}", {"allocatable": {"nvidia.com/gpu": "0"}})
-    report = capacity.now("kubernetes", "k", await discover(k8s, tmp_path), {})
+    report = capacity.now("kubernetes", "k", await k8s.discover(tmp_path), {})
     assert (report["total"], bool(report["error"]), "503" in report["notes"][0]) == (None, True, True)
 
 
@@ -330,17 +300,8 @@ def test_slices_and_nodes_on_their_way_out_are_not_enough(world, daemons, k8s):
 
 
 async def test_a_role_with_only_pods_and_nodes_is_enough_without_claims(k8s, tmp_path):
-    rbac = "/apis/rbac.authorization.k8s.io/v1"
-    rules = [{"apiGroups": [""], "resources": ["pods", "nodes"], "verbs": ["list"]}]
-    k8s.create(f"{rbac}/clusterroles", {"metadata": {"name": "least"}, "rules": rules})
-    binding = {
-        "roleRef": {"kind": "ClusterRole", "name": "least"},
-        "subjects": [{"kind": "User", "name": "least"}],
-    }
-    k8s.create(f"{rbac}/clusterrolebindings", {"metadata": {"name": "least"}, **binding})
-    until(lambda: k8s.admin.get("/api/v1/pods", headers={"Authorization": "Bearer least-token"}).is_success)
     k8s.add_pod("ml", "train", "gpu1", 2)
-    listing = await discover(k8s, tmp_path, token="least-token")
+    listing = await k8s.discover(tmp_path, token="least-token")
     assert ([w.name for w in listing.workloads], listing.errors, listing.remarks) == (["train"], {}, ())
 
 

@@ -1,7 +1,11 @@
 import json
 
+import pytest
+
 from tests.support.daemon import QUICK
+from tests.support.old_driver import NO_ENGINES, OLD_DRIVER
 from tests.support.standins.machine import Machine
+from tests.support.waiting import until
 from watchdog.demo.machine import write_program
 
 NO_JSON = """#!/bin/sh
@@ -191,3 +195,90 @@ def test_contention_and_capacity(world, daemons, sshd, slurm):
         6,
         4,
     ]
+
+
+def capacity(daemons, slurm, *options):
+    done = daemons.command("capacity", "--json", *options, **slurm.environment)
+    return done.returncode, json.loads(done.stdout)["clusters"][0]
+
+
+@pytest.mark.parametrize("slurm", [{"shares": True}], indirect=True)
+def test_one_share_takes_a_card_out_of_the_whole_ones(world, daemons, sshd, slurm):
+    sshd.add("gpu1", 0, 0, 0, 0)
+    sshd.add("gpu2", 0, 0, 0, 0)
+    sshd.start()
+    world.configure(ssh={"config_file": sshd.config_file}, slurm=[{"name": "rig", "users": ["*"]}])
+    for number, gres in enumerate(("shard:1", "mps:50", "shard:4"), 1):
+        slurm.submit("part", f"--gres={gres}")
+        slurm.until_running(number)
+    slurm.submit("whole", "-w", "gpu1", "--gres=gpu:1")
+    slurm.until_running(4)
+    status, report = capacity(daemons, slurm, "--need", "5")
+    assert (status, report["free_whole"], report["most_on_one_node"], report["notes"]) == (1, 4, 3, [])
+
+
+@pytest.mark.parametrize("pause", [("scontrol", "suspend"), ("scancel", "--signal=STOP")])
+def test_a_paused_job_still_holds_its_gpus(world, daemons, sshd, slurm, pause):
+    sshd.add("gpu1", 0, 0, 0, 0)
+    sshd.start()
+    world.configure(ssh={"config_file": sshd.config_file}, slurm=[{"name": "rig", "users": ["*"]}])
+    write_program(world.folder / "old/squeue", NO_JSON)
+    job = slurm.submit("paused", "-w", "gpu1", "--gres=gpu:4")
+    slurm.until_running(1)
+    before = scan(daemons, **slurm.environment)[1][job]
+    slurm.run(*pause, job)
+    slurm.until_running(0)
+    for form in ("new", "old"):
+        error, jobs = scan(daemons, **slurm.environment, PATH=f"{world.folder}/{form}:/usr/bin:/bin")
+        assert (error, jobs[job]["id"], jobs[job]["gpu_count"], jobs[job]["state"]) == (
+            None,
+            before["id"],
+            4,
+            "idle",
+        )
+        assert jobs[job]["place"].endswith("on gpu1, suspended")
+    assert "paused: suspended" in daemons.command("scan", **slurm.environment).stdout
+    assert [(each["name"], each["gpus"]) for each in capacity(daemons, slurm)[1]["holders"]] == [
+        ("paused", 4)
+    ]
+    slurm.run("scontrol", "resume", job)
+    slurm.run("scancel", "--signal=CONT", job)
+    slurm.until_running(1)
+    after = scan(daemons, **slurm.environment)[1][job]
+    assert [after[key] for key in ("id", "place", "labels")] == [
+        before[key] for key in ("id", "place", "labels")
+    ]
+
+
+def test_a_job_waits_whatever_slurm_calls_the_shortage(world, daemons, sshd, slurm):
+    sshd.add("gpu1", 90, 90, 90, 90)
+    sshd.add("gpu2", 90, 90, 90, 90)
+    sshd.start()
+    world.configure(ssh={"config_file": sshd.config_file}, slurm=[{"name": "rig"}])
+    slurm.submit("full", "-N2", "--gpus-per-node=4")
+    slurm.until_running(1)
+    slurm.run("scontrol", "update", "nodename=gpu2", "state=drain", "reason=test")
+    job = slurm.submit("wide", "-N2", "--gpus-per-node=2")
+    until(lambda: "Node" in slurm.run("squeue", "-h", "-j", job, "-o", "%r"))
+    assert capacity(daemons, slurm)[1]["waiting"] == 4
+
+
+def test_srun_sees_decoding_on_old_and_new_drivers_and_warns_of_others_jobs(world, daemons, sshd, slurm):
+    login = sshd.add("login", environment=slurm.environment)
+    Machine(login.folder / "gpu1").set(0, cells={"utilization.decoder": 85})
+    Machine(login.folder / "gpu2").set(0, cells=NO_ENGINES)
+    login.instead("MACHINE=$MACHINE/$SLURMD_NODENAME\n" + OLD_DRIVER)
+    sshd.start()
+    for node in ("gpu1", "gpu2"):
+        slurm.submit(node, "-w", node, "--gres=gpu:1")
+    slurm.until_running(2)
+    cluster = {"name": "rig", "login": "login", "sample_via": "srun", "srun_every": "500ms", "users": ["*"]}
+    world.configure(
+        **QUICK | {"discover_every": "5s"}, ssh={"config_file": sshd.config_file}, slurm=[cluster]
+    )
+    daemons.start()
+    assert [daemons.until_state(node, "busy")["gpu_util"] for node in ("gpu1", "gpu2")] == [[0], [0]]
+    daemons.until(lambda: login.calls.count("--query") >= 3)
+    assert any("cannot sample other users" in event["detail"] for event in daemons.events("check the lane"))
+    # Only the first step on the old node was spent on finding out what it lacks.
+    assert (login.folder / "gpu2/asked").read_text().count("utilization.decoder") == 1

@@ -15,6 +15,7 @@ METRICS = {
     "traffic": "DEV_MEM_COPY_UTIL",
     "watts": "DEV_POWER_USAGE",
     "encoder": "DEV_ENC_UTIL",
+    "decoder": "DEV_DEC_UTIL",
     "engine": "PROF_GR_ENGINE_ACTIVE",
 }
 
@@ -34,7 +35,7 @@ class Exporter(StandIn):
                 "modelName": "NVIDIA H100",
                 "Hostname": host,
             }
-            card = usual | {"mib": 40000, "traffic": 9, "watts": 300, "encoder": 0} | card
+            card = usual | {"mib": 40000, "traffic": 9, "watts": 300, "encoder": 0, "decoder": 0} | card
             labels = ",".join(
                 f'{name}="{value}"'
                 for name, value in card.items()

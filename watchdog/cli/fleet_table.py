@@ -45,12 +45,16 @@ def show(
     for row in workloads:
         if row["state"] in _EXPLAINED:
             click.echo(clean(f"{row['name']}: {row['reason']}", 900))
+        if row["lane"] == "slurm" and row["labels"].get("job_state") == "suspended":
+            click.echo(clean(f"{row['name']}: suspended, and still holds its GPUs"))
         if row["snoozed_until"]:
             left = span(max(0, row["snoozed_until"] - now()))
             click.echo(clean(f"{row['name']}: snoozed by {row['snoozed_by']} for another {left}"))
     for lane in lanes:
         if not lane["ok"]:
             click.secho(clean(f"Cannot list {lane['lane']} {lane['name']}: {lane['error']}", 2000), fg="red")
+        for note in lane.get("notes", ()):
+            click.secho(clean(f"{lane['lane']} {lane['name']}: {note}", 2000), fg="yellow")
     estimates = when(any(row["price_is_estimate"] for row in workloads), " Prices with ~ are estimates.")
     for line in (summary(workloads, whole=all(lane["ok"] for lane in lanes)) + estimates, *notes):
         click.echo(line)

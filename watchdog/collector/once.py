@@ -69,7 +69,8 @@ async def scan(config: Config) -> tuple[list[Row], list[Row]]:
             for lister in listers:
                 tasks.start_soon(discover, lister)
         engine = await look(context, listers, listings)
-    sources = [source_row(each.source, listings[each.source.key]) for each in listers]
+    listed = [(each.source, listings[each.source.key]) for each in listers]
+    sources = [source_row(source, listing) | {"notes": list(listing.remarks)} for source, listing in listed]
     return sources, [workload_row(each, timed=False) for each in engine.workloads.values()]
 
 

@@ -86,6 +86,7 @@ class Machine:
             "power.draw": f"{115 + 5 * util:.2f}",
             "power.limit": "700.00",
             "encoder.stats.sessionCount": 0,
+            **{f"utilization.{engine}": 0 for engine in ("encoder", "decoder", "jpeg", "ofa")},
             "mig.mode.current": "Disabled",
             "pstate": "P0",
             "temperature.gpu": 41,

@@ -32,6 +32,7 @@ class Gpu:
     power_w: float | None = None
     power_limit_w: float | None = None
     encoders: float | None = None
+    """Above 0 while it encodes or decodes video or images: its sessions, or its busiest engine's percentage."""
     mig: bool = False
     fault: str | None = None
     processes: int | None = None

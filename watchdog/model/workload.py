@@ -23,6 +23,8 @@ class Share:
     """What `indexes` count."""
     devices: tuple[str, ...] = ()
     """In place of `indexes`: the starts of the cards' UUIDs, or CUDA's numbers as `CUDA0`."""
+    sluid: str | None = None
+    """A Slurm job's other id, which may be the name of its cgroup."""
 
     @property
     def count(self) -> int | None:

@@ -37,10 +37,15 @@ def is_empty(gpu: Gpu) -> bool:
     return gpu.mem_mib is not None and gpu.mem_mib <= EMPTY_MIB
 
 
+def does_video(gpu: Gpu) -> bool:
+    """Says whether a card encodes or decodes video or images, which its utilisation does not show."""
+    return bool(gpu.encoders)
+
+
 def activity(gpu: Gpu, idle_percent: float) -> Activity:
     if gpu.fault:
         return "unknown"
-    if gpu.encoders:
+    if does_video(gpu):
         return "busy"
     if gpu.util is not None:
         return "idle" if gpu.util <= idle_percent or is_empty(gpu) else "busy"

@@ -71,7 +71,7 @@ def _cards(share: Share, reading: Reading) -> tuple[Cards, Cards]:
         return named, named
     if wanted is None:
         return rows, rows
-    if reading.job and reading.job != share.job:
+    if reading.job and reading.job not in (share.job, share.sluid):
         raise _Unattributable(
             f"SSH logins land in job {reading.job}, and may see only its GPUs.", Barrier("adopted")
         )

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from watchdog.probe.nvidia_smi import number
 from watchdog.transport.shell import Reply
 
+# The name of a Slurm job's cgroup has the job's id or, from 26.05 on, is its SLUID.
+JOB_CGROUP = r"(?:/job_|(?<=slurmstepd\.scope)/(?=s[0-9A-Z]))([0-9]+|s[0-9A-Z]+)"
 # /proc/stat counts in hundredths of a second, and /proc/diskstats in sectors, on every Linux.
 _TICKS = 100
 _SECTOR = 512
-_JOB = re.compile(r"/job_([0-9]+)/")
+_JOB = re.compile(rf"{JOB_CGROUP}/")
 _FIGURE = re.compile(r"(?<![\w.:-])[0-9]{1,20}\b")
 _IO_BYTES = re.compile(r"[rw]bytes=([0-9]{1,20})")
 

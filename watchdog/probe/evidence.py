@@ -43,7 +43,8 @@ def _rates(share: Share, reading: Reading, alone: bool) -> Totals:
     machine = rates(reading.earlier, reading.counters, None) if alone else Totals()
     if not share.job:
         return machine
-    job = rates(reading.earlier, reading.counters, share.job)
+    by_sluid = reading.counters and share.sluid in reading.counters.jobs
+    job = rates(reading.earlier, reading.counters, share.sluid if by_sluid else share.job)
     return Totals(*(theirs if ours is None else ours for ours, theirs in zip(job, machine, strict=True)))
 
 

@@ -2,9 +2,10 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from watchdog.frozen import replace
 from watchdog.model import Gpu
 from watchdog.text import clean
 
@@ -24,11 +25,17 @@ FIELDS = (
     "temperature.gpu",
     "name",
 )
+# The video and image engines, whose work utilization.gpu does not show. Older drivers lack these fields.
+_ENGINES = ("utilization.encoder", "utilization.decoder", "utilization.jpeg", "utilization.ofa")
+ALL_FIELDS = (*FIELDS[:-1], *_ENGINES, FIELDS[-1])
+"""What a machine is asked for, until its driver refuses some."""
 ESSENTIAL = ("index", "uuid", "utilization.gpu")
 
 _NUMBER = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(?: ?(?:%|W|MiB))?")
 _INDEX = re.compile(r"[0-9]{1,4}")
 _BAD_FIELD = re.compile(r'Field "([\w.]+)" is not a valid field')
+_CARD_HEADING = re.compile(r"^GPU ([0-9A-Fa-f:.]+) *$", re.MULTILINE)
+_ENGINE_LINE = re.compile(r"^ +(?:Encoder|Decoder|JPEG|OFA) *: (.*?) *$", re.MULTILINE)
 _FAULTS = ("requires reset", "is lost", "err!")
 _LOST = "Unable to determine the device handle"
 # nvidia-smi only warns of a corrupt infoROM; the rows are good.
@@ -57,6 +64,22 @@ def refused_field(text: str) -> str | None:
     """Returns the field that an old driver rejected, if any. One such field fails the whole query."""
     found = _BAD_FIELD.search(text)
     return found[1] if found else None
+
+
+def without(fields: Sequence[str], refused: str | None) -> tuple[str, ...]:
+    """Returns the fields to ask for next. A driver that lacks one engine's field lacks the later ones too."""
+    lacking = _ENGINES[_ENGINES.index(refused) :] if refused in _ENGINES else (refused,)
+    return tuple(name for name in fields if name not in lacking or name in ESSENTIAL)
+
+
+def with_engines(table: Table, text: str) -> Table:
+    """Adds the video engines' figures from `nvidia-smi --query --display=UTILIZATION`, which any driver has."""
+    _, *parts = _CARD_HEADING.split(text)
+    cells = {
+        bus_id(bus): _ENGINE_LINE.findall(part) for bus, part in zip(parts[::2], parts[1::2], strict=True)
+    }
+    gpus = (replace(gpu, encoders=_video(gpu.encoders, cells.get(gpu.bus or "", ()))) for gpu in table.gpus)
+    return replace(table, gpus=tuple(gpus))
 
 
 def parse(text: str, status: int | None, fields: Sequence[str] = FIELDS) -> Table:
@@ -114,10 +137,18 @@ def _gpu(row: dict[str, str], line: str) -> Gpu:
         mem_util=number(row.get("utilization.memory")),
         power_w=number(row.get("power.draw")),
         power_limit_w=number(row.get("power.limit")),
-        encoders=number(row.get("encoder.stats.sessionCount")),
+        encoders=_video(number(row.get("encoder.stats.sessionCount")), map(row.get, _ENGINES)),
         mig=row.get("mig.mode.current") == "Enabled",
         fault=fault,
     )
+
+
+def _video(most: float | None, percentages: Iterable[str | None]) -> float | None:
+    """Returns the highest of a figure and the engines' utilisations, or `None` if none is known."""
+    for cell in percentages:
+        if (value := number(cell)) is not None and (most or 0) <= value <= 100:
+            most = value
+    return most
 
 
 def _explain(remarks: list[str], status: int | None) -> str:

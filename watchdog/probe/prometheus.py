@@ -20,18 +20,32 @@ from watchdog.transport.http import Reader, Response
 BARRIER = Barrier("gateway", "Prometheus")
 # Prometheus goes on serving a dead series for five minutes. Scrapes are at most a minute apart.
 FRESH_SECONDS = 120
-_CARD = "UUID,uuid,GPU_I_ID"
-_HOST_LABELS = ("Hostname", "hostname", "node", "instance")
-# A scrape that clashes with the exporter's own labels renames them. 1.x had other names.
-_POD_LABELS = (("exported_namespace", "exported_pod"), ("pod_namespace", "pod_name"), ("namespace", "pod"))
-_ALL = ",".join((_CARD, "gpu,modelName", *_HOST_LABELS, *(label for pair in _POD_LABELS for label in pair)))
+
+
+def _spellings(*labels: str) -> tuple[str, ...]:
+    """Returns the names that one of the exporter's labels can have, the most certain first.
+
+    A scrape renames each label that clashes with one of its own. Later servers in a chain leave that name alone.
+    """
+    return tuple(prefix + label for prefix in ("exported_", "") for label in labels)
+
+
+# `uuid`, `pod_name` and `pod_namespace` are those of dcgm-exporter 1.x.
+_UUID, _POD, _NAMESPACE = (
+    _spellings("UUID", "uuid"),
+    _spellings("pod_name", "pod"),
+    _spellings("pod_namespace", "namespace"),
+)
+_INDEX, _MODEL = _spellings("gpu"), _spellings("modelName")
+_HOST_LABELS = _spellings("Hostname", "hostname", "node", "instance")
+_CARD = ",".join((*_UUID, "GPU_I_ID"))
+_ALL = ",".join((_CARD, *_INDEX, *_MODEL, *_HOST_LABELS, *_POD, *_NAMESPACE))
 # Each field's metric, and the most that it can be. DCGM's "no value" is a very large number.
 _FIGURES = {
     "mem_mib": ("FB_USED", 1e7),
     "mem_util": ("MEM_COPY_UTIL", 100),
     "power_w": ("POWER_USAGE", 1e4),
     "power_limit_w": ("POWER_MGMT_LIMIT", 1e4),
-    "encoders": ("ENC_UTIL", 100),
 }
 Series = list[tuple[dict[str, str], float]]
 
@@ -134,8 +148,15 @@ class Prometheus:
             """Returns a query for each series' last value, which costs half as much but keeps dead series."""
             return f"max by ({_CARD}) (last_over_time({series}[{max(1, FRESH_SECONDS)}s]))"
 
+        def video(engine: str) -> str:
+            """Returns a query for an engine's peak. The added label keeps `or` from dropping one of two engines."""
+            series = select(f"DEV_{engine}_UTIL")
+            most = f"max_over_time({series}[{max(1, round(interval))}s]) <= 100 or {series} <= 100"
+            return f'label_replace({most}, "video_engine", "{engine}", "", "")'
+
         queries = [peak(select("DEV_GPU_UTIL")), peak(select("PROF_GR_ENGINE_ACTIVE", 'GPU_I_ID!=""'))]
         queries += (latest(select(f"DEV_{metric}")) for metric, _ in _FIGURES.values())
+        queries.append(f"max by ({_CARD}) ({video('ENC')} or {video('DEC')})")
         try:
             responses = [await self._reader.get("/api/v1/query", {"query": each}) for each in queries]
             return await anyio.to_thread.run_sync(_assemble, responses, abandon_on_cancel=True)
@@ -155,16 +176,24 @@ def _series(response: Response) -> Series:
         raise WatchdogError("its reply is not a vector.") from None
 
 
+def _label(labels: dict[str, str], spellings: tuple[str, ...]) -> str:
+    for name in spellings:
+        if value := labels.get(name):
+            return str(value)
+    return ""
+
+
 def _key(labels: dict[str, str]) -> str:
-    uuid = str(labels.get("UUID") or labels.get("uuid") or "")[:64]
+    uuid = _label(labels, _UUID)[:64]
     return f"{uuid}/{labels['GPU_I_ID']}" if uuid and labels.get("GPU_I_ID") else uuid
 
 
 def _assemble(responses: list[Response]) -> Scrape:
     whole, slices = _series(responses[0]), _series(responses[1])
+    limits = {name: most for name, (_, most) in _FIGURES.items()} | {"encoders": 100}
     figures = [
         (name, {_key(labels): value for labels, value in _series(response) if 0 <= value <= most})
-        for (name, (_, most)), response in zip(_FIGURES.items(), responses[2:], strict=True)
+        for (name, most), response in zip(limits.items(), responses[2:], strict=True)
     ]
     # A MIG slice's GPU_UTIL is missing or always 0. Only its engine's activity counts.
     readings = [(labels, None if labels.get("GPU_I_ID") else value) for labels, value in whole]
@@ -180,7 +209,7 @@ def _assemble(responses: list[Response]) -> Scrape:
     for labels, _ in readings:
         if not (key := _key(labels)):
             continue
-        model, index = str(labels.get("modelName", "")), str(labels.get("gpu", ""))
+        model, index = _label(labels, _MODEL), _label(labels, _INDEX)
         gpu = Gpu(
             uuid=key,
             index=int(index) if index.isdecimal() and len(index) < 5 else -1,
@@ -196,9 +225,8 @@ def _assemble(responses: list[Response]) -> Scrape:
             for spelling in _index_keys(str(labels[label]))
         }:
             scrape.hosts[host][key] = gpu
-        if pod := next(
-            (f"{labels.get(space)}/{labels[name]}" for space, name in _POD_LABELS if labels.get(name)), None
-        ):
+        if pod_name := _label(labels, _POD):
+            pod = f"{_label(labels, _NAMESPACE)}/{pod_name}"
             scrape.pods[pod][key] = gpu
             if holders.setdefault(key, pod) != pod and "dcgm" not in pod + holders[key]:
                 scrape.shared.add(key)

@@ -14,7 +14,7 @@ from watchdog.text import clean
 from watchdog.transport.shell import Reply
 
 _MINOR = re.compile(r"gpus/([0-9a-fA-F:.]+)/information:Device Minor:\s*([0-9]{1,4})\b")
-_JOB_CGROUP = re.compile(r"slurm.*/job_([0-9]+)")
+_JOB_CGROUP = re.compile(rf"slurm.*{counters.JOB_CGROUP}")
 
 
 class App(NamedTuple):
@@ -32,7 +32,7 @@ class Reading:
     table: Table
     boot: str | None = None
     job: str | None = None
-    """The job that the probe ran inside."""
+    """The id or the SLUID of the job that the probe ran inside."""
     minors: dict[str, int] = field(default_factory=dict)
     """The device minor number of each card on the machine, by PCI address."""
     barrier: Barrier | None = None
@@ -51,6 +51,8 @@ def parse(reply: Reply, fields: tuple[str, ...], earlier: Counters | None = None
     if "wedged" in reply:
         return failed("several nvidia-smi processes are stuck in the driver, so no other was started.")
     table = nvidia_smi.parse(reply.get("gpus", ""), _whole(reply.get("gpus.exit")), fields)
+    if "engines" in reply:
+        table = nvidia_smi.with_engines(table, reply["engines"])
     apps = _apps(reply["apps"]) if "apps" in reply and _whole(reply.get("apps.exit")) == 0 else None
     if apps is not None and any(gpu.mig for gpu in table.gpus):
         counts = Counter(app.uuid for app in apps)

@@ -16,7 +16,7 @@ from watchdog.probe.counters import Counters
 from watchdog.probe.phase_log import read_phases
 from watchdog.probe.prometheus import Prometheus
 from watchdog.probe.reading import Reading
-from watchdog.probe.steps import sample_by_step
+from watchdog.probe.steps import StepSampler
 from watchdog.text import when
 from watchdog.transport.pool import Pool
 from watchdog.transport.shell import NoAnswer
@@ -45,7 +45,7 @@ class _EndpointState:
     """What is kept of an endpoint from one probe to the next."""
 
     in_flight: bool = False
-    fields: tuple[str, ...] = nvidia_smi.FIELDS
+    fields: tuple[str, ...] = nvidia_smi.ALL_FIELDS
     quiet: bool = True
     counters: Counters | None = None
     jobs: tuple[str, ...] = ()
@@ -61,6 +61,7 @@ class Sampler:
         self._scraping: set[str] = set()
         self.interval = interval
         self._states: dict[Endpoint, _EndpointState] = {}
+        self._steps = StepSampler(pool)
         self._next_step: dict[str, float] = {}
 
     async def sweep(self, workloads: Iterable[Workload], on_sample: OnSample) -> None:
@@ -136,7 +137,7 @@ class Sampler:
         interval = max(self.interval, workload.access.sample_every or 0)
         due = anyio.current_time() + interval + self.interval / 2
         try:
-            on_sample(workload, await sample_by_step(self._pool, workload, interval))
+            on_sample(workload, await self._steps.sample(workload, interval))
         except Exception:
             log.exception("probe crashed", workload=workload.name)
         finally:
@@ -206,4 +207,4 @@ class Sampler:
             refused = nvidia_smi.refused_field(reply.get("gpus", ""))
             if refused not in state.fields or refused in nvidia_smi.ESSENTIAL:
                 return reading.parse(reply, state.fields, state.counters)
-            state.fields = tuple(name for name in state.fields if name != refused)
+            state.fields = nvidia_smi.without(state.fields, refused)

@@ -3,10 +3,11 @@
 import contextlib
 import re
 import zlib
+from collections.abc import Sequence
 
 from watchdog.errors import WatchdogError
 from watchdog.frozen import replace
-from watchdog.model import Barrier, Sample, Workload
+from watchdog.model import Barrier, Endpoint, Sample, Share, Workload
 from watchdog.probe import nvidia_smi, reading
 from watchdog.probe.attribution import sample_of
 from watchdog.probe.phase_log import read_phases
@@ -18,37 +19,58 @@ _SHELLS = 3
 _LABELLED = re.compile(r" *([0-9]{1,6}): (.*)")
 
 
-async def sample_by_step(pool: Pool, workload: Workload, interval: float) -> Sample:
-    assert workload.access.launcher
-    job, nodes, login = (
-        str(workload.access.shares[0].job),
-        len(workload.access.shares),
-        workload.access.launcher,
-    )
-    arguments = [",".join(nvidia_smi.FIELDS), job, str(nodes)]
-    try:
-        shell = zlib.crc32(job.encode()) % _SHELLS
-        reply = await pool.ask(login, "step", arguments, limit=PROBE_LIMIT + nodes * 10_000, shell=shell)
-    except Unreachable as error:
-        return Sample(
-            problem=str(error), barrier=error.barrier or Barrier("gateway", login.name), interval=interval
+class StepSampler:
+    """Samples jobs with job steps, and remembers which fields each node's driver lacks."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._lacking: dict[Endpoint, set[str]] = {}
+
+    async def sample(self, workload: Workload, interval: float) -> Sample:
+        shares, login = workload.access.shares, workload.access.launcher
+        assert login
+        try:
+            readings, said = await self._read(login, shares)
+        except Unreachable as error:
+            barrier = error.barrier or Barrier("gateway", login.name)
+            return Sample(problem=str(error), barrier=barrier, interval=interval)
+        except WatchdogError as error:
+            return Sample(problem=f"srun failed: {error}", interval=interval)
+        missing = reading.failed(
+            f'srun said "{said or "nothing"}". It can only sample the login user\'s own jobs.'
         )
-    except WatchdogError as error:
-        return Sample(problem=f"srun failed: {error}", interval=interval)
-    readings, said = parse(reply.get("out", ""), job)
-    missing = reading.failed(
-        f'srun said "{said or "nothing"}". It can only sample the login user\'s own jobs.'
-    )
-    # Log files are on a file system that the login node shares.
-    [phase] = await read_phases(pool, login, [workload])
-    return sample_of(
-        [(share, readings.get(share.endpoint.name, missing)) for share in workload.access.shares],
-        phase,
-        interval,
-    )
+        # Log files are on a file system that the login node shares.
+        [phase] = await read_phases(self._pool, login, [workload])
+        parts = [(share, readings.get(share.endpoint.name, missing)) for share in shares]
+        return sample_of(parts, phase, interval)
+
+    async def _read(self, login: Endpoint, shares: Sequence[Share]) -> tuple[dict[str, reading.Reading], str]:
+        job, limit = str(shares[0].job), PROBE_LIMIT + len(shares) * 20_000
+        while True:
+            lacking = {name for share in shares for name in self._lacking.get(share.endpoint, ())}
+            fields = tuple(name for name in nvidia_smi.ALL_FIELDS if name not in lacking)
+            reply = await self._pool.ask(
+                login,
+                "step",
+                [",".join(fields), job, str(len(shares))],
+                limit=limit,
+                shell=zlib.crc32(job.encode()) % _SHELLS,
+            )
+            readings, said = parse(reply.get("out", ""), job, fields)
+            learned = False
+            for share in shares:
+                seen = readings.get(share.endpoint.name)
+                refused = nvidia_smi.refused_field(seen.table.problem or "") if seen else None
+                if dropped := set(fields) - set(nvidia_smi.without(fields, refused)):
+                    self._lacking.setdefault(share.endpoint, set()).update(dropped)
+                    learned = True
+            if not learned:
+                return readings, said
 
 
-def parse(text: str, job: str) -> tuple[dict[str, reading.Reading], str]:
+def parse(
+    text: str, job: str, fields: tuple[str, ...] = nvidia_smi.FIELDS
+) -> tuple[dict[str, reading.Reading], str]:
     """Returns the reading of each node whose task finished, and the first line that srun itself printed."""
     tasks: dict[str, list[str]] = {}
     said = ""
@@ -67,9 +89,8 @@ def parse(text: str, job: str) -> tuple[dict[str, reading.Reading], str]:
                 "gpus": lines[first + 1 : last],
                 "gpus.exit": [lines[last][5:]],
                 "minors": lines[last + 1 :],
+                "engines": lines[last + 1 :],
             }
-            seen = reading.parse(
-                {name: "\n".join(part) for name, part in sections.items()}, nvidia_smi.FIELDS
-            )
+            seen = reading.parse({name: "\n".join(part) for name, part in sections.items()}, fields)
             readings[lines[first][5:]] = replace(seen, job=job)
     return readings, said

@@ -12,6 +12,7 @@ _PENDING = (
     "Reason UserName EligibleTime NumNodes MaxNodes NumTasks tres-per-node tres-per-job tres-per-task "
     "Partition Feature Name"
 )
+_HOLDING = "--states=R,CF,S,ST,SI,RS"
 _GRES = "NodeList Partition StateCompact Gres GresUsed Features"
 
 
@@ -23,8 +24,8 @@ def slurm(what: SlurmQuery, users: Sequence[str], separator: str) -> list[str]:
     who = [] if "*" in users else [f"--user={','.join(users)}"] if users else ["--me"]
     columns = "".join(f"{separator}%{column}" for column in _COLUMNS) + separator
     return {
-        "json": ["squeue", "--json", "--all", "--states=R,CF", *who],
-        "jobs": ["squeue", "--noheader", "--all", "--array", "--states=R,CF", *who, f"--format={columns}"],
+        "json": ["squeue", "--json", "--all", _HOLDING, *who],
+        "jobs": ["squeue", "--noheader", "--all", "--array", _HOLDING, *who, f"--format={columns}"],
         "detail": ["scontrol", "--all", "--details", "show", "job"],
         "nodes": ["sinfo", "--noheader", "--all", "--Node", "--format=%N,%o"],
         "pending": ["squeue", "--noheader", "--all", "--array", "--states=PD", _format(_PENDING, separator)],

@@ -64,16 +64,18 @@ gpus() {
     section boot
     echo "$boot"
     [ -n "$2" ] && cards
-    [ -n "$3" ] && more "$4"
+    [ -n "$3" ] && more "$4" "$1"
 }
 
-# What a quiet machine is doing instead. Process names are read, and never command lines.
+# more JOBS FIELDS   What a quiet machine is doing instead. Process names are read, and never command lines.
 more() {
     read -r now rest </proc/uptime || return
     # Where nvidia-smi is slow, a second call would cost the whole reading.
     if [ $((${now%.*} - ${before%.*})) -le $((seconds / 10 + 1)) ]; then
         seconds=$((seconds / 4 + 1))
         run apps nvidia-smi --query-compute-apps=gpu_uuid,used_memory,process_name --format=csv,noheader,nounits
+        # An old driver shows its video decoder only here.
+        case $2 in *utilization.decoder*) ;; *) run engines nvidia-smi --query --display=UTILIZATION ;; esac
     fi
     section uptime
     read -r now rest </proc/uptime
@@ -95,6 +97,9 @@ more() {
             $groups/system.slice/*slurmstepd.scope/job_"$job"/io.stat \
             $groups/cpuacct/slurm*/uid_*/job_"$job"/cpuacct.usage
     done
+    # From Slurm 26.05 on, a job's cgroup is named after its SLUID.
+    [ -z "$jobs" ] || set -- "$@" $groups/system.slice/*slurmstepd.scope/s[0-9A-Z]*/cpu.stat \
+        $groups/system.slice/*slurmstepd.scope/s[0-9A-Z]*/io.stat
     unset IFS
     set -f
     section counters
@@ -169,6 +174,7 @@ step() {
             timeout -s KILL "$2" nvidia-smi "--query-gpu=$1" --format=csv,noheader,nounits 2>&1
             echo "exit $?"
             grep -sH "Device Minor" /proc/driver/nvidia/gpus/*/information
+            case $1 in *utilization.decoder*) ;; *) timeout -s KILL "$2" nvidia-smi --query --display=UTILIZATION ;; esac
             true' sh "$1" "$seconds"
 }
 
@@ -182,9 +188,11 @@ slurm() (
     case $3 in *[!A-Za-z0-9]*) return ;; esac
     section uid
     id -u
+    section user
+    id -un
     case $1 in
-    json) run out squeue --json --all --states=R,CF $who ;;
-    jobs) run out squeue --noheader --all --array --states=R,CF $who \
+    json) run out squeue --json --all --states=R,CF,S,ST,SI,RS $who ;;
+    jobs) run out squeue --noheader --all --array --states=R,CF,S,ST,SI,RS $who \
         "--format=$3%A$3%i$3%T$3%u$3%S$3%e$3%N$3%P$3%a$3%Z$3%j$3%k$3" ;;
     detail) run out scontrol --all --details show job ;;
     nodes) run out sinfo --noheader --all --Node --format=%N,%o ;;

@@ -1,5 +1,6 @@
 """Reads the JSON of `condor_status` and `condor_q`."""
 
+import contextlib
 import json
 import math
 import re
@@ -10,6 +11,7 @@ from watchdog.errors import WatchdogError
 from watchdog.text import clean
 
 _ARRAY = re.compile(r"^\[", re.MULTILINE)
+_OBJECT = re.compile(r"^[\[, ]*(?=\{)", re.MULTILINE)
 
 
 class Ad:
@@ -48,4 +50,26 @@ def parse(text: str) -> list[Ad]:
         ads += [Ad(row) for row in rows if isinstance(row, dict)]
     if not position and text.strip() not in ("", "All queues are empty"):
         raise WatchdogError(f'HTCondor said "{text.strip()[:200]}" in place of a listing.')
+    return ads
+
+
+def checked(program: str, text: str, status: str) -> list[Ad]:
+    """Returns the ads of a command that succeeded, and raises for one that did not."""
+    if status == "127":
+        raise WatchdogError(f"{program} was not found. Set login to a host that has HTCondor's commands.")
+    if status == "137":
+        raise WatchdogError(f"{program} did not finish in time. The pool may be down.")
+    if status != "0" and text.strip() != "All queues are empty":
+        prose = (line for line in map(str.strip, text.splitlines()) if line[:1] not in '[]{},"')
+        said = next(prose, "nothing")[:200]
+        raise WatchdogError(f'{program} said "{said}" (exit {status or "unknown"}). The pool may be down.')
+    return parse(text)
+
+
+def salvage(text: str) -> list[Ad]:
+    """Returns the ads that are whole in the output of a command that failed part of the way."""
+    ads = []
+    for start in _OBJECT.finditer(text):
+        with contextlib.suppress(ValueError, RecursionError):
+            ads.append(Ad(json.JSONDecoder(strict=False).raw_decode(text, start.end())[0]))
     return ads

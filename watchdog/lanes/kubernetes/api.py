@@ -1,12 +1,18 @@
 """Lists objects from the API server, page by page."""
 
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, TypeVar
+
+import anyio
 
 from watchdog.errors import WatchdogError
 from watchdog.lanes import MOST_PAGES
 from watchdog.transport.http import Reader
 
 _PAGE = "500"
+# A refusal is a line in the cluster's audit log, so what a role leaves out is rarely tried again.
+_AFTER_REFUSAL = 3600
+T = TypeVar("T")
 _FIXES = {401: "Renew the credentials.", 403: "Give its role `list` on that.", 429: "It is shedding load."}
 
 
@@ -16,6 +22,30 @@ class NotFound(WatchdogError):
 
 class Forbidden(WatchdogError):
     """The credentials' role may not list the requested resource."""
+
+
+class OptionalList(Generic[T]):
+    """Something that pods can be watched without. A failure to read it is noted, and the last answer stands."""
+
+    def __init__(self, resource: str, empty: T) -> None:
+        self._resource = resource
+        self._refused_until = 0.0
+        self.value = empty
+        self.error: str | None = None
+
+    @property
+    def refused(self) -> bool:
+        return anyio.current_time() < self._refused_until
+
+    async def refresh(self, fetch: Callable[[Reader], Awaitable[T]], reader: Reader) -> None:
+        if self.refused:
+            return
+        try:
+            self.value, self.error = await fetch(reader), None
+        except WatchdogError as error:
+            self.error = f"{self._resource} cannot be listed: {error}"
+            if isinstance(error, Forbidden):
+                self._refused_until = anyio.current_time() + _AFTER_REFUSAL
 
 
 async def list_all(

@@ -1,64 +1,82 @@
 """What the nodes have and give out, who waits for it, and where each of those may go."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from watchdog.lanes.kubernetes import dra
+from watchdog.lanes.kubernetes import dra, kueue
+from watchdog.lanes.kubernetes.inventory import Inventory
 from watchdog.lanes.kubernetes.objects import Object, Requirement, Taint, Term
+from watchdog.lanes.kubernetes.resources import WHOLE
 from watchdog.model import Cluster, Node, Placed, WaitingJob
 
-_WHOLE = "nvidia.com/gpu"
 # The taints of a node that is unwell, or on its way out.
 _DRAINING = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupt")
 
 
-def placement(pod: Object, claims: dra.Claims) -> tuple[Placed, ...]:
-    held = pod.requested + Counter({dra.KIND: claims.counted_for(pod)})
-    return tuple(Placed(pod.spec.node_name, gpus, kind) for kind, gpus in held.items())
+def placement(pod: Object, inventory: Inventory) -> tuple[Placed, ...]:
+    held = Counter({dra.KIND: inventory.claims.counted_for(pod)})
+    return tuple(
+        Placed(pod.spec.node_name, gpus, kind) for kind, gpus in (inventory.holding(pod).cards + held).items()
+    )
 
 
 def cluster(
-    pods: Sequence[Object], nodes: Mapping[str, Object], claims: dra.Claims, offered: Mapping[str, dra.Offer]
+    pods: Sequence[Object],
+    inventory: Inventory,
+    offered: Mapping[str, dra.Offer],
+    held_back: Iterable[kueue.Demand],
 ) -> Cluster:
     used: dict[str, Counter[str]] = defaultdict(Counter)
-    for place in (place for pod in pods for place in placement(pod, claims)):
+    for place in (place for pod in pods for place in placement(pod, inventory)):
         used[place.node][place.kind] += place.gpus
     stocks = [
         stock
-        for name, node in nodes.items()
-        for stock in _stocks(node, used[name], offered.get(name))
+        for name, node in inventory.nodes.items()
+        for stock in _stocks(node, inventory, used[name], offered.get(name))
         if stock.gpus
     ]
-    with_gpus = [nodes[name] for name in dict.fromkeys(stock.name for stock in stocks)]
-    return Cluster(tuple(stocks), tuple(_queue(pods, with_gpus, claims)))
+    with_gpus = [inventory.nodes[name] for name in dict.fromkeys(stock.name for stock in stocks)]
+    demands = (*(kueue.Demand(pod) for pod in pods if _is_queued(pod)), *held_back)
+    return Cluster(tuple(stocks), tuple(_queue(demands, with_gpus, inventory)))
 
 
-def _stocks(node: Object, used: Counter[str], offer: dra.Offer | None) -> Iterator[Node]:
-    name, usable = node.metadata.name, _is_usable(node)
+def _stocks(
+    node: Object, inventory: Inventory, used: Counter[str], offer: dra.Offer | None
+) -> Iterator[Node]:
+    name, usable, cards = node.metadata.name, _is_usable(node), inventory.cards(node.offered)
+    # A resource that the node itself does not offer is served by claims, even if they could not be read.
+    served = sorted(inventory.served_by_claims - cards.keys())
+    claimed = used[dra.KIND] + sum(used[kind] for kind in served)
     # What is claimed is there, even if its slice could not be read.
-    claimable, sliced = offer or (used[dra.KIND], False)
-    for kind, gpus in node.status.allocatable.items():
-        if kind == _WHOLE and gpus and claimable and not sliced:
+    claimable, sliced = offer or (claimed, False)
+    for kind, gpus in cards.items():
+        whole = inventory.is_whole(node, kind)
+        if kind == WHOLE and claimable and not sliced:
             # The device plug-in and the DRA driver both offer the same cards.
-            yield Node(name, max(gpus, claimable), used[kind] + used[dra.KIND], usable, kind, alias=dra.KIND)
+            yield Node(name, max(gpus, claimable), used[kind] + claimed, usable, kind, not whole, dra.KIND)
             claimable = 0
         else:
-            yield Node(name, gpus, used[kind], usable, kind, sliced="mig-" in kind or ".shared" in kind)
-    yield Node(name, claimable, used[dra.KIND], usable, dra.KIND, sliced)
+            yield Node(name, gpus, used[kind], usable, kind, sliced=not whole)
+    yield Node(name, claimable, claimed, usable, dra.KIND, sliced, alias=next(iter(served), None))
 
 
-def _queue(pods: Sequence[Object], nodes: Sequence[Object], claims: dra.Claims) -> Iterator[WaitingJob]:
+def _queue(
+    demands: Iterable[kueue.Demand], nodes: Sequence[Object], inventory: Inventory
+) -> Iterator[WaitingJob]:
     places: dict[str, tuple[str, ...]] = {}
-    for pod in filter(_is_queued, pods):
+    for pod, pods in demands:
         about, spec = pod.metadata, pod.spec
-        if wanted := pod.requested + Counter({dra.KIND: claims.pop_unallocated(pod)}):
+        wanted = inventory.cards(pod.requested) + Counter({dra.KIND: inventory.claims.pop_unallocated(pod)})
+        if wanted and pods:
             # A queue is mostly copies of a few pods.
             shape = repr((spec.node_selector, spec.affinity, spec.tolerations))
             if shape not in places:
                 places[shape] = tuple(node.metadata.name for node in nodes if _may_run(pod, node))
             since = about.creation_timestamp.timestamp() if about.creation_timestamp else None
             gpus = wanted.total()
-            yield WaitingJob(about.name, about.namespace, gpus, since, gpus, places[shape], frozenset(wanted))
+            yield WaitingJob(
+                about.name, about.namespace, gpus * pods, since, gpus, places[shape], frozenset(wanted)
+            )
 
 
 def _may_run(pod: Object, node: Object) -> bool:
@@ -75,8 +93,9 @@ def _may_run(pod: Object, node: Object) -> bool:
 
 
 def _is_queued(pod: Object) -> bool:
-    # A pod that is gated is not short of anything.
-    gated = pod.condition("PodScheduled").reason == "SchedulingGated"
+    # A pod that is gated is not short of anything, unless it waits for its turn in Kueue.
+    gates = {gate.name for gate in pod.spec.scheduling_gates}
+    gated = kueue.GATE not in gates and (gates or pod.condition("PodScheduled").reason == "SchedulingGated")
     return not (pod.spec.node_name or pod.metadata.deletion_timestamp or gated)
 
 

@@ -121,12 +121,19 @@ class Claims:
     def __init__(self, rows: Iterable[Any] = (), placed: Set[str] = frozenset()) -> None:
         """`placed` has the uids of the live pods that have a node. A claim can still name one that has ended."""
         self._held: dict[str, set[Device]] = defaultdict(set)
+        self._foreign: dict[str, set[str]] = defaultdict(set)
         self._unmet: dict[tuple[str, str], int] = {}
         for claim in (read(_Claim, row, "A resource claim") for row in rows):
             if claim.status.allocation:
                 results = claim.status.allocation.devices.results
                 own = {(r.pool, r.device) for r in results if r.driver == _DRIVER and not r.admin_access}
+                foreign = {
+                    r.driver
+                    for r in results
+                    if r.driver != _DRIVER and "gpu" in r.driver and not r.admin_access
+                }
                 for consumer in claim.status.reserved_for:
+                    self._foreign[consumer.uid] |= foreign
                     self._held[consumer.uid] |= own
             else:
                 requests = (
@@ -142,6 +149,10 @@ class Claims:
 
     def held_by(self, pod: Object) -> set[Device]:
         return self._held.get(pod.metadata.uid, set())
+
+    def foreign(self, pod: Object) -> list[str]:
+        """Returns the drivers, other than NVIDIA's, from which a pod has GPUs."""
+        return sorted(self._foreign.get(pod.metadata.uid, ()))
 
     def is_sharing(self, pod: Object) -> bool:
         return any(len(self._users[device]) > 1 for device in self.held_by(pod))

@@ -1,29 +1,12 @@
 """The parts of pods and nodes that matter here. A pod's environment is not among them."""
 
-import re
 from collections import Counter
 from functools import cached_property
-from typing import Annotated
 
-from pydantic import AwareDatetime, BeforeValidator, Field
+from pydantic import AwareDatetime, Field
 
+from watchdog.lanes.kubernetes.resources import Amounts
 from watchdog.lanes.rows import Row, Text
-
-_GPU = re.compile(r"nvidia\.com/(gpu|mig-[\w.+]+?)(\.shared)?")
-_QUANTITY = re.compile(r"\+?([0-9]{1,12}(?:\.[0-9]{1,9})?(?:[eE][+-]?[0-9])?)(m|k|M|Ki|Mi)?")
-_SCALES = {None: 1, "m": 0.001, "k": 1e3, "M": 1e6, "Ki": 2**10, "Mi": 2**20}
-
-
-def _gpus_only(resources: object) -> object:
-    if not isinstance(resources, dict):
-        return resources
-    found = (
-        (name, _QUANTITY.fullmatch(str(value))) for name, value in resources.items() if _GPU.fullmatch(name)
-    )
-    return {name: round(float(amount[1]) * _SCALES[amount[2]]) if amount else None for name, amount in found}
-
-
-Gpus = Annotated[dict[str, int], BeforeValidator(_gpus_only)]
 
 
 class Owner(Row):
@@ -31,6 +14,7 @@ class Owner(Row):
 
     kind: Text
     name: Text
+    uid: str = ""
     controller: bool = False
 
 
@@ -50,8 +34,8 @@ class Metadata(Row):
 class Resources(Row):
     """A container's GPU requests, limits and claims."""
 
-    limits: Gpus = Field(default_factory=dict)
-    requests: Gpus = Field(default_factory=dict)
+    limits: Amounts = Field(default_factory=dict)
+    requests: Amounts = Field(default_factory=dict)
     claims: list[object] = Field(default_factory=list)
 
 
@@ -115,6 +99,24 @@ class _ClaimName(Row):
     resource_claim_name: str = ""
 
 
+class _Gate(Row):
+    """A scheduling gate, which keeps a pod from the scheduler."""
+
+    name: str
+
+
+class _Mapping(Row):
+    """A container's request for an extended resource, which a claim serves."""
+
+    resource_name: str
+
+
+class _ExtendedClaim(Row):
+    """The claim that the scheduler made to serve a pod's extended resources."""
+
+    request_mappings: list[_Mapping] = Field(default_factory=list)
+
+
 class _Wait(Row):
     """Why a container is waiting."""
 
@@ -146,6 +148,7 @@ class Spec(Row):
     containers: list[Container] = Field(default_factory=list)
     init_containers: list[Container] = Field(default_factory=list)
     resource_claims: list[_ClaimName] = Field(default_factory=list)
+    scheduling_gates: list[_Gate] = Field(default_factory=list)
     unschedulable: bool = False
 
 
@@ -166,7 +169,8 @@ class Status(Row):
     init_container_statuses: list[_ContainerStatus] = Field(default_factory=list)
     container_statuses: list[_ContainerStatus] = Field(default_factory=list)
     resource_claim_statuses: list[_ClaimName] = Field(default_factory=list)
-    allocatable: Gpus = Field(default_factory=dict)
+    extended_resource_claim_status: _ExtendedClaim = Field(default_factory=_ExtendedClaim)
+    allocatable: Amounts = Field(default_factory=dict)
 
 
 class Object(Row):
@@ -191,9 +195,23 @@ class Object(Row):
         statuses = self.status.init_container_statuses + self.status.container_statuses
         return next((each.state.waiting.reason for each in statuses if each.state.waiting.reason), "")
 
+    @property
+    def served_by_claim(self) -> set[str]:
+        """The resources that a pod requests in the usual way, and gets by dynamic resource allocation."""
+        return {each.resource_name for each in self.status.extended_resource_claim_status.request_mappings}
+
+    @property
+    def has_claims(self) -> bool:
+        return bool(self.spec.resource_claims or self.served_by_claim)
+
+    @cached_property
+    def offered(self) -> Counter[str]:
+        """The amount of each GPU resource that a node offers."""
+        return +Counter(self.status.allocatable)
+
     @cached_property
     def requested(self) -> Counter[str]:
-        """The GPUs of each kind that a pod requests.
+        """The amount of each GPU resource that a pod requests.
 
         Sidecars run beside everything after them. Other init containers run one at a time.
         """

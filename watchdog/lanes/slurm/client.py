@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from watchdog.errors import WatchdogError
 from watchdog.lanes.slurm import json_listing, queue, text_listing
 from watchdog.lanes.slurm.job import Job, ParsedJobs
+from watchdog.lanes.slurm.nodes import PartitionNode, parse_nodes
 from watchdog.model import Barrier, Cluster, Endpoint
 from watchdog.transport import commands
 from watchdog.transport.pool import Pool
@@ -41,6 +42,11 @@ class _Output:
         raise WatchdogError(f'{program} said "{said}" (exit {self.status or "unknown"}).{down}')
 
 
+def _separator() -> str:
+    """Returns a column separator that no job's name can hold."""
+    return f"X{secrets.token_hex(8)}X"
+
+
 class Client:
     """Runs squeue, scontrol and sinfo for one cluster, and parses their output."""
 
@@ -50,6 +56,7 @@ class Client:
         self._users = ("*",) if "*" in users else tuple(users)
         self._has_json = True
         self._has_shell: bool | None = None
+        self._own_names = {login.ssh.user}
 
     async def jobs(self) -> ParsedJobs:
         if self._has_json:
@@ -62,7 +69,7 @@ class Client:
                 return listing
             if output.status in ("127", "137") or any(sign in output.text[:999].lower() for sign in _OUTAGE):
                 output.checked("squeue")
-        separator = f"X{secrets.token_hex(8)}X"
+        separator = _separator()
         jobs = text_listing.parse_jobs((await self._run("jobs", separator)).checked("squeue"), separator)
         self._has_json = False
         return text_listing.add_detail(jobs, (await self._run("detail")).checked("scontrol") if jobs else "")
@@ -74,10 +81,23 @@ class Client:
 
     async def queue(self, *, with_nodes: bool) -> Cluster:
         """Returns all users' waiting jobs, and the nodes too if a job waits or `with_nodes` is set."""
-        separator = f"X{secrets.token_hex(8)}X"
+        separator = _separator()
         pending = queue.parse_pending((await self._run("pending", separator)).checked("squeue"), separator)
         nodes = (await self._run("gres", separator)).checked("sinfo") if pending or with_nodes else ""
         return queue.cluster(pending, nodes, separator)
+
+    async def nodes(self) -> list[PartitionNode]:
+        separator = _separator()
+        return parse_nodes((await self._run("gres", separator)).checked("sinfo"), separator)
+
+    async def allocations(self) -> list[tuple[str, str]]:
+        """Returns the node and the GRES detail of all that the login can see, whatever its user or state."""
+        return text_listing.allocations((await self._run("detail")).checked("scontrol"))
+
+    def is_own(self, user: str) -> bool | None:
+        """Says whether a name or an id is the login user's, or `None` if that is not known."""
+        known = {name for name in self._own_names if name and name.isdecimal() == user.isdecimal()}
+        return user.partition("@")[0] in {name.partition("@")[0] for name in known} if known else None
 
     def _is_watched(self, job: Job, uid: str) -> bool:
         if not self._users:
@@ -104,6 +124,7 @@ class Client:
                     raise
             else:
                 self._has_shell = True
+                self._own_names |= {reply.get(section, "").strip() for section in ("uid", "user")}
                 return _Output(
                     reply.get("out", ""), reply.get("out.exit", "").strip(), reply.get("uid", "").strip()
                 )

@@ -5,10 +5,15 @@ import posixpath
 import re
 from dataclasses import dataclass, field
 
+# A job keeps its GPUs while it is paused.
+PAUSED = frozenset(("SUSPENDED", "STOPPED"))
+# The states of the `json` and `jobs` requests in remote.sh. The last two stand in for RUNNING while they last.
+HOLDING = PAUSED | {"RUNNING", "CONFIGURING", "SIGNALING", "RESIZING"}
+
 
 @dataclass(frozen=True)
 class Job:
-    """A running Slurm job."""
+    """A Slurm job that has been given its nodes."""
 
     id: str
     label: str
@@ -21,6 +26,9 @@ class Job:
     """The GRES detail of each node, in the order of the host list."""
     uid: str = ""
     configuring: bool = False
+    suspended: bool = False
+    sluid: str | None = None
+    """Its other id, from 25.11 on. From 26.05 its cgroup is named after this."""
     deadline: float | None = None
     partition: str = ""
     account: str = ""

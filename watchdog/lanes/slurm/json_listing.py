@@ -1,14 +1,14 @@
-"""Reads `squeue --json`, in the shapes of Slurm 21.08 to 25.11."""
+"""Reads `squeue --json`, in the shapes of Slurm 21.08 and later."""
 
 import json
 import re
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import AliasChoices, AliasPath, BeforeValidator, ConfigDict, Field
 
 from watchdog.errors import WatchdogError
 from watchdog.lanes.rows import Row, read
-from watchdog.lanes.slurm.job import Job, ParsedJobs
+from watchdog.lanes.slurm.job import HOLDING, PAUSED, Job, ParsedJobs
 
 # Older schemas pass on Slurm's own "no value" and "infinite".
 _NO_VALUE = (0xFFFFFFFE, 0xFFFFFFFF)
@@ -32,6 +32,7 @@ class _Job(Row):
     job_state: Annotated[
         list[str], BeforeValidator(lambda state: [state] if isinstance(state, str) else state)
     ]
+    sluid: Any = Field(None, validation_alias=AliasChoices("sluid", AliasPath("step_id", "sluid")))
     name: str = ""
     user_id: str = ""
     user_name: str = ""
@@ -53,7 +54,7 @@ class _Job(Row):
 
 
 def parse(text: str) -> ParsedJobs | None:
-    """Returns the running jobs, or `None` when the text is not squeue's JSON at all."""
+    """Returns the jobs that have nodes, or `None` when the text is not squeue's JSON at all."""
     start = re.search(r"^\{", text, re.MULTILINE)
     try:
         reply = json.JSONDecoder(strict=False).raw_decode(text, start.start())[0] if start else None
@@ -75,7 +76,7 @@ def parse(text: str) -> ParsedJobs | None:
         except WatchdogError as error:
             listing.unread[str(row.get("job_id", "")) if isinstance(row, dict) else ""] = str(error)
             continue
-        if {"RUNNING", "CONFIGURING"} & set(job.job_state) and "COMPLETING" not in job.job_state:
+        if HOLDING & set(job.job_state) and "COMPLETING" not in job.job_state:
             listing.jobs.append(_job(job))
     return listing
 
@@ -96,6 +97,8 @@ def _job(row: _Job) -> Job:
         nodes=row.nodes,
         gres=tuple(row.gres_detail),
         configuring="CONFIGURING" in row.job_state,
+        suspended=not PAUSED.isdisjoint(row.job_state),
+        sluid=row.sluid if isinstance(row.sluid, str) and row.sluid else None,
         # A job with no limit is given an end a year away.
         deadline=row.end_time or None if row.time_limit else None,
         partition=row.partition,

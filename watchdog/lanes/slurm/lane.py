@@ -1,7 +1,8 @@
-"""Turns a cluster's running GPU jobs into workloads, each with its own GPUs alone."""
+"""Turns a cluster's GPU jobs into workloads, each with its own GPUs alone."""
 
 import contextlib
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import anyio
@@ -9,6 +10,7 @@ import anyio
 from watchdog.config.load import endpoint_at
 from watchdog.errors import WatchdogError
 from watchdog.lanes.declared import idle_ok
+from watchdog.lanes.slurm import hidden
 from watchdog.lanes.slurm.client import Client
 from watchdog.lanes.slurm.job import Job, log_glob
 from watchdog.lanes.slurm.notation import GpuAllocation, expand_hosts, parse_gres
@@ -26,14 +28,16 @@ from watchdog.model import (
     SshOptions,
     Workload,
 )
-from watchdog.text import clean
+from watchdog.text import clean, when
 from watchdog.transport.pool import Pool
 
 _QUEUE_SECONDS = 5 * 60
+# No workload is in this scope, so the jobs that are visible are still seen to end.
+_HIDDEN = "hidden jobs"
 
 
 class SlurmLane:
-    """The lane for one Slurm cluster, in which each running job with GPUs is a workload."""
+    """The lane for one Slurm cluster, in which each job that holds GPUs is a workload."""
 
     def __init__(
         self, table: SlurmTable, ssh: SshOptions, pool: Pool, prometheus: str | None, contention_after: float
@@ -43,6 +47,8 @@ class SlurmLane:
         self._queue_every = min(contention_after / 3, _QUEUE_SECONDS) or _QUEUE_SECONDS
         self._queue_due = 0.0
         self._cluster: Cluster | None = None
+        self._hidden: str | None = None
+        self._unchecked: str | None = None
         self._table = table
         self.login = endpoint_at(table.login, ssh) if table.login else Endpoint(table.name, None, ssh)
         # The user in `login` holds for the nodes too; its port does not.
@@ -54,11 +60,19 @@ class SlurmLane:
 
     async def discover_with_queue(self) -> Listing:
         self._queue_due, self._cluster = math.inf, await self._client.queue(with_nodes=True)
-        return await self.discover()
+        listing = await self.discover()
+        # The nodes' figures take in hidden jobs too, so capacity is known without them.
+        errors = {scope: why for scope, why in listing.errors.items() if scope != _HIDDEN}
+        notes = (self._hidden,) if self._hidden else ()
+        return replace(listing, errors=errors, remarks=listing.remarks + notes)
 
     async def discover(self) -> Listing:
         listing = await self._client.jobs()
-        if anyio.current_time() >= self._queue_due:
+        users, queue_is_due = self._table.users or (), anyio.current_time() >= self._queue_due
+        # With a list of users, most GPUs are other people's, and it takes a look at all jobs to account for them.
+        if "*" in users or queue_is_due or self._hidden:
+            await self._look_for_hidden(listing.jobs)
+        if queue_is_due:
             self._queue_due, self._cluster = anyio.current_time() + self._queue_every, None
             with contextlib.suppress(WatchdogError):  # The jobs can be watched without it.
                 self._cluster = await self._client.queue(with_nodes=False)
@@ -71,15 +85,41 @@ class SlurmLane:
             except WatchdogError as error:
                 unread[job.id] = f"job {job.label}: {error}"
         await self._learn_addresses({(job.id, node) for job, nodes, _ in holders for node in nodes})
-        users = ", ".join(self._table.users or ())
+        errors = {self._lineage(job_id) if job_id else EVERYTHING: why for job_id, why in unread.items()}
         return Listing(
             tuple(self._workload(*holder) for holder in holders),
-            {self._lineage(job_id) if job_id else EVERYTHING: why for job_id, why in unread.items()},
+            ({_HIDDEN: self._hidden} if self._hidden else {}) | errors,
             cluster=self._cluster,
-            remarks=(f"users = {users} matches no running GPU job.",)
-            if users not in ("", "*") and not holders
-            else (),
+            remarks=tuple(self._remarks(found=bool(holders))),
         )
+
+    def _watches_others(self) -> bool:
+        return any(user == "*" or self._client.is_own(user) is False for user in self._table.users or ())
+
+    async def _look_for_hidden(self, jobs: list[Job]) -> None:
+        """Notes whether watched jobs may be hidden. If Slurm does not answer, the last finding stands."""
+        users, self._unchecked = self._table.users or (), None
+        if not self._watches_others() or (
+            "*" not in users and any(self._client.is_own(job.user) is False for job in jobs)
+        ):
+            self._hidden = None
+            return
+        try:
+            self._hidden = await hidden.find(self._client, jobs)
+        except WatchdogError as error:
+            self._unchecked = f"jobs that PrivateData hides would go unnoticed: {error}"
+
+    def _remarks(self, *, found: bool) -> Iterator[str]:
+        users = self._table.users or ()
+        if users and "*" not in users and not found and not self._hidden:
+            yield f"users = {', '.join(users)} matches no running GPU job."
+        if self._table.sample_via == "srun" and self._watches_others():
+            yield (
+                'sample_via = "srun" cannot sample other users\' jobs, unless the login is root or SlurmUser. '
+                'Set sample_via to "ssh" or "prometheus", or remove users.'
+            )
+        if self._unchecked:
+            yield self._unchecked
 
     async def _learn_addresses(self, placed: set[tuple[str, str]]) -> None:
         """Reads the nodes' addresses again when a job lands on one, as a cloud node's changes at power-up."""
@@ -107,11 +147,14 @@ class SlurmLane:
             obstacle = f"Slurm lists GPUs for {len(held)} of its {len(nodes)} nodes."
         if job.configuring:
             obstacle = "its nodes are being set up"
+        by_step = self._table.sample_via == "srun"
+        if job.suspended and by_step:
+            obstacle = "it is suspended, and keeps its GPUs. No step can run in it until it is resumed."
         pairs = () if obstacle else zip(nodes, held, strict=True)
         gpu_count = sum(len(each.indexes) for each in held) or None
-        by_step = self._table.sample_via == "srun"
         rate = self._table.usd_per_gpu_hour
         labels = {"partition": job.partition, "account": job.account, "cluster": self._table.name}
+        labels["job_state"] = when(job.suspended, "suspended")
         return Workload(
             id=f"{self._lineage(job.id)}:{int(job.started) if job.started else job.start_text}",
             lineage=self._lineage(job.id),
@@ -119,7 +162,8 @@ class SlurmLane:
             name=clean(job.name) or job.label,
             level="job",
             provider_id=clean(job.label),
-            place=clean(f"Slurm {self._table.name}, job {job.label} on {job.nodes}", 120),
+            place=clean(f"Slurm {self._table.name}, job {job.label} on {job.nodes}", 120)
+            + when(job.suspended, ", suspended"),
             stage="booting" if job.configuring else "running",
             owner=clean(job.user) or None,
             labels={key: clean(value) for key, value in labels.items() if value},
@@ -127,7 +171,7 @@ class SlurmLane:
             gpu_type=next((clean(each.gpu_type).upper() for each in held if each.gpu_type), None),
             usd_per_hour=rate * gpu_count if rate is not None and gpu_count else None,
             started=job.started,
-            deadline=job.deadline,
+            deadline=None if job.suspended else job.deadline,  # Its clock stands still.
             placement=tuple(
                 Placed(node, gpus, kind)
                 for node, each in zip(nodes, held, strict=False)
@@ -136,7 +180,7 @@ class SlurmLane:
             idle_ok=idle_ok(job.comment, job.name),
             access=Access(
                 shares=tuple(
-                    Share(self._node(node), each.indexes, job.id, self._table.gpu_order)
+                    Share(self._node(node), each.indexes, job.id, self._table.gpu_order, sluid=job.sluid)
                     for node, each in pairs
                     if each.indexes
                 ),

@@ -1,8 +1,10 @@
-"""Slurm's notations for host lists and for the GPUs that a job holds on a node."""
+"""Slurm's notations for host lists, and for the GPUs that are asked for, offered or held."""
 
 import itertools
 import math
 import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from watchdog.errors import WatchdogError
@@ -10,10 +12,14 @@ from watchdog.errors import WatchdogError
 # The largest clusters have about 10,000 nodes.
 MOST_HOSTS = 100_000
 # Above any node's count of GPUs or MIG slices.
-_MOST_DEVICES = 1024
+MOST_DEVICES = 1024
 _HOST = re.compile(r"\w[\w.-]{0,252}", re.ASCII)
 _RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _GRES = re.compile(r"(?P<name>[\w-]+)(?::(?P<rest>[^()]*))?(?:\((?P<detail>[^()]*)\))?")
+_GPUS = re.compile(
+    r"(?:^|[,/:])gpu(?::(?![0-9]+(?:$|[,(]))([^:,()=]+)|:\(null\))?(?:[:=]([0-9]{1,6}))?(?=$|[,(])"
+)
+_SHARES = ("shard", "mps")
 
 
 class NotationError(WatchdogError):
@@ -60,7 +66,7 @@ def parse_gres(detail: str) -> GpuAllocation:
         if not found:
             if item.startswith("gpu"):
                 raise NotationError(f"{item[:80]!r} is not a GPU allocation.")
-        elif found["name"] in ("shard", "mps"):
+        elif found["name"] in _SHARES:
             shared = True
             obstacle = f"it shares cards with other jobs ({found['name']}), so their activity is not its own."
         elif found["name"] == "gpu":
@@ -70,13 +76,37 @@ def parse_gres(detail: str) -> GpuAllocation:
             ranges = (found["detail"] or "").removeprefix("IDX:")
             if count == "0":
                 continue
-            own = list(map(int, _numbers(ranges, _MOST_DEVICES))) if _RANGE.match(ranges) else []
+            own = list(map(int, _numbers(ranges, MOST_DEVICES))) if _RANGE.match(ranges) else []
             if not own or (count and int(count) != len(own)):
                 obstacle = f"Slurm does not say which GPUs it holds ({item[:60]})."
             indexes += own
             kinds.append((kind.lower(), len(own)))
             gpu_type = gpu_type or (kind if kind not in ("", "(null)") else None)
     return GpuAllocation(tuple(indexes), gpu_type, obstacle, shared, tuple(kinds))
+
+
+def count_by_type(text: str) -> Counter[str]:
+    """Counts the GPUs in a request or in a node's GRES, such as `gres/gpu:a100:2`. No type is the empty one."""
+    gpus: Counter[str] = Counter()
+    for kind, number in _GPUS.findall(text.strip()):
+        gpus[kind.lower()] += int(number or 1)
+    return gpus
+
+
+def shared_cards(used: str) -> Iterator[tuple[str, Sequence[int]]]:
+    """Yields the type and the positions of the cards that have shares taken, from a node's `GresUsed`."""
+    for item in _split(used.replace(":(null)", ""), "(", ")"):
+        found = _GRES.fullmatch(item)
+        if not found or found["name"] not in _SHARES:
+            continue
+        kind, _, count = (found["rest"] or "").lower().rpartition(":")
+        detail = found["detail"] or ""
+        if _RANGE.match(ranges := detail.removeprefix("IDX:")) and "/" not in detail:
+            yield kind, list(map(int, _numbers(ranges, MOST_DEVICES)))
+        elif each := re.findall(r"([0-9]{1,9})/[0-9]", detail):  # From 23.11: taken/total for each card.
+            yield kind, [position for position, taken in enumerate(each) if int(taken)]
+        elif re.fullmatch("[0-9]{1,9}", count):  # Each share may be on a card of its own.
+            yield kind, range(min(int(count), MOST_DEVICES))
 
 
 def _split(text: str, opening: str, closing: str) -> list[str]:

@@ -1,31 +1,19 @@
-"""Reads who is waiting for GPUs, and what the nodes have."""
+"""Reads who is waiting for GPUs, and on which nodes each may run."""
 
 import functools
 import re
-from collections import Counter
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from watchdog.model import Cluster, Node, WaitingJob
+from watchdog.lanes.slurm.nodes import PartitionNode, parse_nodes
+from watchdog.lanes.slurm.notation import count_by_type
+from watchdog.model import Cluster, WaitingJob
 from watchdog.text import clean
 
 # The columns of the `pending` request in remote.sh.
 _COLUMNS = 12
-# A job that is held, or waits for a dependency or a limit, is not short of GPUs.
-_SHORT = ("Resources", "Priority")
-_GPUS = re.compile(
-    r"(?:^|[,/:])gpu(?::(?![0-9]+(?:$|[,(]))([^:,()=]+)|:\(null\))?(?:[:=]([0-9]{1,6}))?(?=$|[,(])"
-)
-_MIG_PROFILE = re.compile(r"[0-9]g\.[0-9]+gb")
-_OPEN = ("idle", "mix", "alloc", "comp", "plnd")
-
-
-class _PartitionNode(NamedTuple):
-    """A node as a member of one partition, with its features."""
-
-    node: Node
-    partition: str
-    features: frozenset[str]
+# The reasons that a job is given when its nodes are full, which change as soon as one of them is drained.
+# A job that is held, or waits for a dependency, a limit or a maintenance, is not short of GPUs.
+_SHORT = re.compile(r"(Resources|Priority)$|Nodes.required.for.job.are|ReqNodeNotAvail(?!.*maintenance)")
 
 
 class NodeRequest(NamedTuple):
@@ -34,7 +22,7 @@ class NodeRequest(NamedTuple):
     partitions: str
     constraint: str
 
-    def is_met_by(self, offer: _PartitionNode) -> bool:
+    def is_met_by(self, offer: PartitionNode) -> bool:
         return offer.partition in self.partitions.split(",") and _has(offer.features, self.constraint)
 
 
@@ -45,29 +33,9 @@ def _has(features: frozenset[str], constraint: str) -> bool:
     return any(features.issuperset(re.split("[&,]", choice)) for choice in constraint.split("|"))
 
 
-def _by_type(text: str) -> Counter[str]:
-    gpus: Counter[str] = Counter()
-    for kind, number in _GPUS.findall(text.strip()):
-        gpus[kind.lower()] += int(number or 1)
-    return gpus
-
-
 def _whole(text: str) -> int | None:
     found = re.match(r"[0-9]{1,9}", text.strip())
     return int(found[0]) if found else None
-
-
-def _offers(text: str, separator: str) -> Iterator[_PartitionNode]:
-    for cells in ([cell.strip() for cell in line.split(separator)] for line in text.splitlines()):
-        if len(cells) >= 6:
-            name, partition, state, gres, taken, features = cells[:6]
-            has, used = +_by_type(gres), _by_type(taken)
-            # A star is a node that does not answer.
-            usable = state.rstrip("~#%+-") in _OPEN
-            for kind, gpus in has.items():
-                in_use = used[kind] if len(has) > 1 else used.total()
-                node = Node(name, gpus, in_use, usable, kind, sliced=bool(_MIG_PROFILE.search(kind)))
-                yield _PartitionNode(node, partition.rstrip("*"), frozenset(features.split(",")))
 
 
 def parse_pending(text: str, separator: str) -> list[tuple[WaitingJob, NodeRequest]]:
@@ -76,13 +44,13 @@ def parse_pending(text: str, separator: str) -> list[tuple[WaitingJob, NodeReque
         reason, user, since, nodes, most, tasks, *asked, partitions, constraint, name = cells[
             first : first + _COLUMNS
         ]
-        per_node, per_job, per_task = map(_by_type, asked)
+        per_node, per_job, per_task = map(count_by_type, asked)
         gpus = (
             per_job.total()
             or per_node.total() * (_whole(nodes) or 1)
             or per_task.total() * (_whole(tasks) or 1)
         )
-        if gpus and reason.strip().rpartition("\n")[2] in _SHORT:
+        if gpus and _SHORT.match(reason.strip().rpartition("\n")[2]):
             waiting = WaitingJob(
                 clean(name),
                 clean(user),
@@ -96,7 +64,7 @@ def parse_pending(text: str, separator: str) -> list[tuple[WaitingJob, NodeReque
 
 
 def cluster(pending: list[tuple[WaitingJob, NodeRequest]], node_text: str, separator: str) -> Cluster:
-    offers = list(_offers(node_text, separator))
+    offers = parse_nodes(node_text, separator)
 
     @functools.cache
     def places(request: NodeRequest) -> tuple[str, ...]:

@@ -5,17 +5,21 @@ as fields or as whole jobs. Everything else therefore comes from `squeue`, with 
 can guess. Knowing each name exactly, we can then step over it in the text of `scontrol`.
 """
 
+import contextlib
 import re
 from collections import defaultdict
 from dataclasses import replace
 
 from watchdog.errors import WatchdogError
-from watchdog.lanes.slurm.job import Job, ParsedJobs
-from watchdog.lanes.slurm.notation import expand_hosts
+from watchdog.lanes.slurm.job import HOLDING, PAUSED, Job, ParsedJobs
+from watchdog.lanes.slurm.notation import NotationError, expand_hosts
 
 # The columns of the `slurm jobs` request in remote.sh.
 _COLUMNS = 12
-_HEADER = re.compile(r"^JobId=([0-9]+) (?:(?:Array|Het|Pack)\w+=\S+ )*JobName=", re.MULTILINE)
+_HEADER = re.compile(r"^JobId=([0-9]+) (?:(?!JobName=)\w+=\S+ )*JobName=", re.MULTILINE)
+# Releases keep adding lines between a job's name and its user, such as HetJobIdSet and SLUID.
+_UP_TO_USER = r"(?=\n(?:   \w+=.*\n){0,9}?   UserId=)"
+_SLUID = re.compile(r"^   SLUID=(\w+)", re.MULTILINE)
 _NODES = re.compile(r"^ +Nodes=(\S+) .*?\bGRES(?:_IDX)?=(\S*) *$", re.MULTILINE)
 _OUTPUT = re.compile(r"^   StdOut=(.*)$", re.MULTILINE)
 _BATCH_HOST = re.compile(r"^   BatchHost=(\S+)", re.MULTILINE)
@@ -30,7 +34,7 @@ def parse_jobs(text: str, separator: str) -> list[Job]:
     for first in range(0, len(cells), _COLUMNS + 1):
         row = [cell if cell != "(null)" else "" for cell in cells[first : first + _COLUMNS]]
         job_id, label, state, user, start, end, nodes, partition, account, folder, name, comment = row
-        if state in ("RUNNING", "CONFIGURING"):
+        if state in HOLDING:
             jobs.append(
                 Job(
                     id=job_id,
@@ -42,6 +46,7 @@ def parse_jobs(text: str, separator: str) -> list[Job]:
                     nodes=nodes,
                     gres=(),
                     configuring=state == "CONFIGURING",
+                    suspended=state in PAUSED,
                     deadline=_epoch(end),
                     partition=partition,
                     account=account,
@@ -59,9 +64,7 @@ def add_detail(jobs: list[Job], text: str) -> ParsedJobs:
         starts[header[1]].append(header.end())
     listing = ParsedJobs()
     for job in jobs:
-        opening = re.compile(
-            re.escape(job.name or "(null)") + r"\n(?:   (?:Het|Pack)JobIdSet=\S+ *\n)?   UserId="
-        )
+        opening = re.compile(re.escape(job.name or "(null)") + _UP_TO_USER)
         records = [found.end() for start in starts[job.id] if (found := opening.match(text, start))]
         try:
             if len(records) > 1:
@@ -77,6 +80,18 @@ def add_detail(jobs: list[Job], text: str) -> ParsedJobs:
     return listing
 
 
+def allocations(text: str) -> list[tuple[str, str]]:
+    """Returns a node and a GRES detail for each part of each job in the output of `scontrol`.
+
+    A job's name can imitate these, so they must not decide which cards are sampled.
+    """
+    found: list[tuple[str, str]] = []
+    for nodes, gres in _NODES.findall(text):
+        with contextlib.suppress(NotationError):
+            found += ((node, gres) for node in expand_hosts(nodes))
+    return found
+
+
 def _completed(job: Job, text: str, start: int) -> Job:
     following = _HEADER.search(text, start)
     record = text[start : following.start() if following else len(text)]
@@ -86,12 +101,13 @@ def _completed(job: Job, text: str, start: int) -> Job:
         raise WatchdogError(f"the record of job {job.label} in scontrol was cut short.")
     by_node = {node: gres for nodes, gres in _NODES.findall(fixed) for node in expand_hosts(nodes)}
     outputs = _OUTPUT.findall(free.replace(f"Comment={job.comment}", "", 1))
-    batch_host = _BATCH_HOST.search(fixed)
+    batch_host, sluid = _BATCH_HOST.search(fixed), _SLUID.search(fixed)
     return replace(
         job,
         gres=tuple(by_node[node] for node in expand_hosts(job.nodes) if node in by_node),
         output=outputs[0] if len(outputs) == 1 else "",
         batch_host=batch_host[1] if batch_host else "",
+        sluid=sluid[1] if sluid else None,
     )
 
 

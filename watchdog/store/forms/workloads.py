@@ -78,6 +78,7 @@ _SHARE = Form(
     job=optional(TEXT),
     order=choice("auto", "pci", "minor"),
     devices=list_of(TEXT),
+    sluid=optional(TEXT),
 )
 _ACCESS = Form(
     Access,
