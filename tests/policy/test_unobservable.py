@@ -7,12 +7,12 @@ UNSEEN, FAULT = "gpu-unobservable", "gpu-fault"
 
 
 def test_an_unseen_workload_is_quiet_then_loud_then_resolved():
-    life = Life(gpus(8)).play(failing(250, "the key was refused"), busy(2))
+    life = Life(gpus(8)).play(failing(250, "the key was refused"), busy(12))
     assert [(minute, a.kind, a.loud) for minute, a in life.alerts] == [
         (20, UNSEEN, False),
         (120, UNSEEN, True),
         (240, UNSEEN, True),
-        (251, "resolved", False),
+        (260, "resolved", False),
     ]
     assert life.texts[0].splitlines()[:3] == [
         "🙈 train-7: 8×H100 out of sight for 20 min",
@@ -21,8 +21,9 @@ def test_an_unseen_workload_is_quiet_then_loud_then_resolved():
     ]
 
 
-def test_two_usable_samples_restart_that_clock_but_a_rare_one_does_not():
-    assert run(gpus(1), failing(19), busy(2), failing(19)) == []
+def test_that_clock_runs_down_while_it_is_seen():
+    assert run(gpus(1), (failing(19) + busy(21)) * 20) == []
+    assert run(gpus(1), failing(19), busy(2), failing(19)) == [(23, UNSEEN)]
     assert run(gpus(8), (idle() + failing(11)) * 3)[0][1] == UNSEEN
 
 
@@ -42,11 +43,11 @@ def test_a_job_that_cannot_be_listed_is_not_blamed_past_its_time_limit():
 
 def test_a_card_that_needs_a_reset_is_a_fault_and_not_also_unobservable():
     faulty = seen(lambda _: Sample((card(0), card(1, None, fault="requires reset"))), 130)
-    life = Life(gpus(2)).play(faulty, each(0, 0))
+    life = Life(gpus(2)).play(faulty, each(0, 0, minutes=3))
     assert [(minute, a.kind, a.loud) for minute, a in life.alerts] == [
         (1, FAULT, False),
         (120, FAULT, True),
-        (130, "resolved", False),
+        (132, "resolved", False),
     ]
     assert "GPU 1 requires reset" in life.texts[0]
 

@@ -5,22 +5,35 @@ from typing import assert_never
 from watchdog.frozen import replace
 from watchdog.model import Alert, Subject, Tier, facts
 from watchdog.model.alert import Circumstances
+from watchdog.text import span
 from watchdog.wording import bill, blind_spots, clusters, machines, own_state, resolutions, runs, workloads
 from watchdog.wording.message import Message, Strong, one_each
+from watchdog.wording.owners import unreachable
 from watchdog.wording.phrases import listed_finding
 
 
 def word(alert: Alert) -> Message:
-    return replace(_word(alert), kind=alert.kind)
+    message = replace(_word(alert), kind=alert.kind)
+    if not alert.flapping:
+        return message
+    wait = f"It comes and goes. You will hear that it is over once it has stayed away for {span(alert.flapping)}."
+    return replace(message, title=[*message.title, " (flapping)"], lines=[*message.lines, [wait]])
 
 
-def example(now: float) -> Message:
-    """Returns the message that `doctor --send-test` sends."""
+def example_alert(now: float) -> Alert:
+    """Returns the made-up alert that `doctor --send-test` sends."""
     subject = Subject(
         "", "", "", "example", "No real machine", gpu_count=8, gpu_type="H100", usd_per_hour=88.49
     )
     idle, phase = facts.Idle(cpu_only_phase=True), Circumstances("upload")
-    sample = _word(Alert(now, subject, idle, Tier.LOUD, seconds=3720, wasted_usd=91.44, circumstances=phase))
+    return Alert(
+        now, subject, idle, Tier.LOUD, since=now, seconds=3720, wasted_usd=91.44, circumstances=phase
+    )
+
+
+def example(now: float) -> Message:
+    """Returns that alert as a message which says that it is a test."""
+    sample = _word(example_alert(now))
     return Message(
         "🧪", ["A test from gpu-watchdog doctor. A real alert looks like this:"], sample.all_lines()
     )
@@ -62,8 +75,16 @@ def _word(alert: Alert) -> Message:
             return clusters.node_defect(alert, told)
         case facts.StateUnsaved() | facts.StateSetAside() | facts.RecordsSetAside():
             return own_state.problem(told)
+        case facts.StateRestored():
+            return own_state.restored(told)
+        case facts.WatchdogGap():
+            return own_state.gap(told)
+        case facts.ReloadRefused():
+            return own_state.reload_refused(told)
         case facts.Digest():
             return bill.digest(told)
+        case facts.OwnerUnreachable():
+            return unreachable(told)
         case facts.Preworded(condition=facts.Digest.condition):
             return Message("🧾", [Strong(told.headline)], one_each(told.lines))
         case facts.Preworded(condition=facts.RunEnded.condition):
