@@ -1,4 +1,4 @@
-# Any base with Python 3.11 or later and its venv module will do.
+# Any base will do that has Python 3.11 or later with its venv module, and ssh or apt-get.
 ARG BASE=python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
@@ -18,6 +18,14 @@ RUN /opt/tools/bin/hatchling build --target wheel \
  && /opt/tools/bin/pip --python /opt/gpu-watchdog/bin/python install --no-deps dist/*.whl
 
 FROM ${BASE}
+ARG PIP_NO_INDEX=0
+# The daemon asks ssh to read the ssh config. A build with no network may go without, as `doctor` then says.
+RUN command -v ssh \
+ || { apt-get update && apt-get install -y --no-install-recommends openssh-client && rm -rf /var/lib/apt/lists/*; } \
+ || [ "$PIP_NO_INDEX" != 0 ]
+# ssh refuses to run for a uid that has no name.
+RUN echo 'gpu-watchdog:x:10001:10001::/var/lib/gpu-watchdog:/bin/sh' >>/etc/passwd \
+ && echo 'gpu-watchdog:x:10001:' >>/etc/group
 COPY --from=build /opt/gpu-watchdog /opt/gpu-watchdog
 # Sticky and open to all, like /tmp, so that any --user can keep its state. The database itself is private.
 RUN mkdir -m 1777 /var/lib/gpu-watchdog

@@ -53,6 +53,19 @@ def test_programs_are_started_in_known_places_only():
     ]
 
 
+def test_local_programs_are_started_for_known_reasons_only():
+    users = re.compile(r"transport\.local import|transport import .*\blocal\b")
+    assert {name for name, text in PRODUCT.items() if users.search(text)} == {
+        "transport/known_hosts.py",  # the user's KnownHostsCommand, and ssh-keygen -Q
+        "transport/kubeconfig.py",  # the user's credential plug-in
+        "transport/openssh.py",  # ssh, over an open session
+        "transport/pool.py",  # the remote script, on the control host itself
+        "transport/relay.py",  # the user's ProxyCommand
+        "transport/ssh_keywords.py",  # ssh -G
+    }
+    assert re.findall(r'"ssh-keygen", "(\S+)"', "".join(PRODUCT.values())) == ["-Q"]
+
+
 def test_the_remote_script_writes_nothing_and_evaluates_nothing():
     code = "\n".join(line for line in script().splitlines() if not line.lstrip().startswith("#"))
     code = re.sub(r"-constraint '[^']*'", "", code)

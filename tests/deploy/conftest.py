@@ -58,7 +58,9 @@ def debian(tmp_path_factory):
     if not (root / "usr/bin/python3").exists():
         targets = run("apt-get", "indextargets", "--format", "$(RELEASE) $(REPO_URI)").splitlines()
         mirror = next(line.split()[1] for line in targets if line.split()[0] == "bookworm")
-        packages = "systemd,dbus,libnss-systemd,libpam-systemd,python3,python3-venv,ca-certificates"
+        packages = (
+            "systemd,dbus,libnss-systemd,libpam-systemd,python3,python3-venv,ca-certificates,openssh-client"
+        )
         run(
             program("debootstrap", "apt-get install debootstrap"),
             "--variant=minbase",

@@ -17,7 +17,7 @@ STATE = "/var/lib/gpu-watchdog"
 
 @pytest.fixture(scope="module")
 def buildah(sh, debian, wheels, tmp_path_factory):
-    """Builds the image on a local base, with no network, and returns a way to run buildah."""
+    """Builds the image on a local base, and returns a way to run buildah. Only the build has a network, for apt."""
     folder = tmp_path_factory.mktemp("buildah")
     command = (
         program("buildah", "apt-get install buildah"),
@@ -36,10 +36,12 @@ def buildah(sh, debian, wheels, tmp_path_factory):
 
     base = buildah("from", "scratch")
     sh("cp", "-a", f"{debian}/.", buildah("mount", base))
+    buildah("run", "--isolation=chroot", base, "--", "dpkg", "--purge", "openssh-client")
     buildah("commit", "--rm", base, "localhost/base")
     arguments = ("BASE=localhost/base", "PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels")
     options = ("--pull-never", "--isolation=chroot", "--format=docker", f"--volume={wheels}:/wheels:ro")
-    buildah(
+    sh(
+        *command,
         "bud",
         *options,
         *(f"--build-arg={each}" for each in arguments),
@@ -63,7 +65,15 @@ def test_the_demo_runs_in_it_as_no_root(buildah, image):
     assert buildah(*run, *image["Entrypoint"], "demo").count("[gpu-idle-escalation]") == 3
 
 
-def test_read_only_as_any_user_and_as_pid_1(sh, buildah, image, world, tmp_path):
+def test_its_user_has_a_name_and_so_an_ssh_that_runs(buildah):
+    container = buildah("from", "--pull-never", "localhost/gpu-watchdog")
+    printed = buildah("run", "--isolation=chroot", container, "--", "ssh", "-GT", "localhost").splitlines()
+    assert "user gpu-watchdog" in printed
+    assert any(line.startswith(f"userknownhostsfile {STATE}/.ssh/") for line in printed)
+
+
+@pytest.mark.parametrize("uid", [10001, 4321])
+def test_read_only_as_any_user_and_as_pid_1(sh, buildah, image, world, tmp_path, uid):
     """No container engine is used: the image's files and settings are run in namespaces made by hand."""
     root = Path(buildah("mount", buildah("from", "--pull-never", "localhost/gpu-watchdog")))
     port = world.network.add("lab", 0).port
@@ -85,7 +95,7 @@ def test_read_only_as_any_user_and_as_pid_1(sh, buildah, image, world, tmp_path)
     variables = [*image["Env"], f"TELEGRAM_BOT_TOKEN={world.telegram.token}"]
 
     def contained(*argv):
-        inside = ("chroot", "--userspec=4321:4321", root, "env", "-i", *variables, *argv)
+        inside = ("chroot", f"--userspec={uid}:{uid}", root, "env", "-i", *variables, *argv)
         return ["unshare", "-mpf", "--kill-child", "sh", "-c", f'{mounts} && exec "$@"', "sh", *inside]
 
     with subprocess.Popen(
@@ -94,6 +104,7 @@ def test_read_only_as_any_user_and_as_pid_1(sh, buildah, image, world, tmp_path)
         try:
             until(lambda: world.telegram.messages or engine.poll() is not None)
             assert sh(*contained(*image["Healthcheck"]["Test"][1:])).startswith("healthy")
+            assert ("No user exists for uid" in sh(*contained("gpu-watchdog", "doctor"))) == (uid == 4321)
             daemon = descendants(engine.pid)[0]
             assert f"NSpid:\t{daemon}\t1\n" in Path(f"/proc/{daemon}/status").read_text()
             os.kill(daemon, signal.SIGTERM)

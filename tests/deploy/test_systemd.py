@@ -163,6 +163,31 @@ def test_the_system_service(booted, world):
     assert (booted.show("Result"), len(world.telegram.messages)) == ("success", 2)
 
 
+def test_a_credential_of_ones_own_serves_the_service_and_doctor(booted, world):
+    server = world.network.add("lab", 0)
+    install_config(
+        booted,
+        world,
+        "/etc/gpu-watchdog",
+        host=[{"name": "lab"}],
+        ssh={"config_file": "$CREDENTIALS_DIRECTORY/ssh_config"},
+        policy={"advisory_after": "1s"},
+    )
+    # Only ssh itself takes the last line, so this shows that it runs under the unit's limits.
+    booted.write(
+        "/etc/gpu-watchdog/credentials/ssh_config",
+        f'Host *\n HostName 127.0.0.1\nMatch exec "test %n = lab"\n Port {server.port}\n ConnectTimeout none\n',
+    )
+    booted.write(
+        "/etc/systemd/system/gpu-watchdog.service.d/own.conf",
+        "[Service]\nLoadCredential=ssh_config:/etc/gpu-watchdog/credentials/ssh_config\n",
+    )
+    assert "All is well" in booted("gpu-watchdog doctor")
+    assert booted("systemctl daemon-reload; systemctl start gpu-watchdog") == "", booted.journal()
+    until(lambda: booted.show("StatusText") == "Watching 1 workload: 1 idle", booted.journal)
+    booted("systemctl stop gpu-watchdog")
+
+
 def test_the_user_service(booted, world):
     world.network.add("lab", 0)
     booted("useradd -m -u 1500 ml")

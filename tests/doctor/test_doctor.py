@@ -1,6 +1,7 @@
 import pytest
 
 from watchdog.demo import story
+from watchdog.demo.machine import write_program
 from watchdog.demo.world import CHAT
 from watchdog.plugins import load_config
 
@@ -68,3 +69,38 @@ def test_init_writes_a_config_that_loads_and_overwrites_none(world, daemons, lan
     before = world.config_file.read_text()
     assert (daemons.command("init", "gcp").returncode, world.config_file.read_text()) == (1, before)
     assert [daemons.command("init", name).returncode for name in ("aws", "telegram")] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("script", "why"),
+    [
+        (None, "ssh is not installed"),
+        ("echo No user exists for uid 4321 >&2; exit 255", "No user exists for uid 4321"),
+    ],
+)
+def test_it_says_when_ssh_cannot_read_the_ssh_config(world, daemons, script, why):
+    world.network.add("lab", 0)
+    world.configure(host=[{"name": "lab"}])
+    assert "asyncssh" not in daemons.command("doctor").stdout
+    if script:
+        write_program(world.folder / "bin/ssh", f"#!/bin/sh\n{script}\n")
+    done = daemons.command("doctor", PATH=str(world.folder / "bin"))
+    [note] = [line for line in done.stdout.splitlines() if line.startswith("note  ssh: ")]
+    assert (done.returncode, why in note, "asyncssh reads the ssh config" in note) == (0, True, True)
+
+
+def test_files_under_credentials_directory_are_found_beside_the_config(world, daemons):
+    world.network.add("lab", 0)
+    world.configure(ssh={"config_file": "$CREDENTIALS_DIRECTORY/ssh_config"}, host=[{"name": "lab"}])
+    folder = world.folder / "credentials"
+    done = daemons.command("doctor")
+    assert (done.returncode, f"stands for {folder}/ssh_config, which is missing" in done.stdout) == (1, True)
+    folder.mkdir()
+    text = world.network.config_file.read_text()
+    (folder / "ssh_config").write_text(text)
+    assert "1 idle" in daemons.command("scan").stdout
+    (folder / "ssh_config").write_text(
+        text.replace(str(world.network.key_file), "${CREDENTIALS_DIRECTORY}/key")
+    )
+    (folder / "key").write_bytes(world.network.key_file.read_bytes())
+    assert "All is well" in daemons.command("doctor").stdout

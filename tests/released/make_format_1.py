@@ -39,6 +39,7 @@ from watchdog.notify.sender import Sender
 from watchdog.notify.telegram import Passing, _refusal
 from watchdog.notify.wording import word
 from watchdog.store.ledger import Ledger
+from watchdog.transport.channel import Unreachable
 
 from tests.released import stand_ins
 from tests.released.support import COMMANDS, FORMAT_1, GUARD, NOW, RELEASE, ROOT, command_at, install
@@ -69,7 +70,6 @@ from watchdog.store.database import Database
 from watchdog.store.outbox import MESSAGE, Outbox
 from watchdog.store.pins import StoredPins
 from watchdog.store.snoozes import Snoozes
-from watchdog.transport.channel import Unreachable
 
 STEP = 600
 LAST = 20

@@ -1,4 +1,6 @@
+import getpass
 import sys
+from contextlib import aclosing
 from dataclasses import replace
 
 import pytest
@@ -6,8 +8,19 @@ import pytest
 from tests.support.sampling import endpoint, on, probe, sweep
 from tests.support.waiting import eventually
 from watchdog.demo.machine import write_program
-from watchdog.model import Route
+from watchdog.model import Endpoint, Route, SshOptions
+from watchdog.store.database import Database
+from watchdog.store.pins import StoredPins
 from watchdog.transport.pool import Pool
+from watchdog.transport.ssh_config import resolve
+from watchdog.transport.ssh_keywords import KeywordReader
+
+
+@pytest.fixture(params=["ssh -G", "asyncssh"])
+def reader(request, monkeypatch):
+    """Runs a test with each reader of the ssh config."""
+    if request.param == "asyncssh":
+        monkeypatch.setattr("watchdog.transport.ssh_keywords.shutil.which", lambda _: None)
 
 
 def restart(network, alias, **more):
@@ -52,7 +65,7 @@ async def test_a_changed_key_is_refused_until_its_pin_is_dropped(network, pool, 
     assert await probe(pool, host) == [1]
 
 
-async def test_known_hosts_outranks_a_pin(network, pool, pins, tmp_path):
+async def test_known_hosts_outranks_a_pin(network, pool, pins, tmp_path, reader):
     server, other = network.add("a", 1), network.add("b", 1)
     listed = tmp_path / "known_hosts"
     listed.write_text(
@@ -79,8 +92,40 @@ async def test_a_published_key_is_the_only_one_trusted(network, pool):
     assert "publishes" in await probe(pool, replace(vm, host_keys=(other.public_key,)))
 
 
+async def test_a_revoked_key_is_refused_on_a_cloud_too(network, pool, tmp_path):
+    server, other = network.add("a", 1), network.add("b", 1)
+    listed = tmp_path / "known_hosts"
+    vm = endpoint(network, "a", {"known_hosts": str(listed)}, identity="vm:1", host_keys=(server.public_key,))
+    listed.write_text(f"* {other.public_key}\n")
+    assert await probe(pool, vm) == [1]
+    listed.write_text(f"@revoked * {server.public_key}\n")
+    pool.disconnect(vm)
+    assert (f"is revoked in {listed}" in await probe(pool, vm), server.logins) == (True, 1)
+
+
+async def test_a_pin_on_a_name_with_capitals_still_holds(network, tmp_path):
+    server, other = network.add("a", 1), network.add("b", 1)
+    network.config_file.write_text("HostKeyAlias Lab-1\n" + network.config_file.read_text())
+    async with aclosing(await Database.open(tmp_path / "state")) as database:
+        pins = StoredPins(database)
+        await pins.set_pin(f"Lab-1:{server.port}", "a", other.public_key)
+        pool = Pool(pins, 0)
+        assert "has changed" in await probe(pool, endpoint(network, "a"))
+        assert await pins.forget("lab-1") == [f"Lab-1:{server.port}"]
+        assert await probe(pool, endpoint(network, "a")) == [1]
+        pool.close()
+
+
+async def test_the_key_of_a_host_that_asks_for_none_of_ours_is_checked(network, pool, tmp_path, monkeypatch):
+    server = network.add("a", 1)
+    monkeypatch.setattr(network.handler, "begin_auth", lambda *_: False, raising=False)
+    (tmp_path / "revoked").write_text(server.public_key)
+    network.config_file.write_text(f"RevokedHostKeys {tmp_path}/revoked\n" + network.config_file.read_text())
+    assert ("is revoked" in await probe(pool, endpoint(network, "a")), server.sessions) == (True, 0)
+
+
 @pytest.mark.parametrize("how", ["via", "jump", "ProxyJump"])
-async def test_nodes_share_one_connection_to_their_gateway(network, pool, how):
+async def test_nodes_share_one_connection_to_their_gateway(network, pool, how, reader):
     login = network.add("login")
     names = [f"node{number}" for number in range(12)]
     for name in names:
@@ -104,7 +149,7 @@ async def test_another_address_is_tried_when_the_first_is_dead(network, pool):
     assert await probe(pool, endpoint(network, "outside", routes=(Route("outside"), Route("inside")))) == [9]
 
 
-async def test_a_proxy_command_works_and_its_errors_are_quoted(network, pool, tmp_path):
+async def test_a_proxy_command_works_and_its_errors_are_quoted(network, pool, tmp_path, reader):
     network.add("a", 2)
     network.add("b", 2)
     relay = tmp_path / "relay.py"
@@ -144,9 +189,56 @@ async def test_a_key_that_cannot_be_used_says_so(network, pool):
 async def test_the_known_hosts_line_for_port_22_does_not_rule_out_another_port(network, pool, tmp_path):
     network.add("container", 1)
     (tmp_path / "known_hosts").write_text(f"127.0.0.1 {network.add('host').public_key}\n")
-    network.config_file.write_text(
-        "Match localnetwork 192.0.2.0/32\n  User x\n" + network.config_file.read_text()
-    )
     assert await probe(
         pool, endpoint(network, "container", {"known_hosts": str(tmp_path / "known_hosts")})
     ) == [1]
+
+
+def prepend(network, lines):
+    network.config_file.write_text(f"{lines}\n{network.config_file.read_text()}")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "UseKeychain yes",
+        "Match localnetwork 192.0.2.0/32\n User x",
+        "Ciphers ^aes128-ctr\nKexAlgorithms -*sha1\nMACs +hmac-sha1\nHostKeyAlgorithms +ssh-rsa",
+        "AddressFamily inet\nSetEnv A=b\nSendEnv LANG\nConnectTimeout 5\nIdentityAgent none\nProxyCommand none",
+    ],
+)
+async def test_either_reader_takes_what_people_write(network, pool, reader, lines):
+    network.add("a", 1)
+    prepend(network, lines)
+    assert await probe(pool, endpoint(network, "a")) == [1]
+
+
+async def test_a_config_that_cannot_be_read_names_its_file_and_line(network, pool, tmp_path, reader):
+    (tmp_path / ".ssh").mkdir()
+    (tmp_path / ".ssh/config").write_text("Host *\n Port twenty\n")
+    assert f"{tmp_path}/.ssh/config line 2: " in await probe(pool, Endpoint("a", "127.0.0.1", SshOptions()))
+
+
+async def test_the_usual_files_are_those_in_home(network, pool, tmp_path, reader):
+    server, other = network.add("a", 1), network.add("b", 1)
+    (tmp_path / ".ssh").mkdir()
+    (tmp_path / ".ssh/google_compute_engine").write_bytes(network.key_file.read_bytes())
+    (tmp_path / ".ssh/known_hosts").write_text(f"[127.0.0.1]:* {server.public_key}")
+    a, b = (Endpoint("a", "127.0.0.1", SshOptions(port=each.port)) for each in (server, other))
+    assert (await probe(pool, a), f"{tmp_path}/.ssh/known_hosts" in await probe(pool, b)) == ([1], True)
+
+
+@pytest.mark.parametrize("named", [False, True])
+async def test_a_node_has_the_user_of_its_login_node_unless_the_config_names_one(network, reader, named):
+    prepend(network, f"User {getpass.getuser()}" if named else "")
+    keywords, login = KeywordReader(), endpoint(network, "login", {"user": "ml"})
+    behind = await resolve(keywords, login, Route("login"), None)
+    node = await resolve(keywords, endpoint(network, "node", via=login), Route("node"), behind)
+    assert node.user == (getpass.getuser() if named else "ml")
+
+
+async def test_ssh_is_asked_once_for_a_host_that_stays_connected(network, pool, tmp_path):
+    network.add("a", 1)
+    prepend(network, f'Match exec "echo >>{tmp_path}/asked"')
+    assert [await probe(pool, endpoint(network, "a")) for _ in range(3)] == [[1]] * 3
+    assert (tmp_path / "asked").read_text() == "\n"

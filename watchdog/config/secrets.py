@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from watchdog.config.file import decode
+from watchdog.config.file import credentials_folder, decode
 from watchdog.errors import WatchdogError
 from watchdog.text import hide
 
@@ -17,11 +17,8 @@ SECRET_VARIABLES: set[str] = set()
 
 
 def credential_file(name: str, config_folder: Path) -> str | None:
-    """Returns the path of a systemd credential, unless it is empty or the variable of its name outranks it.
-
-    Outside systemd they are in `credentials` beside the config, so `doctor` sees what the service sees.
-    """
-    path = Path(os.environ.get("CREDENTIALS_DIRECTORY") or config_folder / "credentials") / name
+    """Returns the path of a systemd credential, unless it is empty or the variable of its name outranks it."""
+    path = credentials_folder(config_folder) / name
     try:
         # The unit passes an empty line for a credential that it was not given.
         return str(path) if path.stat().st_size > 1 and not os.environ.get(name.upper(), "").strip() else None

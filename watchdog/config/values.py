@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
+from watchdog import blocking
 from watchdog.config.file import expand_path
 
 _UNITS = {
@@ -78,7 +79,9 @@ def _path(value: object, info: ValidationInfo) -> Path:
 def _lane_file(path: Path, info: ValidationInfo) -> Path:
     if (info.context or {}).get("lanes"):
         try:
-            path.open("rb").close()
+            blocking.call_sync(("open", path), lambda: path.open("rb").close(), 1)
+        except TimeoutError:
+            pass  # A dead mount must not hold up the other lanes. What reads the file will report it.
         except OSError as error:
             raise ValueError(f"cannot be read ({error.strerror}). Check the path and its owner.") from None
     return path

@@ -36,6 +36,7 @@ async def examine(config: Config, findings: Findings, send_test: bool) -> None:
         pool = Pool(StoredPins(await _open_state(config.settings.state_dir, findings, stack)), 0)
         stack.callback(pool.close)
         await _check_sources(LaneContext(config, pool, stack), findings)
+        await _check_ssh(pool, findings)
     for table in config.destinations:
         try:
             await destination_specs()[table.section].doctor(table, config, findings, send_test)
@@ -58,6 +59,21 @@ async def _open_state(folder: Path, findings: Findings, stack: AsyncExitStack) -
         "state", f"{folder} is writable" + when(is_running(folder), ", and a daemon is running on it")
     )
     return database
+
+
+async def _check_ssh(pool: Pool, findings: Findings) -> None:
+    try:
+        why = await pool.why_no_ssh()
+    except WatchdogError as error:
+        findings.fail("ssh", str(error))
+        return
+    if why:
+        findings.note(
+            "ssh",
+            f"{why}, so asyncssh reads the ssh config instead. It reads some lines differently, and ignores "
+            "/etc/ssh/ssh_config, KnownHostsCommand and RevokedHostKeys. If you rely on those, install a "
+            "current OpenSSH client, and run as a user that has a name.",
+        )
 
 
 async def _check_sources(context: LaneContext, findings: Findings) -> None:

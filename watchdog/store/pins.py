@@ -12,7 +12,10 @@ class StoredPins:
         self._unsaved: dict[str, str] = {}
 
     async def pin(self, identity: str) -> str | None:
-        rows = await self._database.rows("SELECT key FROM pins WHERE identity = ?", identity)
+        # ssh puts a host's name in lower case, and a pin may have been made on it as it was written.
+        rows = await self._database.rows(
+            "SELECT key FROM pins WHERE identity = ?1 COLLATE NOCASE ORDER BY identity != ?1", identity
+        )
         return str(rows[0][0]) if rows else self._unsaved.get(identity)
 
     async def set_pin(self, identity: str, name: str, key: str) -> None:
@@ -29,7 +32,8 @@ class StoredPins:
         found = [
             identity
             for identity, its_name in await self._database.rows("SELECT identity, name FROM pins")
-            if name in (its_name, identity, identity.rpartition(">")[2].rpartition(":")[0])
+            if name == its_name
+            or name.lower() in (identity.lower(), identity.lower().rpartition(">")[2].rpartition(":")[0])
         ]
         await self._database.write([("DELETE FROM pins WHERE identity = ?", (each,)) for each in found])
         return found

@@ -10,12 +10,11 @@ from collections.abc import Sequence
 import anyio
 
 from watchdog.model import Barrier, Endpoint
-from watchdog.text import clean
-from watchdog.transport.local import LocalStream, spawn
-from watchdog.transport.stream import Unreachable, read_all
+from watchdog.text import span
+from watchdog.transport.local import LocalStream, run, spawn
+from watchdog.transport.ssh_files import time_limit
+from watchdog.transport.stream import Unreachable
 
-# Both questions are answered on this host, unless the master hangs.
-_SECONDS = 10
 # All the nodes behind a login node connect at about the same time, and one check serves them.
 _CHECK_LASTS = 1.0
 _OPTIONS = (
@@ -70,20 +69,34 @@ async def _check(endpoint: Endpoint) -> list[str]:
     options, host = endpoint.ssh, str(endpoint.host)
     given = (("-F", options.config_file), ("-l", options.user), ("-p", options.port))
     ssh = ["ssh", *(word for flag, value in given if value for word in (flag, str(value)))]
-    # The socket's name can depend on options that are overridden below, so it is worked out without them.
-    status, said = await _ask([*ssh, "-G", "--", host], endpoint)
-    path = next((line[12:] for line in said.splitlines() if line.startswith("controlpath ")), None)
-    if status or not path:
-        why = clean(said.strip().rpartition("\n")[2]) if status else "it has no ControlPath"
+    seconds, barrier = time_limit(options), Barrier("gateway", endpoint.name)
+    cannot_use = f'client = "openssh" cannot use the ssh config for {host}'
+    try:
+        # The socket's name can depend on options that are overridden below, so it is worked out without them.
+        done = await run([*ssh, "-G", "-T", "--", host], seconds)
+    except TimeoutError:
         raise Unreachable(
-            f'client = "openssh" cannot use the ssh config for {host}: {why}. It needs the lines '
+            f"{cannot_use}: it could not be read within {span(seconds)}. Check its file system, "
+            "and its Match exec commands.",
+            barrier,
+        ) from None
+    if done.status:
+        raise Unreachable(f"{cannot_use}: {done.complaint}.", barrier)
+    path = next((line[12:] for line in done.output.splitlines() if line.startswith("controlpath ")), None)
+    if not path:
+        raise Unreachable(
+            f"{cannot_use}: it has no ControlPath. It needs the lines "
             "`ControlPath ~/.ssh/cm-%C` and `ControlPersist yes`.",
-            Barrier("gateway", endpoint.name),
+            barrier,
         )
     riding = [*ssh, "-S", path, *(f"-o{option}" for option in _OPTIONS)]
-    status, said = await _ask([*riding, "-O", "check", "--", host], endpoint)
-    if status == 0:
-        return riding
+    try:
+        done = await run([*riding, "-O", "check", "--", host], seconds)
+        if done.status == 0:
+            return riding
+        said = done.complaint
+    except TimeoutError:
+        said = "no answer"
     reopen = shlex.join([*ssh, "-MNf", host])
     if "No such file" in said:
         raise Unreachable(
@@ -91,16 +104,6 @@ async def _check(endpoint: Endpoint) -> list[str]:
             Barrier("expired", endpoint.name),
         )
     raise Unreachable(
-        f"the SSH session to {host} has died ({clean(said)}). Remove that socket, and reopen it with: {reopen}",
-        Barrier("gateway", endpoint.name),
+        f"the SSH session to {host} has died ({said}). Remove that socket, and reopen it with: {reopen}",
+        barrier,
     )
-
-
-async def _ask(argv: list[str], endpoint: Endpoint) -> tuple[int | None, str]:
-    stream = await spawn(argv)
-    try:
-        with anyio.move_on_after(min(_SECONDS, endpoint.ssh.timeout)):
-            return await read_all(stream, 1024 * 1024)
-        return 1, "no answer"
-    finally:
-        stream.close()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from watchdog.model import Endpoint
+from watchdog.model import Endpoint, SshOptions
 from watchdog.text import span
 from watchdog.transport import commands, openssh
 from watchdog.transport.backoff import Backoff
@@ -102,6 +102,10 @@ class Pool:
         for slot in self._slots.values():
             slot.backoff = Backoff(first_wait)
         self._ssh.reset_backoff(first_wait)
+
+    async def why_no_ssh(self) -> str | None:
+        """Returns why the system's ssh cannot be asked to read the ssh config, if it cannot."""
+        return await self._ssh.reader.why_no_ssh(SshOptions())
 
     def is_connected(self, endpoint: Endpoint) -> bool:
         return self._ssh.is_connected(endpoint)

@@ -1,6 +1,7 @@
 """Carries an SSH connection over something other than TCP. asyncssh gets one end of a socket pair."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Sequence
 from typing import Self
@@ -21,6 +22,10 @@ class Relay:
         self.socket = ours
         self._said = ""
         self._task = asyncio.create_task(self._carry())
+
+    async def opened(self) -> socket.socket:
+        """Returns the socket that SSH is to be spoken on."""
+        return self.socket
 
     def end(self) -> None:
         asyncio.get_running_loop().call_later(_ERROR_WAIT_SECONDS, self._task.cancel)
@@ -51,7 +56,11 @@ class ProxyCommand(Relay):
     async def start(cls, argv: Sequence[str]) -> Self:
         ours, theirs = socket.socketpair()
         with theirs:
-            return cls(ours, await spawn(argv, theirs.fileno()))
+            try:
+                return cls(ours, await spawn(argv, theirs.fileno()))
+            except BaseException:
+                ours.close()
+                raise
 
     async def _carry(self) -> None:
         try:
@@ -60,3 +69,23 @@ class ProxyCommand(Relay):
             await self._program.status()
         finally:
             self._program.close()
+
+
+class PassedSocket(ProxyCommand):
+    """A program that connects, hands its socket over and exits, as under OpenSSH's `ProxyUseFdpass`."""
+
+    async def opened(self) -> socket.socket:
+        with self.socket as ours:
+            await anyio.wait_readable(ours)
+            _, passed, _, _ = socket.recv_fds(ours, 1, 1)
+        if not passed:
+            raise ConnectionError("the ProxyCommand passed no connection")
+        self.socket = socket.socket(fileno=passed[0])
+        self.socket.set_inheritable(False)
+        return self.socket
+
+
+def user_shell() -> str:
+    """Returns the shell that ssh runs a ProxyCommand with, unless it is a service account's, which runs nothing."""
+    shell = os.environ.get("SHELL", "")
+    return shell if shell and not shell.endswith(("/nologin", "/false")) else "/bin/sh"

@@ -10,15 +10,17 @@ import anyio
 import asyncssh
 import structlog
 
+from watchdog import blocking
 from watchdog.model import Barrier, Endpoint, Route
 from watchdog.transport import openssh
 from watchdog.transport.backoff import Backoff
-from watchdog.transport.host_keys import Pins, trust_for
+from watchdog.transport.host_keys import KeyChanged, Pins, trust_for
 from watchdog.transport.http import Credentials
 from watchdog.transport.openssh import OpenSsh
-from watchdog.transport.relay import ProxyCommand, Relay
+from watchdog.transport.relay import PassedSocket, ProxyCommand, Relay, user_shell
 from watchdog.transport.ssh_config import Login, resolve
-from watchdog.transport.ssh_login import KeyChanged, NoRoute, log_in
+from watchdog.transport.ssh_keywords import KeywordReader
+from watchdog.transport.ssh_login import NoRoute, log_in
 from watchdog.transport.stream import CHUNK, Unreachable
 
 log = structlog.get_logger()
@@ -83,6 +85,7 @@ class Connections:
 
     def __init__(self, pins: Pins, first_wait: float, system: OpenSsh) -> None:
         self._system = system
+        self.reader = KeywordReader()
         self._clusters: dict[Endpoint, _Cluster] = {}
         self._iap_credentials: dict[str | None, Credentials] = {}
         self._pins = pins
@@ -97,7 +100,7 @@ class Connections:
         assert connection
         try:
             with anyio.fail_after(endpoint.ssh.timeout):
-                process = await connection.create_process(
+                process: asyncssh.SSHClientProcess[bytes] = await connection.create_process(
                     shlex.join(argv), encoding=None, stderr=asyncssh.STDOUT
                 )
         except (OSError, asyncssh.Error) as error:
@@ -112,6 +115,8 @@ class Connections:
         self._first_wait = first_wait
         self._iap_credentials.clear()
         self._clusters.clear()
+        self.reader = KeywordReader()
+        blocking.start_afresh()
         for link in self._links.values():
             link.backoff = Backoff(first_wait)
 
@@ -184,13 +189,11 @@ class Connections:
         routes = sorted(endpoint.routes or [Route(str(endpoint.host))], key=lambda route: route != link.route)
         failures: dict[str, Unreachable] = {}
         for route in routes:
-            login = await anyio.to_thread.run_sync(resolve, endpoint, route, behind, abandon_on_cancel=True)
+            login = await resolve(self.reader, endpoint, route, behind)
             trust = await trust_for(endpoint, login, self._pins)
             if (route.guess and trust.first_use) or route.address in failures:
                 continue
-            link.gateway = gateway = login.gateway
-            pooled = gateway and not openssh.applies(gateway)
-            tunnel = (await self._gateway(gateway, waiting)).connection if gateway and pooled else None
+            tunnel = await self._tunnel(link, login, waiting)
             try:
                 async with self._retries if link.backoff.reason else self._logins:
                     relay = None if tunnel else await self._relay(route, login)
@@ -222,23 +225,41 @@ class Connections:
             return await ProxyCommand.start(
                 await self._system.forwarder(login.gateway, login.host, login.port)
             )
-        return (
-            await ProxyCommand.start(["sh", "-c", f"exec {login.proxy_command}"])
-            if login.proxy_command
-            else None
-        )
+        if login.proxy_command:
+            relay = PassedSocket if login.keywords.is_on("proxyusefdpass") else ProxyCommand
+            return await relay.start([user_shell(), "-c", f"exec {login.proxy_command}"])
+        return None
+
+    async def _tunnel(
+        self, link: _Link, login: Login, waiting: tuple[Endpoint, ...]
+    ) -> asyncssh.SSHClientConnection | None:
+        """Returns the connection to a login's gateway, if it has one that the built-in client reaches."""
+        link.gateway, as_ssh = login.gateway, login.gateway_as_ssh
+        if not link.gateway or openssh.applies(link.gateway):
+            return None
+        if as_ssh and not self.is_connected(as_ssh):
+            try:
+                return (await self._connect(link.gateway, waiting)).connection
+            except Unreachable as error:
+                if not error.refused:
+                    raise _behind(link.gateway, error) from None
+        link.gateway = as_ssh or link.gateway
+        return (await self._gateway(link.gateway, waiting)).connection
 
     async def _login_of(self, via: Endpoint, waiting: tuple[Endpoint, ...]) -> Login | None:
         if openssh.applies(via):
-            return await anyio.to_thread.run_sync(
-                resolve, via, Route(str(via.host)), None, abandon_on_cancel=True
-            )
+            return await resolve(self.reader, via, Route(str(via.host)), None)
         return (await self._gateway(via, waiting)).login
 
     async def _gateway(self, gateway: Endpoint, waiting: tuple[Endpoint, ...]) -> _Link:
         try:
             return await self._connect(gateway, waiting)
         except Unreachable as error:
-            if error.barrier:
-                raise
-            raise Unreachable(f"via {gateway.name}: {error}", Barrier("gateway", gateway.name)) from None
+            raise _behind(gateway, error) from None
+
+
+def _behind(gateway: Endpoint, error: Unreachable) -> Unreachable:
+    """Returns a gateway's failure as the machines behind it report it."""
+    if error.barrier:
+        return error
+    return Unreachable(f"via {gateway.name}: {error}", Barrier("gateway", gateway.name))

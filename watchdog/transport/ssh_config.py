@@ -1,17 +1,17 @@
-"""Works out how to log in to an endpoint, from our options and the user's ssh config. It blocks on files."""
+"""Works out how to log in to an endpoint, from our options and the user's ssh config."""
 
-import functools
-import getpass
 import os
+import re
+import socket
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-
-import asyncssh
-from asyncssh.config import SSHClientConfig
 
 from watchdog.config.values import parse_target
 from watchdog.model import Endpoint, Route, SshOptions
+from watchdog.transport import ssh_files
+from watchdog.transport.ssh_files import in_home
+from watchdog.transport.ssh_keywords import KeywordReader, Keywords, account
 from watchdog.transport.stream import Unreachable
 
 # OpenSSH's own, then those that gcloud and runpodctl make.
@@ -22,9 +22,6 @@ _USUAL_KEYS = (
     "~/.ssh/google_compute_engine",
     "~/.runpod/ssh/RunPod-Key-Go",
 )
-# asyncssh would choose ChaCha20, which costs it several times as much for each packet.
-_CHEAP_CIPHERS: dict[str, Any] = {"encryption_algs": "^aes256-gcm@openssh.com,aes128-gcm@openssh.com"}
-_USUAL_KNOWN_HOSTS = ("~/.ssh/known_hosts", "~/.ssh/known_hosts2")
 
 
 @dataclass(frozen=True)
@@ -38,118 +35,148 @@ class Login:
     key_host: str
     """The name that its host key is listed under."""
     identity_files: tuple[Path, ...]
+    certificate_files: tuple[Path, ...]
+    agent: Path | None
     known_hosts: tuple[Path, ...]
+    revoked_keys: Path | None
     gateway: Endpoint | None
+    gateway_as_ssh: Endpoint | None
+    """The same gateway under the user that ssh would take, if ours has the target's user instead."""
     proxy_command: str | None
-    options: dict[str, Any]
-    """The arguments for `asyncssh.connect` that choose the config file and the keys."""
+    keywords: Keywords
+    tokens: Mapping[str, str]
+    """What each `%` token of the ssh config stands for."""
 
 
-def resolve(endpoint: Endpoint, route: Route, behind: Login | None) -> Login:
+async def resolve(reader: KeywordReader, endpoint: Endpoint, route: Route, behind: Login | None) -> Login:
     """Returns the settings for a login. A node's user and keys default to those of the login node `behind`."""
     ssh, address = endpoint.ssh, route.address
-    config = _config_for(address, ssh)
-    host = config.get("Hostname", address)
-    port = ssh.port or config.get("Port", 22)
-    named = [ssh.key_file] if ssh.key_file else config.get("IdentityFile")
-    files = tuple(map(_home, named or (behind.identity_files if behind else _USUAL_KEYS)))
+    keywords = await reader.read(address, ssh, behind.user if behind else None)
+    name, passwd_home = await account(ssh)
+    tokens = _tokens(address, keywords, name)
+
+    def paths(keyword: str) -> tuple[Path, ...]:
+        named = (each for each in keywords.get(keyword, ()) if each.lower() != "none")
+        return tuple(in_home(expand(each, tokens)) for each in named)
+
+    usual = map(in_home, dict.fromkeys((*_USUAL_KEYS, *keywords.get("defaultidentityfile", ()))))
+    if ssh.key_file:
+        files: tuple[Path, ...] = (in_home(ssh.key_file),)
+    elif "identityfile" in keywords:
+        files = paths("identityfile")
+    else:
+        files = behind.identity_files if behind else tuple(usual)
     user_files = (
-        [ssh.known_hosts] if ssh.known_hosts else config.get("UserKnownHostsFile", _USUAL_KNOWN_HOSTS)
+        [in_home(ssh.known_hosts)]
+        if ssh.known_hosts
+        else [each for file in _listed(keywords, "userknownhostsfile") for each in _homes(file, passwd_home)]
     )
-    gateway = endpoint.via or _gateway(ssh.jump or config.get("ProxyJump"), ssh, address, port)
+    gateway, as_ssh = endpoint.via, None
+    if not gateway and not route.tunnel:
+        gateway, as_ssh = await _gateway(reader, ssh, keywords, tokens)
+    command = None if gateway else keywords.one("proxycommand")
+    inherits_agent = behind and "identityagent" not in keywords
     return Login(
         alias=address,
-        host=host,
-        port=port,
-        user=ssh.user or config.get("User") or (behind.user if behind else _local_user()),
-        key_host=config.get("HostKeyAlias") or host,
+        host=tokens["h"],
+        port=int(tokens["p"]),
+        user=tokens["r"],
+        key_host=keywords.one("hostkeyalias") or tokens["h"],
         identity_files=files,
-        known_hosts=tuple(
-            map(_home, [*user_files, *config.get("GlobalKnownHostsFile", ["/etc/ssh/ssh_known_hosts"])])
-        ),
+        certificate_files=paths("certificatefile") or (behind.certificate_files if behind else ()),
+        agent=behind.agent if behind and inherits_agent else await _agent(keywords, passwd_home, ssh),
+        known_hosts=tuple(dict.fromkeys([*user_files, *_listed(keywords, "globalknownhostsfile")])),
+        revoked_keys=next(iter(paths("revokedhostkeys")), None),
         gateway=None if route.tunnel else gateway,
-        proxy_command=None if gateway else config.get("ProxyCommand"),
-        options=({} if config.get("Ciphers") else _CHEAP_CIPHERS)
-        | {"config": _config_files(ssh), **_keys(files, ssh, only=bool(config.get("IdentitiesOnly")))},
+        gateway_as_ssh=as_ssh,
+        proxy_command=command and expand(command, tokens, variables=False),
+        keywords=keywords,
+        tokens=tokens,
     )
 
 
-def _home(path: str | Path) -> Path:
-    return Path(os.path.expanduser(str(path).replace("%d", "~")))  # noqa: PTH111 (it never raises)
+def expand(text: str, tokens: Mapping[str, str], *, variables: bool = True) -> str:
+    """Fills in `%h`, `${NAME}` and the like, which `ssh -G` prints as they were written."""
+
+    def value(found: re.Match[str]) -> str:
+        its = tokens.get(found[0][1]) if found[0][0] == "%" else os.environ.get(found[0][2:-1])
+        if its is None:
+            raise Unreachable(f"the ssh config has {found[0]} in {text}, and that has no value here.")
+        return its
+
+    return re.sub(r"%.|\$\{[^}]*\}" if variables else "%.", value, text)
 
 
-def _local_user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        # A container can run as a user that has no name and no home, and asyncssh insists on both.
-        os.environ.setdefault("HOME", "/")
-        return os.environ.setdefault("LOGNAME", "gpu-watchdog")
+def _tokens(address: str, keywords: Keywords, local_user: str) -> dict[str, str]:
+    here = socket.gethostname()
+    return {
+        "%": "%",
+        "C": keywords.one("controlpath") or "",
+        "d": str(in_home("~")),
+        "h": keywords["hostname"][0],
+        "i": str(os.getuid()),
+        "j": keywords.one("proxyjump") or "",
+        "k": keywords.one("hostkeyalias") or address,
+        "L": here.partition(".")[0],
+        "l": here,
+        "n": address,
+        "p": keywords["port"][0],
+        "r": keywords["user"][0],
+        "u": local_user,
+    }
 
 
-def _config_files(ssh: SshOptions) -> list[str]:
-    usual = _home("~/.ssh/config")
-    return [ssh.config_file] if ssh.config_file else [str(usual)] if os.access(usual, os.R_OK) else []
+def _listed(keywords: Keywords, name: str) -> Iterable[Path]:
+    """Returns the files that a list may name. ssh prints it unquoted, so any run of its words may be one."""
+    for line in keywords.get(name, ()):
+        words = [] if line == "none" else line.split(" ")
+        for first in range(len(words)):
+            for last in range(first, len(words)):
+                if last > first and words[last].startswith(("/", "~/")):
+                    break
+                yield in_home(" ".join(words[first : last + 1]))
 
 
-def _config_for(address: str, ssh: SshOptions) -> Any:
-    files, user, port = _config_files(ssh), ssh.user or (), ssh.port or ()
-    try:
-        config = SSHClientConfig.load(None, files, False, False, False, _local_user(), user, address, port)
-        if config.has_match_final():
-            config = SSHClientConfig.load(None, files, False, False, True, _local_user(), user, address, port)
-    except (OSError, ValueError) as error:
-        raise Unreachable(
-            f"the ssh config cannot be read: {error}. Fix it, or name another in config_file."
-        ) from None
-    return config
+def _homes(file: Path, passwd_home: Path) -> list[Path]:
+    """Returns what a path may stand for, once ssh has put passwd's home in place of any `~`."""
+    home = in_home("~")
+    if home != passwd_home and file.is_relative_to(passwd_home):
+        return [home / file.relative_to(passwd_home), file]
+    return [file]
 
 
-def _gateway(jump: str | None, ssh: SshOptions, address: str, port: int) -> Endpoint | None:
+async def _agent(keywords: Keywords, passwd_home: Path, ssh: SshOptions) -> Path | None:
+    named = keywords.one("identityagent") if "identityagent" in keywords else "SSH_AUTH_SOCK"
+    if named and (named == "SSH_AUTH_SOCK" or named.startswith("$")):
+        sockets = [Path(path)] if (path := os.environ.get(named.removeprefix("$"))) else []
+    else:
+        sockets = _homes(in_home(named), passwd_home) if named else []
+    # Connecting to a socket on a dead mount would stop the event loop, so it is looked at first.
+    for each in sockets:
+        if await ssh_files.exists(each, ssh):
+            return each
+    return None
+
+
+async def _gateway(
+    reader: KeywordReader, ssh: SshOptions, keywords: Keywords, tokens: Mapping[str, str]
+) -> tuple[Endpoint | None, Endpoint | None]:
+    """Returns the last jump host: as we log in to it, and as ssh does if that differs."""
+    jump = ssh.jump or expand(keywords.one("proxyjump") or "", tokens, variables=False)
     if not jump:
-        return None
+        return None, None
     earlier, _, last = jump.rpartition(",")
     try:
-        user, host, its_port = parse_target(last)
+        user, host, port = parse_target(last)
     except ValueError as error:
         raise Unreachable(f"ProxyJump {last} {error}") from None
-    if host == address and its_port in (None, port):
-        return None  # A jump that is set for every host also matches the bastion.
-    options = replace(ssh, user=user, port=its_port, jump=earlier or None)
-    if not user and not _config_for(host, options).get("User"):
-        options = replace(options, user=ssh.user)
-    return Endpoint(host, host, options)
-
-
-def _keys(files: tuple[Path, ...], ssh: SshOptions, *, only: bool) -> dict[str, Any]:
-    """Returns asyncssh's key options. Keys that can be read are used directly; the agent signs with the others."""
-    private: list[object] = []
-    public: list[str] = []
-    for file in files:
-        if key := _private_key(file, required=bool(ssh.key_file)):
-            certificate = Path(f"{file}-cert.pub")
-            private.append((key, str(certificate)) if os.access(certificate, os.R_OK) else key)
-        elif os.access(half := f"{str(file).removesuffix('.pub')}.pub", os.R_OK):
-            public.append(half)
-    options: dict[str, Any] = {"client_keys": private, "ignore_encrypted": True, "agent_identities": None}
-    if only or ssh.key_file:
-        options |= {"agent_identities": public} if public else {"agent_path": None}
-    return options
-
-
-def _private_key(file: Path, *, required: bool) -> asyncssh.SSHKey | None:
-    try:
-        return _read_key(file, file.stat().st_mtime_ns)
-    except (OSError, ValueError) as error:
-        if not required or ("SSH_AUTH_SOCK" in os.environ and os.access(f"{file}.pub", os.R_OK)):
-            return None
-        why = getattr(error, "strerror", None) or error
-        raise Unreachable(
-            f"the key {file} cannot be used ({why}). key_file needs a private key with no passphrase, "
-            "or one that is loaded in ssh-agent."
-        ) from None
-
-
-@functools.lru_cache(maxsize=64)
-def _read_key(file: Path, _changed: int) -> asyncssh.SSHKey:
-    return asyncssh.read_private_key(file)
+    same_user = ssh.jump or user in (None, tokens["r"])
+    if host == tokens["n"] and port in (None, int(tokens["p"])) and same_user:
+        return None, None  # A jump that is set for every host also matches the bastion.
+    gateway = Endpoint(host, host, replace(ssh, user=user, port=port, jump=earlier or None))
+    if user or not ssh.user:
+        return gateway, None
+    users = [(await reader.read(host, gateway.ssh, default)).one("user") for default in (ssh.user, None)]
+    if users[0] == users[1]:
+        return gateway, None
+    return replace(gateway, ssh=replace(gateway.ssh, user=ssh.user)), None if ssh.jump else gateway

@@ -1,0 +1,157 @@
+"""What ssh knows of a host's key: from known_hosts, `KnownHostsCommand` and `RevokedHostKeys`."""
+
+import base64
+import contextlib
+import shlex
+from dataclasses import dataclass, field
+from typing import Self
+
+import anyio
+import asyncssh
+from asyncssh import SSHKey, SSHKnownHosts
+from asyncssh.public_key import SSHOpenSSHCertificate, decode_ssh_certificate, decode_ssh_public_key
+
+from watchdog.model import SshOptions
+from watchdog.text import span
+from watchdog.transport import local, ssh_files
+from watchdog.transport.ssh_config import Login, expand
+from watchdog.transport.ssh_files import time_limit
+from watchdog.transport.stream import Unreachable
+
+COMMAND = "the output of KnownHostsCommand"
+_REVOCATION_LIST = b"SSHKRL\n\0"
+
+
+@dataclass(frozen=True)
+class HostKey:
+    """The key that a host shows, and the certificate that it came in, if any."""
+
+    key: SSHKey
+    certificate: SSHOpenSSHCertificate | None = None
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self:
+        with contextlib.suppress(ValueError):
+            if isinstance(certificate := decode_ssh_certificate(data), SSHOpenSSHCertificate):
+                return cls(certificate.key, certificate)
+        return cls(decode_ssh_public_key(data))
+
+    @property
+    def words(self) -> tuple[str, str]:
+        """Its type and its base64, as on a line of known_hosts."""
+        shown = self.certificate or self.key
+        return shown.algorithm.decode(), base64.b64encode(shown.public_data).decode()
+
+    @property
+    def revocable(self) -> list[SSHKey]:
+        """The keys whose revocation rules it out."""
+        return [self.key, self.certificate.signing_key] if self.certificate else [self.key]
+
+
+@dataclass
+class Lines:
+    """The known_hosts lines that match one name. Each key comes with the place that lists it."""
+
+    keys: dict[SSHKey, str] = field(default_factory=dict)
+    authorities: dict[SSHKey, str] = field(default_factory=dict)
+    revoked: dict[SSHKey, str] = field(default_factory=dict)
+
+
+async def look_up(login: Login, ssh: SshOptions, shown: HostKey | None, *, run: bool) -> tuple[Lines, Lines]:
+    """Returns the lines for a host and its port, and those for its bare name if that is another.
+
+    With `run`, KnownHostsCommand is asked too, about the key that was `shown` if there is one yet.
+    """
+    bare = login.key_host.lower()
+    # An alias is looked up as it is, on any port.
+    names = (
+        [bare] if login.port == 22 or login.keywords.one("hostkeyalias") else [f"[{bare}]:{login.port}", bare]
+    )
+    files = {str(file): await ssh_files.read(file, _parse, ssh) for file in login.known_hosts}
+    found = Lines(), Lines()
+    for name, lines in zip(names, found, strict=False):
+        printed = await _ask_command(login, ssh, name, shown) if run and not found[0].keys else b""
+        # Hashed names are compared one by one, and a file can have thousands.
+        await anyio.to_thread.run_sync(_match, files, printed, name, lines)
+    return found
+
+
+async def is_in_revoked_keys(shown: HostKey, login: Login, ssh: SshOptions) -> bool:
+    """Says whether `RevokedHostKeys` lists a key. As in ssh, a list that cannot be read lets no host in."""
+    if (file := login.revoked_keys) is None:
+        return False
+    content = await ssh_files.read(file, bytes, ssh)
+    if content is None:
+        why = "it is missing, or not ours to read"
+    elif content.startswith(_REVOCATION_LIST):
+        argv = ["ssh-keygen", "-Q", "-f", str(file), "/dev/stdin"]
+        done = await _run(argv, ssh, "ssh-keygen -Q", " ".join(shown.words).encode())
+        if done.status == 0 or "REVOKED" in done.output:
+            return done.status != 0
+        why = done.complaint
+    else:
+        rows = [line.split() for line in content.splitlines()]
+        try:
+            keys = [
+                HostKey.decode(base64.b64decode(row[1])).key for row in rows if row and row[0][:1] != b"#"
+            ]
+            return any(key in keys for key in shown.revocable)
+        except (ValueError, IndexError):
+            why = "it has a line that is not a public key"
+    raise Unreachable(f"no host key can be trusted until RevokedHostKeys {file} is fixed: {why}.")
+
+
+async def _ask_command(login: Login, ssh: SshOptions, name: str, shown: HostKey | None) -> bytes:
+    if not (command := login.keywords.one("knownhostscommand")):
+        return b""
+    kind, text = shown.words if shown else ("NONE", "NONE")
+    tokens = {
+        **login.tokens,
+        "H": name,
+        "I": "HOSTNAME" if shown else "ORDER",
+        "f": shown.key.get_fingerprint() if shown else "NONE",
+        "t": kind,
+        "K": text,
+    }
+    try:
+        program, *arguments = shlex.split(command)
+    except ValueError:
+        raise Unreachable("the ssh config's KnownHostsCommand has a quote that is not closed.") from None
+    done = await _run([program, *(expand(each, tokens) for each in arguments)], ssh, "KnownHostsCommand")
+    if done.status:
+        raise Unreachable(f"KnownHostsCommand failed ({done.complaint}), so the host key cannot be checked.")
+    return done.output.encode()
+
+
+async def _run(argv: list[str], ssh: SshOptions, what: str, fed: bytes | None = None) -> local.Finished:
+    try:
+        return await local.run(argv, time_limit(ssh), fed)
+    except TimeoutError:
+        raise Unreachable(
+            f"{what} gave no answer within {span(time_limit(ssh))}, so the host key cannot be checked."
+        ) from None
+
+
+def _match(files: dict[str, SSHKnownHosts | None], printed: bytes, name: str, lines: Lines) -> None:
+    for place, listed in (files | {COMMAND: _parse(printed)}).items():
+        matches = listed.match(name, "", None)[:3] if listed else ((), (), ())
+        for keys, into in zip(matches, (lines.keys, lines.authorities, lines.revoked), strict=True):
+            for key in keys:
+                into.setdefault(key, place)
+
+
+def _parse(content: bytes) -> SSHKnownHosts:
+    listed = asyncssh.SSHKnownHosts()
+    for line in content.decode(errors="replace").splitlines():
+        words = line.split()
+        # asyncssh would drop a line for an accent in its comment, and give up on a file for one bad line.
+        with contextlib.suppress(ValueError, IndexError):
+            marker = [words.pop(0)] if words[0].startswith("@") else []
+            if marker == ["@revoked"]:
+                # ssh takes a revoked certificate to mean its key.
+                key = HostKey.decode(base64.b64decode(words[2])).key
+                words[1:] = HostKey(key).words
+            listed.load(
+                " ".join([*marker, words[0].lower() if words[0][0] != "|" else words[0], *words[1:3]])
+            )
+    return listed
