@@ -1,19 +1,22 @@
 """Reads the state when the daemon starts. A record that cannot be read is set aside by itself."""
 
+import contextlib
 import json
 import sqlite3
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from watchdog.engine.engine import Engine
 from watchdog.engine.records import Records, SavedWorkload
 from watchdog.model import Condition
 from watchdog.model.delivery import Delivery
 from watchdog.store.database import Statement
+from watchdog.store.episodes import Episodes, read_episodes
 from watchdog.store.forms.alerts import ALERT
 from watchdog.store.forms.deliveries import PROGRESS
 from watchdog.store.forms.state import ACTIVE_CONDITION, DETACHED_RUN, PREVIOUS_RUN, WORKLOAD_STATE
-from watchdog.store.forms.workloads import WORKLOAD
+from watchdog.store.forms.workloads import MOMENT, WORKLOAD
 from watchdog.store.schema import set_aside
 
 T = TypeVar("T")
@@ -26,6 +29,7 @@ class Loaded:
     records: Records = field(default_factory=Records)
     pending: list[Delivery] = field(default_factory=list)
     last_alert_id: int = 0
+    episodes: Episodes = field(default_factory=Episodes)
     metadata: dict[str, Any] = field(default_factory=dict)
     unreadable: list[str] = field(default_factory=list)
     """The names of the records that are set aside, now or by a migration, and that nobody has been told of."""
@@ -84,16 +88,19 @@ def load(connection: sqlite3.Connection) -> Loaded:
         )
     )
     loaded.metadata.update(read("metadata", "name", "value", lambda name, text: (name, json.loads(text))))
+    with contextlib.suppress(KeyError, ValueError):
+        records.last_tick = MOMENT.load(json.dumps(loaded.metadata["swept"]))
     loaded.pending += read(
         "deliveries",
-        "alert_id destination",
+        "alert_id destination recipient",
         "alert progress",
-        lambda key, destination, alert, progress: Delivery(
+        lambda key, destination, _, alert, progress: Delivery(
             int(key), destination, ALERT.load(alert), PROGRESS.load(progress)
         ),
         only="deliveries JOIN alerts ON id = alert_id WHERE status = 'pending' ORDER BY alert_id",
     )
     [(loaded.last_alert_id,)] = connection.execute("SELECT coalesce(max(id), 0) FROM alerts")
+    loaded.episodes = read_episodes(connection, Engine(records).open_episodes())
     if loaded.unreadable:
         loaded.repairs.append(("UPDATE set_aside SET reported = 1", ()))
     return loaded

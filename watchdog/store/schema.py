@@ -31,10 +31,11 @@ TABLES = {
     "deliveries": """(
         alert_id INTEGER,
         destination TEXT,
+        recipient TEXT, -- empty for the operators' usual channel
         status TEXT NOT NULL,
         message_id TEXT,
         progress TEXT NOT NULL,
-        PRIMARY KEY (alert_id, destination)
+        PRIMARY KEY (alert_id, destination, recipient)
     )""",
     "snoozes": """(
         lineage TEXT,
@@ -71,6 +72,8 @@ TABLES = {
         hour INTEGER, cluster TEXT, owner TEXT, gpu_seconds REAL NOT NULL, PRIMARY KEY (hour, cluster, owner)
     ) WITHOUT ROWID""",
 }
+# The engine holds all of these in memory.
+ENGINE_TABLES = ("workloads", "states", "previous_runs", "conditions", "detached_runs")
 HISTORY_TABLES = ("runs", "samples", "totals", "waits")
 _INDEXES = (
     ("workloads_by_lineage", "workloads", "(lineage)"),
