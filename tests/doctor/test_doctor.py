@@ -97,10 +97,9 @@ def test_files_under_credentials_directory_are_found_beside_the_config(world, da
     assert (done.returncode, f"stands for {folder}/ssh_config, which is missing" in done.stdout) == (1, True)
     folder.mkdir()
     text = world.network.config_file.read_text()
-    (folder / "ssh_config").write_text(text)
-    assert "1 idle" in daemons.command("scan").stdout
     (folder / "ssh_config").write_text(
         text.replace(str(world.network.key_file), "${CREDENTIALS_DIRECTORY}/key")
     )
     (folder / "key").write_bytes(world.network.key_file.read_bytes())
+    assert "1 idle" in daemons.command("scan").stdout
     assert "All is well" in daemons.command("doctor").stdout

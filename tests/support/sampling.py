@@ -30,3 +30,8 @@ async def probe(pool, endpoint, **more):
     """The utilisation of each GPU, or why there is none."""
     [sample] = await sweep(pool, on(endpoint, **more))
     return sample.problem or [gpu.util for gpu in sample.gpus]
+
+
+def prepend(network, lines):
+    """Puts lines at the top of the ssh config, where they win."""
+    network.config_file.write_text(f"{lines}\n{network.config_file.read_text()}")

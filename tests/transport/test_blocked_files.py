@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from tests.support.daemon import QUICK
-from tests.support.sampling import endpoint, on, probe, sweep
+from tests.support.sampling import endpoint, on, prepend, probe, sweep
 from tests.support.sshd import descendants
 from tests.support.waiting import eventually
 
@@ -20,10 +20,6 @@ QUICKLY = {"timeout": 2}
 def fifo(tmp_path):
     os.mkfifo(tmp_path / "stuck")
     return tmp_path / "stuck"
-
-
-def prepend(network, lines):
-    network.config_file.write_text(f"{lines}\n{network.config_file.read_text()}")
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,17 @@ import sys
 from contextlib import aclosing
 from dataclasses import replace
 
+import asyncssh
 import pytest
 
-from tests.support.sampling import endpoint, on, probe, sweep
+from tests.support.sampling import endpoint, on, prepend, probe, sweep
 from tests.support.waiting import eventually
 from watchdog.demo.machine import write_program
 from watchdog.model import Endpoint, Route, SshOptions
 from watchdog.store.database import Database
 from watchdog.store.pins import StoredPins
+from watchdog.transport.host_keys import KeyChanged, trust_for
+from watchdog.transport.known_hosts import HostKey
 from watchdog.transport.pool import Pool
 from watchdog.transport.ssh_config import resolve
 from watchdog.transport.ssh_keywords import KeywordReader
@@ -105,7 +108,7 @@ async def test_a_revoked_key_is_refused_on_a_cloud_too(network, pool, tmp_path):
 
 async def test_a_pin_on_a_name_with_capitals_still_holds(network, tmp_path):
     server, other = network.add("a", 1), network.add("b", 1)
-    network.config_file.write_text("HostKeyAlias Lab-1\n" + network.config_file.read_text())
+    prepend(network, "HostKeyAlias Lab-1")
     async with aclosing(await Database.open(tmp_path / "state")) as database:
         pins = StoredPins(database)
         await pins.set_pin(f"Lab-1:{server.port}", "a", other.public_key)
@@ -120,7 +123,7 @@ async def test_the_key_of_a_host_that_asks_for_none_of_ours_is_checked(network, 
     server = network.add("a", 1)
     monkeypatch.setattr(network.handler, "begin_auth", lambda *_: False, raising=False)
     (tmp_path / "revoked").write_text(server.public_key)
-    network.config_file.write_text(f"RevokedHostKeys {tmp_path}/revoked\n" + network.config_file.read_text())
+    prepend(network, f"RevokedHostKeys {tmp_path}/revoked")
     assert ("is revoked" in await probe(pool, endpoint(network, "a")), server.sessions) == (True, 0)
 
 
@@ -194,17 +197,13 @@ async def test_the_known_hosts_line_for_port_22_does_not_rule_out_another_port(n
     ) == [1]
 
 
-def prepend(network, lines):
-    network.config_file.write_text(f"{lines}\n{network.config_file.read_text()}")
-
-
 @pytest.mark.parametrize(
     "lines",
     [
         "UseKeychain yes",
         "Match localnetwork 192.0.2.0/32\n User x",
         "Ciphers ^aes128-ctr\nKexAlgorithms -*sha1\nMACs +hmac-sha1\nHostKeyAlgorithms +ssh-rsa",
-        "AddressFamily inet\nSetEnv A=b\nSendEnv LANG\nConnectTimeout 5\nIdentityAgent none\nProxyCommand none",
+        "CheckHostIP yes\nAddressFamily inet\nSetEnv A=b\nSendEnv LANG\nConnectTimeout 5\nIdentityAgent none\nProxyCommand none",
     ],
 )
 async def test_either_reader_takes_what_people_write(network, pool, reader, lines):
@@ -242,3 +241,30 @@ async def test_ssh_is_asked_once_for_a_host_that_stays_connected(network, pool, 
     prepend(network, f'Match exec "echo >>{tmp_path}/asked"')
     assert [await probe(pool, endpoint(network, "a")) for _ in range(3)] == [[1]] * 3
     assert (tmp_path / "asked").read_text() == "\n"
+
+
+@pytest.mark.parametrize(
+    ("lines", "address", "refused"),
+    [
+        ("CheckHostIP yes", "192.0.2.1", True),
+        ("CheckHostIP yes", "192.0.2.2", False),
+        ("CheckHostIP yes", "192.0.2.3", False),
+        ("CheckHostIP yes", "127.0.0.9", False),
+        ("CheckHostIP yes\nProxyCommand relay", "192.0.2.1", False),
+        ("CheckHostIP no", "192.0.2.1", False),
+    ],
+)
+async def test_check_host_ip(network, pins, tmp_path, lines, address, refused):
+    """ssh skips this check on loopback, so the key is judged here without a connection."""
+    ours, other = network.add("a", 1).public_key.strip(), network.add("b", 1).public_key.strip()
+    listed = tmp_path / "known_hosts"
+    listed.write_text(f"[192.0.2.1]:*,[127.0.0.9]:* {other}\n[192.0.2.2]:* {ours}\n")
+    prepend(network, lines)
+    host = endpoint(network, "a", {"known_hosts": str(listed)})
+    trust = await trust_for(host, await resolve(KeywordReader(), host, Route("a"), None), pins)
+    check = trust.check(HostKey(asyncssh.import_public_key(ours)), address)
+    if refused:
+        with pytest.raises(KeyChanged, match=f"update the line for {address} in {listed}"):
+            await check
+    else:
+        assert await check

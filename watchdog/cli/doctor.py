@@ -6,7 +6,7 @@ import click
 
 from watchdog import logs
 from watchdog.cli import options
-from watchdog.doctor.credentials import as_the_service
+from watchdog.doctor.credentials import note_missing_credentials
 from watchdog.doctor.steps import examine
 from watchdog.errors import ConfigError
 from watchdog.findings import Findings, Grade
@@ -28,7 +28,7 @@ def command(config_file: Path | None, send_test: bool) -> None:
     logs.configure("console", logging.ERROR)
     findings = Findings(_show)
     try:
-        as_the_service(config_file, findings)
+        note_missing_credentials(config_file, findings)
         # Files and secrets are checked in their own steps, so that a missing one hides nothing else.
         config = load_config(config_file, required=True)
     except ConfigError as error:

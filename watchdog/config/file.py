@@ -11,20 +11,16 @@ from watchdog.errors import ConfigError
 PLACES = ("~/.config/gpu-watchdog/config.toml", "/etc/gpu-watchdog/config.toml")
 # Ten thousand [[host]] tables take about 1 MB.
 LARGEST = 8 * 1024 * 1024
+CREDENTIALS_VARIABLE = "CREDENTIALS_DIRECTORY"
 
 
 def credentials_folder(config_folder: Path) -> Path:
-    """Outside systemd they are in `credentials` beside the config, so `doctor` sees what the service sees."""
-    return Path(os.environ.get("CREDENTIALS_DIRECTORY") or config_folder.absolute() / "credentials")
+    """Returns the folder that systemd names, else `credentials` beside the config, which systemd copies from."""
+    return Path(os.environ.get(CREDENTIALS_VARIABLE) or config_folder.absolute() / "credentials")
 
 
 def expand_path(text: str, folder: Path = Path()) -> Path:
     """Expands `~` and `$VARIABLES`. A relative path starts at `folder`."""
-    text = re.sub(
-        r"\$(CREDENTIALS_DIRECTORY\b|\{CREDENTIALS_DIRECTORY\})",
-        lambda _: str(credentials_folder(folder)),
-        text,
-    )
     return folder / os.path.expanduser(os.path.expandvars(text.strip()))  # noqa: PTH111 (it never raises)
 
 

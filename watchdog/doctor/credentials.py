@@ -1,26 +1,22 @@
-"""Lets `doctor` see the files that systemd would hand to the service."""
+"""Says where a file goes that the config names under $CREDENTIALS_DIRECTORY, if it is not there."""
 
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from watchdog.config.file import credentials_folder, expand_path, find, read
+from watchdog.config.file import CREDENTIALS_VARIABLE, expand_path, find, read
 from watchdog.findings import Findings
 
-_VARIABLE = "CREDENTIALS_DIRECTORY"
 
-
-def as_the_service(config_file: Path | None, findings: Findings) -> None:
-    """Sets $CREDENTIALS_DIRECTORY, which an ssh config can use too, and says where a missing credential goes."""
-    if os.environ.get(_VARIABLE) or (path := find(config_file)) is None:
-        return
-    os.environ[_VARIABLE] = str(credentials_folder(path.parent))
-    for text in dict.fromkeys(_texts(read(path))):
-        if re.match(rf"\s*\$\{{?{_VARIABLE}\b", text) and not os.access(file := expand_path(text), os.F_OK):
+def note_missing_credentials(config_file: Path | None, findings: Findings) -> None:
+    path = find(config_file)
+    for text in dict.fromkeys(_texts(read(path) if path else {})):
+        named = re.match(rf"\s*\$\{{?{CREDENTIALS_VARIABLE}\b", text)
+        if named and not os.access(file := expand_path(text), os.F_OK):
             findings.note(
                 "credentials",
-                f"outside systemd, {text} stands for {file}, which is missing or not ours to read. "
+                f"here, {text} stands for {file}, which is missing or not ours to read. "
                 "Put the file that LoadCredential names there, or a link to it.",
             )
 

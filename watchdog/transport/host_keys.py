@@ -73,11 +73,16 @@ class TrustedKeys:
         if not self.login.keywords.one("knownhostscommand"):
             self._judge(shown)
 
-    async def check(self, shown: HostKey) -> bool:
-        """Raises KeyChanged unless the key is acceptable. Returns whether it is to be pinned."""
+    async def check(self, shown: HostKey, address: str) -> bool:
+        """Raises KeyChanged unless the key that `address` showed is acceptable. Returns whether to pin it."""
         login, ssh = self.login, self.endpoint.ssh
         if await known_hosts.is_in_revoked_keys(shown, login, ssh):
             raise self._revoked(str(login.revoked_keys))
+        if not self.endpoint.identity and not self._certified(shown, self.listed):
+            there = await known_hosts.look_up_address(login, ssh, address)
+            if there.keys and shown.key not in there.keys:
+                place = next(iter(there.keys.values()))
+                raise self._changed(f"CheckHostIP is on: update the line for {address} in {place}.")
         if login.keywords.one("knownhostscommand"):
             listed, on_port_22 = await _look_up(self.endpoint, login, shown)
             return replace(self, listed=listed, on_port_22=on_port_22)._judge(shown)

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import ipaddress
 import shlex
 from dataclasses import dataclass, field
 from typing import Self
@@ -67,13 +68,23 @@ async def look_up(login: Login, ssh: SshOptions, shown: HostKey | None, *, run: 
     names = (
         [bare] if login.port == 22 or login.keywords.one("hostkeyalias") else [f"[{bare}]:{login.port}", bare]
     )
-    files = {str(file): await ssh_files.read(file, _parse, ssh) for file in login.known_hosts}
+    files = await _files(login, ssh)
     found = Lines(), Lines()
     for name, lines in zip(names, found, strict=False):
         printed = await _ask_command(login, ssh, name, shown) if run and not found[0].keys else b""
         # Hashed names are compared one by one, and a file can have thousands.
         await anyio.to_thread.run_sync(_match, files, printed, name, lines)
     return found
+
+
+async def look_up_address(login: Login, ssh: SshOptions, address: str) -> Lines:
+    """Returns the lines for the IP address that a host answered at, where `CheckHostIP` makes ssh read them."""
+    lines = Lines()
+    direct = address and not (login.gateway or login.proxy_command)
+    if login.keywords.is_on("checkhostip") and direct and not ipaddress.ip_address(address).is_loopback:
+        name = address if login.port == 22 else f"[{address}]:{login.port}"
+        await anyio.to_thread.run_sync(_match, await _files(login, ssh), b"", name, lines)
+    return lines
 
 
 async def is_in_revoked_keys(shown: HostKey, login: Login, ssh: SshOptions) -> bool:
@@ -99,6 +110,10 @@ async def is_in_revoked_keys(shown: HostKey, login: Login, ssh: SshOptions) -> b
         except (ValueError, IndexError):
             why = "it has a line that is not a public key"
     raise Unreachable(f"no host key can be trusted until RevokedHostKeys {file} is fixed: {why}.")
+
+
+async def _files(login: Login, ssh: SshOptions) -> dict[str, SSHKnownHosts | None]:
+    return {str(file): await ssh_files.read(file, _parse, ssh) for file in login.known_hosts}
 
 
 async def _ask_command(login: Login, ssh: SshOptions, name: str, shown: HostKey | None) -> bytes:

@@ -80,7 +80,8 @@ class _Client(asyncssh.SSHClient):
         if not self._checked:
             key = self._connection.get_server_host_key()
             assert key
-            if await self._trust.check(self._shown or HostKey(key)):
+            address = (self._connection.get_extra_info("peername") or [""])[0]
+            if await self._trust.check(self._shown or HostKey(key), address):
                 self.to_pin = key
             self._checked = True
 
