@@ -11,6 +11,12 @@ from watchdog.errors import ConfigError
 PLACES = ("~/.config/gpu-watchdog/config.toml", "/etc/gpu-watchdog/config.toml")
 # Ten thousand [[host]] tables take about 1 MB.
 LARGEST = 8 * 1024 * 1024
+CREDENTIALS_VARIABLE = "CREDENTIALS_DIRECTORY"
+
+
+def credentials_folder(config_folder: Path) -> Path:
+    """Returns the folder that systemd names, else `credentials` beside the config, which systemd copies from."""
+    return Path(os.environ.get(CREDENTIALS_VARIABLE) or config_folder.absolute() / "credentials")
 
 
 def expand_path(text: str, folder: Path = Path()) -> Path:
