@@ -34,6 +34,11 @@ def without_markup(text: str) -> str:
     return html.unescape(re.sub(r"<[^<>]*>", "", text))
 
 
+def message_object(message_id: int, chat: dict[str, Any]) -> dict[str, Any]:
+    """Returns the least that the Bot API says of a message."""
+    return {"message_id": message_id, "date": int(time.time()), "chat": chat}
+
+
 class Telegram(StandIn):
     """A simulated Telegram bot. Text messages are kept in `messages`; charts are accepted and dropped."""
 
@@ -48,8 +53,14 @@ class Telegram(StandIn):
         if method not in ("sendMessage", "sendPhoto", "editMessageText"):
             return self.refuse(request)
         self._last_id += 1
+        fields: dict[str, Any] = json.loads(request.body) if method != "sendPhoto" else {"chat_id": 0}
         if method == "sendMessage":
-            fields = json.loads(request.body)
             text = without_markup(fields["text"]) if fields.get("parse_mode") == "HTML" else fields["text"]
             self.messages.append(Shown(self._last_id, fields["chat_id"], text, fields, time.monotonic()))
-        return Reply(200, {"ok": True, "result": {"message_id": self._last_id}})
+        return Reply(
+            200,
+            {
+                "ok": True,
+                "result": message_object(self._last_id, {"id": fields["chat_id"], "type": "private"}),
+            },
+        )

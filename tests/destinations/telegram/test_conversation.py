@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.daemon import QUICK
 from tests.support.standins.server import HANG_UP
-from tests.support.standins.telegram import failure
+from tests.support.standins.telegram import Refusal, failure
 from watchdog.demo.machine import slurm_job
 from watchdog.demo.world import CHAT
 from watchdog.destinations.telegram.settings import TelegramTable
@@ -135,6 +135,30 @@ def test_another_poller_is_explained_and_stops_no_alert(world, daemons, talk):
     assert "/status" in talk("/start")
 
 
+def test_one_conflict_just_after_a_start_is_no_rival(world, daemons, talk):
+    def conflict_once(fields):
+        del world.telegram._on_getupdates
+        raise Refusal(409, "Conflict: terminated by other getUpdates request")
+
+    world.telegram._on_getupdates = conflict_once
+    start(world, daemons)
+    assert "my lab" in talk("/status")
+    assert daemons.events("commands cannot be heard") == []
+
+
+def test_buttons_and_commands_work_in_a_chat_given_by_name(world, daemons):
+    world.telegram.chats.add(-100)
+    world.telegram.about[-100] = {"username": "gpu_alerts"}
+    alert = start(world, daemons, chat_id="@GPU_alerts")
+    daemons.until(lambda: world.telegram.photos)
+    daemons.stop()
+    daemons.start()
+    world.telegram.press(alert, "Snooze 1 h")
+    assert "User 7 snoozed it" in daemons.until(lambda: world.telegram.edits)[0].text
+    world.telegram.say("/status", -100)
+    assert "snoozed until" in daemons.until_messages(3)[2].text
+
+
 def test_without_commands_there_is_no_polling_and_a_failed_chart_costs_nothing(world, daemons):
     world.network.add("lab", 0)
     world.configure(
@@ -243,9 +267,9 @@ def test_commands_follow_a_group_that_becomes_a_supergroup(world, daemons):
 def test_doctor_and_status_show_another_poller(world, daemons):
     world.network.add("lab", 90)
     world.configure(**QUICK, host=[{"name": "lab"}], telegram=world.telegram_table(commands=True))
-    assert daemons.command("doctor").returncode == 0
     world.telegram.other_poller = True
-    assert "Another program polls" in daemons.command("doctor").stdout
+    alone = daemons.command("doctor")
+    assert (alone.returncode, "shows only while the daemon runs" in alone.stdout) == (0, True)
     daemons.start()
     daemons.until(lambda: "may go unheard" in daemons.command("status").stdout)
     assert "Another program polls" in daemons.command("doctor").stdout

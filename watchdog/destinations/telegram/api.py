@@ -25,7 +25,28 @@ _TEXT_FAULTS = (
     "entities_too",
     "utf-8",
 )
-_CHAT_FAULTS = ("chat not found", "rights", "chat_", "peer_id", "topic_closed", "deactivated", "chat is")
+_CHAT_FAULTS = (
+    "chat not found",
+    "rights",
+    "chat_",
+    "peer_id",
+    "deactivated",
+    "chat is",
+    "blocked",
+    "channel_",
+)
+_EDIT_FAULTS = (
+    "not modified",
+    "to edit not found",
+    "can't be edited",
+    "no text in the message",
+    "message_id_invalid",
+)
+
+
+def in_topic(topic: int | None) -> dict[str, Any]:
+    """Returns the field that puts a message in a topic. Telegram refuses General's id, and needs none for it."""
+    return {"message_thread_id": topic} if topic and topic != 1 else {}
 
 
 class NoTopic(WatchdogError):
@@ -102,7 +123,7 @@ class BotApi:
 
 def _refusal(status: int, reply: dict[str, Any]) -> WatchdogError:
     description = str(reply.get("description", ""))[:200]
-    said = f'Telegram said "{description}".'
+    said, lower = f'Telegram said "{description}".', description.lower()
     hints = reply["parameters"] if isinstance(reply.get("parameters"), dict) else {}
     if isinstance(hints.get("migrate_to_chat_id"), int):
         return Moved(hints["migrate_to_chat_id"])
@@ -111,20 +132,17 @@ def _refusal(status: int, reply: dict[str, Any]) -> WatchdogError:
         return Retryable(said, wait if isinstance(wait, int | float) else 0)
     if status == 409:
         return Conflict(
-            f"{said} Another program polls this bot or has a webhook on it; once, just after a restart, it is "
-            "ourselves. Give the watchdog a bot of its own, or set commands = false. Alerts still go out."
+            f"{said} Another program {'has a webhook on' if 'webhook' in lower else 'polls'} this bot. "
+            "Give the watchdog a bot of its own, or set commands = false. Alerts still go out."
         )
-    if "thread not found" in description or "TOPIC_" in description:
+    if "thread not found" in lower or "topic_" in lower:
         return NoTopic(said)
-    if any(
-        sign in description
-        for sign in ("not modified", "to edit not found", "can't be edited", "MESSAGE_ID_INVALID")
-    ):
+    if any(sign in lower for sign in _EDIT_FAULTS):
         return NotEdited(said)
     if status in (401, 404):
         return Misconfigured(f"{said} The bot token is wrong or revoked; @BotFather has the right one.")
-    if any(sign in description.lower() for sign in _TEXT_FAULTS):
+    if any(sign in lower for sign in _TEXT_FAULTS):
         return Undeliverable(said)
-    if status == 403 or any(sign in description.lower() for sign in _CHAT_FAULTS):
+    if status == 403 or any(sign in lower for sign in _CHAT_FAULTS):
         return Misconfigured(f"{said} Check chat_id, and add the bot to that chat or send it /start.")
     return WatchdogError(said)

@@ -11,15 +11,15 @@ from pydantic import BaseModel, Field, ValidationError
 
 from watchdog import clock
 from watchdog.config.load import Config
-from watchdog.destinations.telegram.api import NO_PREVIEW, Conflict
+from watchdog.destinations.telegram.api import Conflict
 from watchdog.destinations.telegram.charts import Charts
 from watchdog.destinations.telegram.chats import Chats
 from watchdog.destinations.telegram.commands import HELP, Commands
-from watchdog.destinations.telegram.markup import BUTTONS, as_html, fitted, keyboard
-from watchdog.destinations.telegram.settings import TelegramTable, configured_chats
+from watchdog.destinations.telegram.markup import BUTTONS, fitted, html_fields, keyboard, text_fields
+from watchdog.destinations.telegram.settings import TelegramTable, configured_topics
 from watchdog.errors import WatchdogError
 from watchdog.model import Alert, Kind
-from watchdog.model.delivery import Receipt
+from watchdog.model.delivery import Delivery, Receipt
 from watchdog.notify import batching
 from watchdog.notify.destination import Address, Retryable
 from watchdog.store.schema import StoreError
@@ -31,6 +31,8 @@ from watchdog.transport.backoff import doubling
 log = structlog.get_logger()
 
 _POLL_SECONDS = 45
+# Telegram ends a poll after 50 s, so by then the daemon before us has none left.
+_RESTART_SECONDS = 50
 # Telegram keeps commands for a day. One that is older than this was meant for another moment.
 STALE_SECONDS = 120
 RETRY_WAITS = (1.0, 60.0)
@@ -74,7 +76,7 @@ class Listener:
         self, table: TelegramTable, config: Config, chats: Chats, charts: Charts, store: Store
     ) -> None:
         self._table = table
-        self._configured = configured_chats(table, config)
+        self._configured = configured_topics(table, config)
         self._chats = chats
         self._charts = charts
         self._store = store
@@ -82,41 +84,51 @@ class Listener:
         self._bot: dict[str, Any] | None = None
 
     async def run(self) -> None:
-        failures, warned = 0, -math.inf
+        began, failures, warned = anyio.current_time(), 0, -math.inf
         while True:
             try:
                 await self._poll()
                 failures = 0
             except WatchdogError as error:
-                if isinstance(error, Conflict):
+                now = anyio.current_time()
+                if isinstance(error, Conflict) and now - began < _RESTART_SECONDS:
+                    began = -math.inf  # Once, this can be the last poll of the daemon before us.
+                elif isinstance(error, Conflict):
                     warning = f"Buttons and commands may go unheard: {error}"
                     self._store.metadata.warn(self._table.title, warning, clock.now().epoch)
-                # With two pollers, conflicts and successes alternate.
-                if isinstance(error, Conflict) and anyio.current_time() - warned > 3600:
-                    log.warning("commands cannot be heard", error=str(error))
-                    warned = anyio.current_time()
+                    # Two pollers take turns at the conflict, so a success does not mean that the other has gone.
+                    if now - warned > 3600:
+                        log.warning("commands cannot be heard", error=str(error))
+                        warned = now
                 elif not failures:
                     log.info("polling failed", error=str(error))
                 await anyio.sleep(getattr(error, "retry_after", 0) or doubling(*RETRY_WAITS, failures))
                 failures += 1
 
-    async def _poll(self) -> None:
+    async def _introduce(self) -> dict[str, Any]:
+        """Learns the bot's own name and its chats' numbers, and sets its menu of commands."""
         api = self._chats.api
-        if self._bot is None:
-            self._bot = await api.call("getMe", {})
-            with contextlib.suppress(WatchdogError):
-                await api.call(
-                    "setMyCommands", {"commands": [{"command": c, "description": d} for c, d in HELP.items()]}
-                )
-        key = f"offset of bot {(self._bot or {}).get('id')}"
-        fields = {"timeout": _POLL_SECONDS, "allowed_updates": ["message", "callback_query"]}
-        offset = self._store.metadata.get(key, 0)
-        while True:
-            for update in await api.call("getUpdates", fields | {"offset": offset}, _POLL_SECONDS + 15):
-                # After a week of silence the ids start anywhere, so this is the last one and not the highest.
-                offset = update["update_id"] + 1
-                self._store.metadata.set(key, offset)
-                await self._take(update)
+        bot: dict[str, Any] = await api.call("getMe", {})
+        for chat in self._configured:
+            await self._chats.look_up(chat)
+        with contextlib.suppress(WatchdogError):
+            await api.call(
+                "setMyCommands", {"commands": [{"command": c, "description": d} for c, d in HELP.items()]}
+            )
+        return bot
+
+    async def _poll(self) -> None:
+        self._bot = self._bot or await self._introduce()
+        key = f"offset of bot {self._bot.get('id')}"
+        fields = {
+            "timeout": _POLL_SECONDS,
+            "allowed_updates": ["message", "callback_query"],
+            "offset": self._store.metadata.get(key, 0),
+        }
+        for update in await self._chats.api.call("getUpdates", fields, _POLL_SECONDS + 15):
+            # After a week of silence the ids start anywhere, so this is the last one and not the highest.
+            self._store.metadata.set(key, update["update_id"] + 1)
+            await self._take(update)
 
     async def _take(self, update: dict[str, Any]) -> None:
         try:
@@ -132,9 +144,10 @@ class Listener:
             log.exception("answering crashed")
 
     def _is_heard(self, chat: _Party, sender: _Party | None) -> bool:
-        chats = {str(self._chats.current(each)).lower() for each in self._configured}
         users = {str(user).lower() for user in self._table.allowed_users}
-        heard = not chats.isdisjoint(_names(chat)) and (not users or not users.isdisjoint(_names(sender)))
+        heard = chat.id in map(self._chats.number, self._configured) and (
+            not users or not users.isdisjoint(_names(sender))
+        )
         if not heard:
             log.info("ignored a stranger", chat=chat.id, user=sender and sender.id)
         return heard
@@ -160,7 +173,9 @@ class Listener:
         if self._store.writes.error:
             answer.lines.insert(0, "This may be out of date: the state is not being saved.")
         address = Address(message.chat.id, message.message_thread_id if message.is_topic_message else None)
-        fields = NO_PREVIEW | {"text": fitted(answer.lines), "disable_notification": True}
+        fields = text_fields(fitted(answer.lines), keep=[f"/{name}" for name in HELP]) | {
+            "disable_notification": True
+        }
         try:
             sent = await self._chats.send(address, fields, reply_to=message.message_id)
         except Retryable:
@@ -173,9 +188,7 @@ class Listener:
         heard = message and self._is_heard(message.chat, press.sender)
         batch = []
         if message and heard:
-            batch = await self._store.outbox.sent_as(
-                self._table.title, Receipt(message.chat.id, message.message_id)
-            )
+            batch = await self._alerts_in(message)
         live = [each.alert for each in batch if not await self._is_over(each.alert)]
         if not message or not live or press.data not in BUTTONS:
             await self._acknowledge(
@@ -192,14 +205,20 @@ class Listener:
         lead = (batch := batching.costliest_first(batch))[0]
         lead.progress.notes = (*lead.progress.notes[-2:], said)
         self._store.outbox.save(lead)
-        text = as_html(batching.message_for(batch, lead.progress.settled or now))
-        fields = {
-            "message_id": message.message_id,
-            "text": text,
-            "parse_mode": "HTML",
-            **keyboard(lead.alert),
-        }
-        await self._chats.call(message.chat.id, "editMessageText", NO_PREVIEW | fields)
+        fields = html_fields(batching.message_for(batch, lead.progress.settled or now)) | keyboard(lead.alert)
+        await self._chats.call(
+            message.chat.id, "editMessageText", fields | {"message_id": message.message_id}
+        )
+
+    async def _alerts_in(self, message: _Message) -> list[Delivery]:
+        """Returns what one of the bot's messages told of. Its receipt has the chat as the config gave it."""
+        chat = message.chat.id
+        for channel in {chat, *(each for each in self._configured if self._chats.number(each) == chat)}:
+            if found := await self._store.outbox.sent_as(
+                self._table.title, Receipt(channel, message.message_id)
+            ):
+                return found
+        return []
 
     async def _is_over(self, alert: Alert) -> bool:
         outbox, name = self._store.outbox, self._table.title

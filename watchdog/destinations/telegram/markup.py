@@ -1,12 +1,23 @@
 """Turns a message into Telegram's HTML, and gives it its buttons."""
 
 import html
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from typing import Any
 
+from watchdog.destinations.telegram.api import NO_PREVIEW
 from watchdog.model import Alert, Condition, Kind
 from watchdog.text import clean
-from watchdog.wording.message import LONGEST_PIECE, Message, Piece, Strong, length, printable
+from watchdog.wording.message import (
+    LONGEST_PIECE,
+    Link,
+    Message,
+    Piece,
+    Strong,
+    length,
+    plain_text,
+    printable,
+)
 
 BUTTONS = {"on-it": "On it", "snooze:1": "Snooze 1 h", "snooze:8": "Snooze 8 h"}
 _ANSWERABLE = (
@@ -19,6 +30,35 @@ _ANSWERABLE = (
     Condition.LINGERING,
 )
 
+# Telegram makes a mention, a command or a link of these even in escaped text, though not in code.
+# A bare host name is left alone: it is what many workloads are called.
+_LIVE = re.compile(
+    r"((?<!\w)@\w{3,}|(?<![\w/<])/\w++(?!/)(?:@\w+)?"
+    r"|(?<![\w.-])(?:[a-z]++://\S*[\w/]|(?:[\w-]++\.)+[^\W\d_]{2,}/\S*[\w/]))",
+    re.IGNORECASE,
+)
+
+
+def html_fields(message: Message) -> dict[str, Any]:
+    """Returns the fields of a request that sends or edits a message."""
+    return NO_PREVIEW | {"text": as_html(message), "parse_mode": "HTML"}
+
+
+def plain_fields(message: Message) -> dict[str, Any]:
+    """Returns the same without markup, for a message whose HTML was turned down."""
+    links = [piece.url for line in message.all_lines() for piece in line if isinstance(piece, Link)]
+    return text_fields(plain_text(message)[:2000], keep=links)
+
+
+def text_fields(text: str, keep: Collection[str] = ()) -> dict[str, Any]:
+    """Returns the fields for plain text, in which nothing can be tapped or pings anyone but the words in `keep`."""
+    code = [
+        {"type": "code", "offset": length(text[: word.start()]) - 1, "length": length(word[0]) - 1}
+        for word in _LIVE.finditer(text)
+        if word[0] not in keep
+    ]
+    return NO_PREVIEW | {"text": text} | ({"entities": code} if code else {})
+
 
 def as_html(message: Message) -> str:
     return "\n".join("".join(map(_html, line)) for line in message.all_lines())
@@ -27,10 +67,17 @@ def as_html(message: Message) -> str:
 def _html(piece: Piece) -> str:
     if isinstance(piece, str):
         # It is shortened before it is escaped, so that no cut can break an entity.
-        return html.escape(printable(piece), quote=False)
+        parts = _LIVE.split(printable(piece))
+        return "".join(
+            f"<code>{_escaped(part)}</code>" if n % 2 else _escaped(part) for n, part in enumerate(parts)
+        )
     if isinstance(piece, Strong):
         return f"<b>{_html(piece.text)}</b>"
-    return f'<a href="{html.escape(piece.url)}">{_html(piece.text)}</a>'
+    return f'<a href="{html.escape(piece.url)}">{_escaped(printable(piece.text))}</a>'
+
+
+def _escaped(text: str) -> str:
+    return html.escape(text, quote=False)
 
 
 def keyboard(alert: Alert) -> dict[str, Any]:

@@ -21,6 +21,11 @@ class Pace:
     def pause(self, chat: int | str, seconds: float) -> None:
         self._paused_until[chat] = anyio.current_time() + seconds
 
+    def join(self, name: str, number: int) -> None:
+        """Counts what was sent to a chat by its `@name` as sent to its number."""
+        sent = sorted((*self._chats.pop(name, ()), *self._chats[number]))
+        self._chats[number] = deque(sent, maxlen=_PER_GROUP[0])
+
     async def ready(self, chat: int | str) -> None:
         """Returns when a message may go to this chat."""
         limits = [(self._chats[chat], _PER_CHAT), (self._all, _OVERALL)]

@@ -5,18 +5,18 @@ from functools import partial
 from typing import Any
 
 from watchdog.destinations.spec import DestinationContext
-from watchdog.destinations.telegram.api import NO_PREVIEW, BotApi, NotEdited
+from watchdog.destinations.telegram.api import BotApi, NotEdited
 from watchdog.destinations.telegram.charts import Charts
 from watchdog.destinations.telegram.chats import Chats
 from watchdog.destinations.telegram.listener import Listener
-from watchdog.destinations.telegram.markup import as_html, keyboard
+from watchdog.destinations.telegram.markup import html_fields, keyboard, plain_fields
 from watchdog.destinations.telegram.pace import Pace
-from watchdog.destinations.telegram.settings import TOKEN, TelegramTable, configured_chats
+from watchdog.destinations.telegram.settings import TOKEN, TelegramTable, chat_and_topic, configured_topics
 from watchdog.errors import WatchdogError
 from watchdog.model import Kind
 from watchdog.model.delivery import Channel, Receipt
 from watchdog.notify.destination import Address, Misconfigured, Outgoing, Retryable
-from watchdog.wording.message import Message, plain_text
+from watchdog.wording.message import Message
 
 
 class TelegramSender:
@@ -27,16 +27,16 @@ class TelegramSender:
         context.stack.push_async_callback(api.aclose)
         self._table = table
         self._context = context
-        self._configured = configured_chats(table, context.config)
+        self._configured = configured_topics(table, context.config)
         self._chats = Chats(api, context.kept.setdefault("pace", Pace()), context.store.metadata)
         self._charts = Charts(self._chats, context.config.settings.state_dir, table.zone)
 
     def address(self, routing: Mapping[str, int | str]) -> Address:
-        chat, thread = routing.get("chat_id"), int(routing.get("message_thread_id", 0)) or None
+        chat, thread = chat_and_topic(self._table, routing)
         if chat not in self._configured:
             # What was owed to a chat that has since left the config goes to the default one.
-            chat, thread = self._configured[0], (None if chat else thread) or self._table.message_thread_id
-        return Address(self._chats.current(chat or 0), thread)
+            chat, thread = chat_and_topic(self._table, {})
+        return Address(self._chats.current(chat), thread)
 
     async def ready(self, channel: Channel) -> None:
         await self._chats.ready(channel)
@@ -85,8 +85,8 @@ async def _html_or_plain(
 ) -> dict[str, Any]:
     """Makes a call with a message as HTML. If Telegram turns that down, it makes it again with plain text."""
     try:
-        return await call(NO_PREVIEW | {"text": as_html(message), "parse_mode": "HTML"})
+        return await call(html_fields(message))
     except (Retryable, Misconfigured, NotEdited):
         raise
     except WatchdogError:
-        return await call(NO_PREVIEW | {"text": plain_text(message)[:2000]})
+        return await call(plain_fields(message))

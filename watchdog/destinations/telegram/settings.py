@@ -1,7 +1,7 @@
 """The `[telegram]` table, and the keys that it adds to a rule."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -62,7 +62,18 @@ class TelegramTable(AudienceTable, ChatKeys):
             yield f"{key}.chat_id is missing. `gpu-watchdog doctor` finds it for you."
 
 
-def configured_chats(table: TelegramTable, config: Config) -> list[int | str]:
-    """Returns the default chat, and then those that rules name."""
-    chats = (table.chat_id, *(rule.layer.routing.get("chat_id") for rule in config.rules.rules))
-    return [chat for chat in dict.fromkeys(chats) if chat is not None]
+def chat_and_topic(table: TelegramTable, routing: Mapping[str, int | str]) -> tuple[int | str, int | None]:
+    """Returns where a rule's keys lead. A topic belongs to its chat, so another chat does not inherit it."""
+    topic = int(routing.get("message_thread_id", 0)) or None
+    if "chat_id" in routing:
+        return routing["chat_id"], topic
+    return table.chat_id or 0, topic or table.message_thread_id
+
+
+def configured_topics(table: TelegramTable, config: Config) -> dict[int | str, list[int | None]]:
+    """Returns the default chat and then those that rules name, each with the topics that are used in it."""
+    routings = ({}, *(rule.layer.routing for rule in config.rules.rules))
+    found: dict[int | str, list[int | None]] = {}
+    for chat, topic in dict.fromkeys(chat_and_topic(table, routing) for routing in routings):
+        found.setdefault(chat, []).append(topic)
+    return found
