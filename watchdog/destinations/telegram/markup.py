@@ -34,7 +34,7 @@ _ANSWERABLE = (
 # A bare host name is left alone: it is what many workloads are called.
 _LIVE = re.compile(
     r"((?<!\w)@\w{3,}|(?<![\w/<])/\w++(?!/)(?:@\w+)?"
-    r"|(?<![\w.-])(?:[a-z]++://\S*[\w/]|(?:[\w-]++\.)+[^\W\d_]{2,}/\S*[\w/]))",
+    r"|(?<![\w./-])(?:(?:https?|ftp|tg|ton)://\S*[\w/]|(?:[\w-]++\.)+[^\W\d_]{2,}/\S*[\w/]))",
     re.IGNORECASE,
 )
 
