@@ -25,6 +25,7 @@ class Kind(StrEnum):
     DOUBLE_BOUND = "gpu-double-bound"
     STATE_UNSAVED = "state-unsaved"
     DIGEST = "digest"
+    OWNER_UNREACHABLE = "owner-unreachable"
     RESOLVED = "resolved"
 
 
@@ -47,10 +48,14 @@ class Condition(StrEnum):
     CONTENTION = "contention"
     NODE_DEFECT = "node-defect"
     STATE_UNSAVED = "state-unsaved"
-    # These happen once. They have no timer and no resolution.
+    # From here on they happen once. They have no timer and no resolution.
     RUN_ENDED = "run-ended"
+    OWNER_UNREACHABLE = "owner-unreachable"
     STATE_SET_ASIDE = "state-set-aside"
     DIGEST = "digest"
+
+
+ONE_OFF = frozenset(list(Condition)[list(Condition).index(Condition.RUN_ENDED) :])
 
 
 class Tier(StrEnum):
