@@ -48,6 +48,11 @@ def test_a_clean_file():
         .replace("1798200060", "2026/12/25 12:01:00.000")
         .encode(),
         CLEAN.replace("1798200000,a,1", "1798200000250,a,1").encode(),
+        (HEADER + "UTC,,,%,MiB,W,,$/h\n" + "".join(ROWS)).encode(),
+        (HEADER + "[s],name,index,0-100,MiB,W,text,USD\n" + "".join(ROWS)).encode(),
+        (CLEAN + "Total,,,100.5,81920,720.25,,28.5\n").encode(),
+        (CLEAN + "\n,Average,,50.25,,,,\n,,,100.5,,,,\nExported on 25 December, 3 rows\n").encode(),
+        (HEADER + ROWS[0] + "Subtotal a,,,1.5\n" + "".join(ROWS[1:])).encode(),
     ],
 )
 def test_files_as_people_export_them(data):
@@ -72,6 +77,11 @@ def test_files_as_people_export_them(data):
         (",a,1,", ",,1,", 'line 3: workload "" is empty'),
         (",up,", ',"up,', "Check its quotes"),
         ("".join(ROWS), "", "no rows"),
+        (ROWS[1], "the logger was restarted\n", "line 3 has 1 cells"),
+        ("1798200060", "noon", 'line 4: time "noon" is not a time'),
+        ("1798200000,a,0", "noon,a,0", 'line 2: time "noon" is not a time'),
+        (",a,0,99,", ",total,0,lots,", 'line 4: util "lots"'),
+        (HEADER, "PK\3\4\0", "save the spreadsheet as CSV"),
     ],
 )
 def test_an_error_names_the_line_and_the_cause(old, new, said):

@@ -1,16 +1,12 @@
 """Reads the cells of a CSV file as people export them. Each error's text continues `column "value"`."""
 
 import re
-from datetime import UTC, datetime
 
 _PLAIN = re.compile(r"[0-9]{1,15}(?:\.[0-9]{1,2})?")
 _MISSING = re.compile(r"|-|n/?a|nan|null|none|#n/a|err!|\[.*\]")
-_UNITS = re.compile(r"^(?:us)?\$|(?:%|w|mib|usd|\$|/h|\s)+$|[\s'’_]")
+_UNITS = re.compile(r"^(?:us)?\$|(?:%|w|mi?b|usd|\$|/h|\s)+$|[\s'’_]")
 _DECIMAL = re.compile(r"\+?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:e[+-]?[0-9]{1,2})?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:([.,])[0-9]{3})(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+)?")
-# Seconds since 1970 stay below this until the year 5138, so a larger number is in milliseconds.
-_MILLISECONDS = 1e11
-_LATEST = 253_402_214_400
 
 
 def number(text: str, *, thousands: str = "") -> float | None:
@@ -37,24 +33,3 @@ def percent(text: str) -> float | None:
     if value is not None and value > 100:
         raise ValueError("is over 100. Give a percentage for one GPU.")
     return value
-
-
-def epoch(text: str) -> float:
-    """Epoch seconds or milliseconds, or ISO 8601. A time with no zone is UTC."""
-    if len(text := text.strip()) == 10 and text.isascii() and text.isdecimal():
-        return float(text)  # Nearly every file has these.
-    try:
-        if re.match(r"[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}|[0-9]{8}T", text):
-            moment = datetime.fromisoformat(
-                re.sub(r" ?(UTC|GMT|z)$", "Z", text.replace("/", "-")).replace(" +", "+")
-            )
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        # A spreadsheet rounds a time that it shows as 1.8E+09, and what it dropped is gone.
-        value = None if re.fullmatch(r"[0-9][.,]?[0-9]{0,8}[eE].*", text) else number(text)
-    except (ValueError, OverflowError):
-        value = None
-    if value is not None and (seconds := value / 1000 if value > _MILLISECONDS else value) < _LATEST:
-        return seconds
-    raise ValueError(
-        "is not a time that can be read one way only. Write 2026-12-25T09:30:00Z, or epoch seconds."
-    )

@@ -1,76 +1,40 @@
-"""Reads samples from a CSV file with one row for each GPU and time."""
+"""Reads samples from a CSV file with one row for each GPU and time: in our own columns, or nvidia-smi's."""
 
-import csv
-import functools
 import io
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise, starmap
 from operator import call, itemgetter
-from typing import Any, NamedTuple
 
 from watchdog.config.file import decode
-from watchdog.errors import WatchdogError
 from watchdog.frozen import replace
 from watchdog.model import Gpu, Moment, Sample, Workload
-from watchdog.reports import csv_cells
-from watchdog.text import clean, when
+from watchdog.reports import csv_table
+from watchdog.reports.csv_table import REQUIRED, Header, Parsers, Row
+from watchdog.reports.csv_table import CsvError as CsvError
+from watchdog.reports.csv_times import DateOrder, TimeColumn
+from watchdog.reports.smi_log import Log, LogOptions
 
 TimedSample = tuple[Workload, Sample, Moment]
 
 # About ten million rows, which are all held in memory to be sorted.
 LARGEST = 512 * 1024 * 1024
-REQUIRED = ("time", "workload", "gpu", "util")
-# A title above the header takes a few lines at most.
-_HEADER_WITHIN = 30
 # Tools that stamp each GPU's row by itself do so within this long.
 _ONE_SAMPLE_SECONDS = 2
-
-
-def _name(text: str) -> str:
-    if not (name := clean(text)):
-        raise ValueError("is empty. Each row needs one.")
-    return name
-
-
-def _card(text: str) -> str:
-    return re.sub(r"^0*([0-9]+?)(?:[.,]0+)?$", r"\1", _name(text))
-
-
-_PARSERS: dict[str, Callable[[str], Any]] = {
-    "time": csv_cells.epoch,
-    "workload": _name,
-    "gpu": _card,
-    "util": csv_cells.percent,
-    "mem_mib": functools.partial(csv_cells.number, thousands=",."),
-    "mem_util": csv_cells.percent,
-    "power_w": functools.partial(csv_cells.number, thousands=","),
-    "power_limit_w": functools.partial(csv_cells.number, thousands=","),
-    "phase": lambda text: clean(text, 64) or None,
-    "usd_per_hour": csv_cells.number,
-}
-Row = tuple[Any, ...]
-"""The values in the order of `_PARSERS`, and the line's number."""
-
-
-class CsvError(WatchdogError):
-    """The file cannot be read as samples. The text names the line and the fix."""
-
-
-class _Header(NamedTuple):
-    """The line that names the columns."""
-
-    line: int
-    delimiter: str
-    names: list[str]
 
 
 class Recording:
     """A file's samples, one workload after another. Each is built only when its turn comes."""
 
-    def __init__(self, rows: dict[str, list[Row]]) -> None:
-        self._samples = {name: _moments(rows[name]) for name in sorted(rows)}
+    def __init__(
+        self, samples: dict[str, list[dict[str, Row]]], notes: Sequence[str] = (), *, is_dated: bool = True
+    ) -> None:
+        self._samples = {name: samples[name] for name in sorted(samples) if samples[name]}
+        self.notes = notes
+        """What the reader assumed or left out, which the user should know."""
+        self.is_dated = is_dated
+        """If not, its times are seconds since its start."""
 
     def __len__(self) -> int:
         return sum(map(len, self._samples.values()))
@@ -79,96 +43,91 @@ class Recording:
         return chain.from_iterable(starmap(_events, self._samples.items()))
 
 
-def read(data: bytes) -> Recording:
+def read(data: bytes, options: LogOptions | None = None, dates: DateOrder | None = None) -> Recording:
     if len(data) > LARGEST:
         raise CsvError(f"it is over {LARGEST >> 20} MB. Split it by workload or by time.")
     try:
         text = decode(data)
     except UnicodeError:
         text = data.decode("cp1252", errors="replace")  # As spreadsheets on Windows save it.
-    by_workload: dict[str, list[Row]] = defaultdict(list)
-    for row in _rows(text):
-        by_workload[row[1]].append(row)
-    if not by_workload:
+    stream, times, options = io.StringIO(text, newline=None), TimeColumn(dates), options or LogOptions()
+    header = csv_table.find_header(stream)
+    if header.is_log:
+        log = Log(stream, header, times, options)
+        recording = Recording(log.rounds, log.notes, is_dated=log.is_dated)
+    else:
+        by_workload: dict[str, list[Row]] = defaultdict(list)
+        rows = list(_rows(stream, header, csv_table.parsers(times)))
+        for row in csv_table.with_times_settled(rows, times):
+            by_workload[row[1]].append(row)
+        recording = Recording({name: _moments(rows) for name, rows in by_workload.items()})
+    if not len(recording):
         raise CsvError("it has a header and no rows.")
-    return Recording(by_workload)
+    if options.every and recording.is_dated:
+        recording.notes = [*recording.notes, "it has its own times, so --every is not used."]
+    return recording
 
 
-def _column(cell: str) -> str:
-    """`Power W`, `power_w` and `Power (W)` are one name, and so are `util [%]` and `util`."""
-    name = re.sub(r"[^a-z0-9]+", "_", cell.lower()).strip("_")
-    return name if name in _PARSERS else re.sub(r"_(utc|s|w|mib|usd)$", "", name)
-
-
-def _find_header(lines: list[str]) -> _Header:
-    best: list[str] = []
-    for number, line in enumerate(lines):
-        for delimiter in ",;\t|":
-            names = [_column(cell) for cell in line.split(delimiter)]
-            if set(REQUIRED) <= set(names):
-                if twice := [name for name in _PARSERS if names.count(name) > 1]:
-                    raise CsvError(f"line {number + 1} names the column {twice[0]} twice. Keep one.")
-                return _Header(number, delimiter, names)
-            best = max(best, [name for name in REQUIRED if name in names], key=len)
-    missing = ", ".join(name for name in REQUIRED if name not in best)
-    raise CsvError(
-        f"no header line with the columns {', '.join(REQUIRED)} was found"
-        + when(best, f" (missing: {missing})")
-        + "."
-    )
-
-
-def _rows(text: str) -> Iterator[Row]:
-    stream = io.StringIO(text, newline=None)
-    top = [stream.readline() for _ in range(_HEADER_WITHIN)]
-    header = _find_header(top)
-    stream.seek(sum(map(len, top[: header.line + 1])))
-    width = max(position for position, name in enumerate(header.names) if name) + 1
-    # Values repeat endlessly, so each is parsed once. A column that is absent reads an added empty cell.
-    wanted = itemgetter(*(header.names.index(name) if name in header.names else -1 for name in _PARSERS))
-    parsers = [functools.cache(parse) for parse in _PARSERS.values()]
-    reader = csv.reader(
-        stream, delimiter=header.delimiter, skipinitialspace=header.delimiter != "\t", strict=True
-    )
-    try:
-        for cells in reader:
-            line = header.line + 1 + reader.line_num
+def _rows(stream: io.StringIO, header: Header, readers: Parsers) -> Iterator[Row]:
+    # A column that is absent reads an added empty cell.
+    wanted = itemgetter(*(header.names.index(name) if name in header.names else -1 for name in readers))
+    parsers, width = list(readers.values()), header.width
+    begun, footnote = False, None
+    for line, cells in csv_table.records(stream, header):
+        try:
             if len(cells) != width:
-                cells = _fitted(cells, width, header, line)
+                cells = _fitted(cells, header)
             cells.append("")
-            try:
-                yield (*map(call, parsers, wanted(cells)), line)
-            except ValueError:
-                if not _is_filler(cells, header):
-                    raise _bad_cell(cells, header, line) from None
-    except csv.Error as error:
-        raise CsvError(f"line {header.line + 1 + reader.line_num}: {error}. Check its quotes.") from None
+            row = (*map(call, parsers, wanted(cells)), None, line)
+        except ValueError:
+            if _is_filler(cells, header, readers):
+                continue
+            error = _fault(cells, header, readers, line)
+            if _has_reading(cells, header, readers):
+                raise footnote or error from None
+            # Words under the header are units, and words at the end a footnote. Between rows they are a fault.
+            footnote = footnote or (error if begun else None)
+        else:
+            if footnote:
+                raise footnote
+            begun = True
+            yield row
 
 
-def _is_filler(cells: list[str], header: _Header) -> bool:
-    """An empty line, a comment, or the header again where two files were joined."""
-    return not "".join(cells).strip() or cells[0].startswith("#") or set(REQUIRED) <= set(map(_column, cells))
+def _fitted(cells: list[str], header: Header) -> list[str]:
+    """Returns a row with as many cells as the header, if only empty ones are missing or too many."""
+    if len(cells) <= max(map(header.names.index, REQUIRED)) or "".join(cells[header.width :]).strip():
+        raise ValueError
+    return (cells + [""] * header.width)[: header.width]
 
 
-def _fitted(cells: list[str], width: int, header: _Header, line: int) -> list[str]:
-    if _is_filler(cells, header):
-        return [""] * width
-    needed = max(map(header.names.index, REQUIRED)) + 1
-    if len(cells) < needed or "".join(cells[width:]).strip():
-        raise CsvError(
-            f"line {line} has {len(cells)} cells where the header has {width}. "
+def _is_filler(cells: list[str], header: Header, readers: Parsers) -> bool:
+    """An empty line, a comment, a total, or the header again where two files were joined."""
+    if csv_table.is_blank(cells) or set(REQUIRED) <= set(map(csv_table.column, cells)):
+        return True
+    given = defaultdict(str, zip(header.names, cells, strict=False))
+    if not any(given[name].strip() for name in REQUIRED[:3]):
+        return True
+    is_whole = csv_table.can_read(readers["time"], given["time"]) and given["gpu"].strip()
+    return not is_whole and any(
+        csv_table.is_summary([cell]) for cell in (*cells[:1], *map(given.__getitem__, REQUIRED[:3]))
+    )
+
+
+def _has_reading(cells: list[str], header: Header, readers: Parsers) -> bool:
+    given = dict(zip(header.names, cells, strict=False))
+    return any(csv_table.can_read(readers[name], given.get(name, "")) for name in ("time", "util"))
+
+
+def _fault(cells: list[str], header: Header, readers: Parsers, line: int) -> CsvError:
+    try:
+        _fitted(cells, header)
+    except ValueError:
+        return CsvError(
+            f"line {line} has {len(cells)} cells where the header has {header.width}. "
             f'A value with "{header.delimiter}" in it needs quotes.'
         )
-    return (cells + [""] * width)[:width]
-
-
-def _bad_cell(cells: list[str], header: _Header, line: int) -> CsvError:
-    for name, cell in zip(header.names, cells, strict=False):
-        try:
-            _PARSERS.get(name, str)(cell)
-        except ValueError as error:
-            return CsvError(f'line {line}: {name} "{clean(cell, 40)}" {error}')
-    return CsvError(f"line {line} cannot be read.")
+    return csv_table.bad_cell(dict(zip(header.names, cells, strict=False)), readers, line)
 
 
 def _moments(rows: list[Row]) -> list[dict[str, Row]]:
@@ -205,8 +164,8 @@ def _events(name: str, groups: list[dict[str, Row]]) -> Iterator[TimedSample]:
         gpus = []
         for card, (uuid, index) in ids.items():
             if card in group:
-                _, _, _, util, mib, traffic, watts, limit, its_phase, its_price, _ = group[card]
-                gpus.append(Gpu(uuid, index, util, None, None, mib, traffic, watts, limit))
+                _, _, _, util, mib, traffic, watts, limit, its_phase, its_price, video, _ = group[card]
+                gpus.append(Gpu(uuid, index, util, None, None, mib, traffic, watts, limit, video))
                 phase, price = its_phase or phase, price if its_price is None else its_price
         if price is not None and price != workload.usd_per_hour:
             workload = replace(workload, usd_per_hour=price)
