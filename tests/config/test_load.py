@@ -110,6 +110,7 @@ def test_all_mistakes_come_at_once_each_with_its_key_and_fix(mistakes, monkeypat
         (HOST + "[[policy]]", "[policy], in single brackets"),
         ("sample_every = 60s", "in quotes"),
         ("sample_every = “60s”", "curly quotes"),
+        ("```toml\n" + HOST + "```", "Remove the ``` lines"),
         ("sample_every = 0\n" + HOST, "cannot be turned off"),
         (HOST + 'sample_every = "1m"', "at the top of the file"),
         (HOST + 'user = "ml"', "under [ssh]"),

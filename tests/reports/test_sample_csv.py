@@ -48,6 +48,12 @@ def test_a_clean_file():
         .replace("1798200060", "2026/12/25 12:01:00.000")
         .encode(),
         CLEAN.replace("1798200000,a,1", "1798200000250,a,1").encode(),
+        CLEAN.replace(",99,", ",９９,").replace(",a,1", ",\x1b[32ma\x1b[0m,1").encode(),
+        CLEAN.replace("1798200000", "2026-12-25 12:00:00 UTC")
+        .replace("1798200060", "2026-12-25 13:01:00.0 +01:00")
+        .encode(),
+        CLEAN.replace("1798200000", "25.12.2026 12:00").replace("1798200060", "25.12.2026 12:01").encode(),
+        CLEAN.replace("1798200000", "46381.5").replace("1798200060", "46381.500694").encode(),
         (HEADER + "UTC,,,%,MiB,W,,$/h\n" + "".join(ROWS)).encode(),
         (HEADER + "[s],name,index,0-100,MiB,W,text,USD\n" + "".join(ROWS)).encode(),
         (CLEAN + "Total,,,100.5,81920,720.25,,28.5\n").encode(),

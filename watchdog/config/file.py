@@ -52,6 +52,8 @@ def _syntax_fix(text: str, message: str) -> str:
     line = text.split("\n")[int(found[1]) - 1] if found else ""
     if re.search("[“”‘’]", line):
         return 'Replace the curly quotes with straight ones (").'
+    if line.lstrip().startswith("```"):
+        return "Remove the ``` lines, which came along from the page that this was copied from."
     if "\xa0" in line:
         return "Replace the no-break spaces on that line with ordinary ones."
     if "twice" in message or "overwrite" in message:

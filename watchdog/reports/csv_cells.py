@@ -1,6 +1,7 @@
 """Reads the cells of a CSV file as people export them. Each error's text continues `column "value"`."""
 
 import re
+import unicodedata
 
 _PLAIN = re.compile(r"[0-9]{1,15}(?:\.[0-9]{1,2})?")
 _MISSING = re.compile(r"|-|n/?a|nan|null|none|#n/a|err!|\[.*\]")
@@ -13,7 +14,7 @@ def number(text: str, *, thousands: str = "") -> float | None:
     """`thousands` has the marks that, once and before three digits, could as well be grouping them."""
     if (text.isdecimal() and text.isascii() and len(text) < 16) or _PLAIN.fullmatch(text):
         return float(text)
-    text = text.strip().lower()
+    text = unicodedata.normalize("NFKC", text).strip().lower()
     if _MISSING.fullmatch(text):
         return None
     text = _UNITS.sub("", text)

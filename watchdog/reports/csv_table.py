@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from click import unstyle
+
 from watchdog.errors import WatchdogError
 from watchdog.reports import csv_cells
 from watchdog.reports.csv_times import TimeColumn, UnclearTime
@@ -47,7 +49,7 @@ class Header(NamedTuple):
 
 
 def _name(text: str) -> str:
-    if not (name := clean(text)):
+    if not (name := clean(unstyle(text))):
         raise ValueError("is empty. Each row needs one.")
     return name
 
@@ -79,7 +81,7 @@ _OURS = tuple(parsers(TimeColumn()))
 def column(cell: str) -> str:
     """`Power W`, `power_w` and `Power (W)` are one name, and so are `util [%]` and `util`."""
     name = re.sub(r"[^a-z0-9]+", "_", cell.lower()).strip("_")
-    return name if name in _OURS else re.sub(r"_(utc|s|w|mib|mb|usd)$", "", name)
+    return name if name in _OURS else re.sub(r"_(utc|s|w|mi?_?b|usd)$", "", name)
 
 
 def find_header(stream: io.StringIO) -> Header:

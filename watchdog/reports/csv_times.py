@@ -50,14 +50,14 @@ class TimeColumn:
         """Returns epoch seconds, or else the cell itself, which `settle` will have the time for."""
         if len(text := cell.strip()) == 10 and text.isascii() and text.isdecimal():
             return float(text)  # Nearly every file has these.
+        if (moment := _iso(text)) is not None:
+            return moment
         if (value := _count(text)) is not None:
             if _SERIALS[0] <= value < _SERIALS[1]:
                 self._numbers[cell] = value
                 return cell
             self._has_other_seconds |= value < 1e9
             return value
-        if (moment := _iso(text)) is not None:
-            return moment
         if not (found := _DAY_AND_MONTH.search(text)):
             return _spelt(text)
         one, _, other = found.groups()
@@ -142,21 +142,20 @@ def _count(text: str) -> float | None:
 
 
 def _iso(text: str) -> float | None:
-    if compact := _COMPACT.fullmatch(text):
-        text = f"{compact[1]}T{compact[2] or '00'}"
+    """Reads the forms that need no slow parser."""
     if not _ISO.match(text):
-        return None
+        if not (compact := _COMPACT.fullmatch(text)):
+            return None
+        text = f"{compact[1]}T{compact[2] or '00'}"
     try:
-        moment = datetime.fromisoformat(
-            re.sub(r" ?(UTC|GMT|z)$", "Z", text.replace("/", "-")).replace(" +", "+")
-        )
-        return _epoch(moment)
+        return _epoch(datetime.fromisoformat(text.replace("/", "-")))
     except (ValueError, OverflowError):
         return None
 
 
 def _epoch(moment: datetime) -> float:
-    if not 0 <= (seconds := moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()) < _LATEST:
+    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if not 0 <= seconds < _LATEST:
         raise ValueError(f"is not a time since 1970. {_WRITE}")
     return seconds
 
