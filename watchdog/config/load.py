@@ -30,7 +30,7 @@ from watchdog.config.state_dir import default_state_dir
 from watchdog.config.values import parse_target
 from watchdog.errors import ConfigError
 from watchdog.model import Endpoint, SshOptions
-from watchdog.policy.thresholds import Layer, Rule, Rulebook
+from watchdog.policy.thresholds import Layer, Rulebook
 
 T = TypeVar("T", bound=LaneTable)
 
@@ -187,10 +187,9 @@ def _environment(mistakes: list[str]) -> Iterator[Layer]:
 def _rulebook(settings: Settings, from_environment: list[Layer]) -> Rulebook:
     rules = []
     for number, rule in enumerate(settings.rule, 1):
-        given = {key: value for key, value in rule if value is not None and key != "match"}
+        given = {key: value for key, value in rule if value is not None and key not in ("match", "continues")}
         values = {key: value for key, value in given.items() if key in RuleTable.model_fields}
         routing = {key: value for key, value in given.items() if key not in values}
-        globs = {key: glob for key, glob in rule.match if isinstance(glob, str)}
-        rules.append(Rule(Layer(f"rule[{number}]", values, routing), globs, rule.match.labels))
+        rules.append(rule.match.as_rule(Layer(f"rule[{number}]", values, routing), continues=rule.continues))
     policy = Layer("[policy]", {key: value for key, value in settings.policy if value is not None})
     return Rulebook([policy, *from_environment], rules)

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from watchdog.config.people import Person
-from watchdog.config.schema import PluginTable, Settings, Table
+from watchdog.config.schema import MatchTable, PluginTable, Settings, Table
 from watchdog.text import clean
 
 Location = Sequence[int | str]
@@ -23,6 +23,7 @@ _FIXES = {
     "int_from_float": "is not a whole number. Write one like 22.",
     "less_than": "is too high. Write a number below {lt}.",
     "greater_than": "is too low. Write a number above {gt}.",
+    "greater_than_equal": "is too low. Write a number of {ge} or more.",
     "literal_error": "is not a choice. Write {expected}.",
     "tuple_type": 'is not a list. Write one like ["a", "b"].',
     "too_short": "is empty. Add an entry, or leave the key out.",
@@ -73,15 +74,18 @@ def _suggest(location: Location, model: type[Settings]) -> str:
             table = next(_tables(table.model_fields[part].annotation))
     if word in ("token", "bot_token", "api_key", "key") and issubclass(table, PluginTable) and table.secret:
         return f"Secrets stay out of the config: set ${table.secret.variable}, or name a file in {table.secret.key}."
+    if "match" in table.model_fields and word in MatchTable.model_fields:
+        return f"Did you mean match = {{ {word} = ... }}?"
     if table is Person and word in ("name", "owner", "user", "users"):
         return "Did you mean owners?"
     if table is Person and word == "chat_id":
         return "Did you mean telegram?"
     if word not in table.model_fields and (home := _home_of(word, model)):
         return f"Did you mean to put it {home}?"
-    if close := get_close_matches(word, table.model_fields, 1):
+    keys = [field.alias or name for name, field in table.model_fields.items()]
+    if close := get_close_matches(word, keys, 1):
         return f"Did you mean {close[0]}?"
-    return f"The keys here are {', '.join(table.model_fields)}."
+    return f"The keys here are {', '.join(keys)}."
 
 
 def _home_of(word: str, model: type[Settings]) -> str | None:

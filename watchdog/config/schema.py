@@ -23,12 +23,14 @@ from watchdog.config.values import (
     Jump,
     LaneFile,
     Line,
+    LineOrEmpty,
     Listen,
     TimeOfDay,
     Url,
     Words,
     Zone,
 )
+from watchdog.policy.thresholds import Layer, Rule
 
 
 class WorkloadPolicy(Table):
@@ -57,12 +59,19 @@ class PolicyTable(WorkloadPolicy):
 
 
 class MatchTable(Table):
-    """The globs that say which subjects a rule is for."""
+    """The globs and the least size that say which subjects a rule is for."""
 
     lane: Line | None = None
     name: Line | None = None
-    owner: Line | None = None
+    owner: LineOrEmpty | None = None
+    """The empty glob is for subjects with no owner."""
     labels: dict[str, str] = Field(default_factory=dict)
+    min_gpus: Annotated[int, Field(ge=0)] = 0
+    min_usd_per_hour: Amount = 0
+
+    def as_rule(self, layer: Layer, *, continues: bool = False) -> Rule:
+        globs = {key: glob for key, glob in self if isinstance(glob, str)}
+        return Rule(layer, globs, self.labels, self.min_gpus, self.min_usd_per_hour, continues)
 
 
 class RuleTable(WorkloadPolicy):
@@ -71,6 +80,8 @@ class RuleTable(WorkloadPolicy):
     match: MatchTable
     ignore: bool | None = None
     usd_per_hour: Amount | None = None
+    owner: Line | None = None
+    continues: bool = Field(False, alias="continue")
 
 
 class SshTable(Table):

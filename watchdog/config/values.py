@@ -160,6 +160,7 @@ def _words(value: object) -> object:
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 Interval = Annotated[Duration, AfterValidator(_positive)]
 Line = Annotated[str, AfterValidator(_line)]
+LineOrEmpty = Annotated[str, AfterValidator(lambda text: text and _line(text))]
 Words = Annotated[tuple[Line, ...], BeforeValidator(_words)]
 Target = Annotated[str, AfterValidator(_target)]
 Jump = Annotated[str, AfterValidator(_jump)]

@@ -14,7 +14,7 @@ from watchdog.engine.engine import Engine
 from watchdog.engine.events import Announced, Configured, Event, Silenced, StoreReplaced
 from watchdog.model import Alert, Condition, Outcome
 from watchdog.notify.routing import route
-from watchdog.policy.state import WorkloadState
+from watchdog.policy.state import Tracked, WorkloadState
 from watchdog.policy.thresholds import Rulebook
 from watchdog.store.schema import StoreError
 from watchdog.store.store import Store
@@ -33,6 +33,8 @@ class Driver:
         self.store = store
         self._rules = Rulebook()
         self._repairs_seen = 0
+        self._ended: dict[str, Tracked] = {}
+        """The workloads that the latest event ended."""
         self._destinations: Sequence[DestinationTable] = ()
         self._people: People | None = None
         self.unusable_samples: Counter[str] = Counter()
@@ -47,7 +49,11 @@ class Driver:
     def take(self, event: Event, *, only: str | None = None) -> None:
         """Handles an event without awaiting, so that all it causes is one transaction. `only` names a destination."""
         now = clock.now()
-        for output in self.engine.handle(event, now):
+        outputs = self.engine.handle(event, now)
+        self._ended = {
+            o.tracked.listed.id: o.tracked for o in outputs if isinstance(o, records.WorkloadEnded)
+        }
+        for output in outputs:
             try:
                 if isinstance(output, Alert):
                     self.announce(output, only)
@@ -60,7 +66,10 @@ class Driver:
     def announce(self, alert: Alert, only: str | None = None) -> None:
         """Stores and logs an alert, for all destinations or for the one that `only` names."""
         tables = [table for table in self._destinations if only in (None, table.title)]
-        route(alert, tables, self._rules.thresholds_for(alert.subject).routing, self.store, self._people)
+        # An alert has the owner and price that rules gave, so matching it anew could find other rules.
+        tracked = self.engine.workloads.get(alert.subject.id) or self._ended.get(alert.subject.id)
+        thresholds = tracked.thresholds if tracked else self._rules.thresholds_for(alert.subject)
+        route(alert, tables, thresholds.routing, self.store, self._people)
 
     async def read_silences(self) -> None:
         """Another process can add a snooze at any time, so they are read anew before anything is judged."""

@@ -16,6 +16,7 @@ from watchdog.engine import events
 from watchdog.lanes import DetachedRunLane
 from watchdog.model import Listing, Sample, Source, Workload
 from watchdog.policy.gaps import patience
+from watchdog.policy.judge import as_seen
 from watchdog.probe.sampler import Sampler
 from watchdog.transport.pool import Pool
 from watchdog.wording.status import source_row
@@ -142,8 +143,12 @@ class Watch:
             complain("check the lane", lane=source.lane, name=source.name, detail=remark)
 
     def _warn_of_unused_rules(self) -> None:
-        used = {each.thresholds.rule for each in self._driver.engine.workloads.values()}
-        for rule in self._config.rules.rules:
-            if rule.layer.origin not in used:
-                match = {**rule.fields, **rule.labels}
-                log.warning("a rule matches nothing at present", rule=rule.layer.origin, match=match)
+        fleet = (as_seen(each.listed, each.state) for each in self._driver.engine.workloads.values())
+        for rule, earlier in self._config.rules.unused(fleet):
+            if earlier:
+                fix = f"Add continue = true to {earlier.layer.origin}, or change their order."
+                log.warning("a rule is hidden by an earlier one", rule=rule.layer.origin, detail=fix)
+            else:
+                log.warning(
+                    "a rule matches nothing at present", rule=rule.layer.origin, match=rule.conditions
+                )

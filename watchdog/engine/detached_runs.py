@@ -58,6 +58,7 @@ class DetachedRuns:
         run, verdict = self._runs[source][prefix], decide(event.run, event.files, now.epoch)
         subject = self._subject(source, prefix, run)
         thresholds = context.rules.thresholds_for(subject)
+        subject = replace(subject, owner=thresholds.owner or subject.owner)
         answer = run_unreadable.check(subject, event.files, thresholds)
         self._conditions.review_listing(
             Condition.RUN_UNREADABLE, {prefix: answer}, source, now, complete=False

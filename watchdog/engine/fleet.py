@@ -110,6 +110,8 @@ class Fleet:
             self._context.output.append(Judged(each, own_part(sample, taken) if taken else sample, before))
             if due:
                 self._raise(each, due, now)
+            if self._context.rules.counts_gpus and len(each.state.cards) != len(before.cards):
+                self._track(each.source, each.listed, each.state, now)
 
     def set_finished(self, each: Tracked, finished: bool) -> None:
         if each.state.finished != finished:
@@ -128,7 +130,7 @@ class Fleet:
     def _track(
         self, source: str, listed: Workload, state: WorkloadState, now: Moment, *, is_new: bool = False
     ) -> None:
-        thresholds = self._context.rules.thresholds_for(listed)
+        thresholds = self._context.rules.thresholds_for(as_seen(listed, state))
         self._owners.claim(workload := priced(listed, thresholds), state.cards)
         each = Tracked(source, listed, workload, self._owners.split(listed.id)[0], thresholds, state)
         self.tracked[listed.id] = each

@@ -1,6 +1,7 @@
 """Which thresholds hold for a subject, and where each came from."""
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, TypeVar
@@ -40,12 +41,13 @@ class Thresholds:
     idle_ok_cap: float = 24 * 3600
     ignore: bool = False
     usd_per_hour: float | None = None
+    owner: str | None = None
     routing: dict[str, int | str] = field(default_factory=dict)
     """The keys of its rule that say where alerts go. Only the destinations know what they mean."""
     origins: dict[str, str] = field(default_factory=dict)
     """Where each value that is not a default came from."""
     rule: str | None = None
-    """The rule that matched."""
+    """The rules that apply, in words."""
     may_ring: bool = True
     """False for own hardware that no rule asks loud alerts for."""
 
@@ -78,8 +80,20 @@ class Rule:
     fields: Mapping[str, str] = field(default_factory=dict)
     """Globs for the subject's lane, name and owner."""
     labels: Mapping[str, str] = field(default_factory=dict)
+    min_gpus: int = 0
+    min_usd_per_hour: float = 0
+    continues: bool = False
+    """Later rules that match apply too."""
+
+    @property
+    def conditions(self) -> dict[str, object]:
+        """All that has to hold, for the log."""
+        least = {"min_gpus": self.min_gpus, "min_usd_per_hour": self.min_usd_per_hour}
+        return {**self.fields, **self.labels, **{key: value for key, value in least.items() if value}}
 
     def matches(self, subject: Subject) -> bool:
+        if (subject.gpu_count or 0) < self.min_gpus or (subject.usd_per_hour or 0) < self.min_usd_per_hour:
+            return False
         # What is not known is the empty text, so that `owner = "*"` holds for everyone.
         name, labels = "" if subject.is_collective else subject.name, subject.labels
         values = {"lane": subject.lane, "name": name, "owner": subject.owner or ""}
@@ -117,28 +131,77 @@ def merge(layers: Sequence[Layer]) -> tuple[Thresholds, EarlyEscalation | None]:
     return replace(given, escalation_after=escalation, backstop_after=backstop, origins=origins), early
 
 
+class UnusedRule(NamedTuple):
+    """A rule that applies to none of some subjects."""
+
+    rule: Rule
+    hidden_by: Rule | None
+    """An earlier rule that ends the search for a subject which it does match."""
+
+
 class Rulebook:
-    """The fleet-wide layers, and the rules of which the first that matches wins."""
+    """The fleet-wide layers, and the rules. The first rule that matches wins, and is the last unless it continues."""
 
     def __init__(self, layers: Sequence[Layer] = (), rules: Sequence[Rule] = ()) -> None:
         self.rules = tuple(rules)
+        self._layers = tuple(layers)
         merged = [merge(layers), *(merge([*layers, rule.layer]) for rule in rules)]
         self.base = merged[0][0]
-        self._by_rule = [
-            replace(each, rule=rule.layer.origin) for rule, (each, _) in zip(rules, merged[1:], strict=True)
-        ]
         self.early_escalations = list(dict.fromkeys(early for _, early in merged if early))
+        self.counts_gpus = any(rule.min_gpus for rule in rules)
+        """A subject's thresholds can change when its GPUs have been counted."""
+        self._combined: dict[tuple[int, ...], tuple[Thresholds, Mapping[str, Any]]] = {}
 
     def thresholds_for(self, subject: Subject) -> Thresholds:
-        thresholds = self.base
-        asked: Mapping[str, Any] = {}
-        for rule, merged in zip(self.rules, self._by_rule, strict=True):
-            if rule.matches(subject):
-                thresholds, asked = merged, rule.layer.values
+        chosen = []
+        for number in self._matching(subject):
+            chosen.append(number)
+            if not self.rules[number].continues:
                 break
+        thresholds, asked = self._combine(tuple(chosen)) if chosen else (self.base, {})
         if subject.own_hardware and not thresholds.usd_per_hour and not asked.get("escalation_after"):
             return _for_own_hardware(thresholds, asked=asked)
         return thresholds
+
+    def unused(self, subjects: Iterable[Subject]) -> list[UnusedRule]:
+        used: set[int] = set()
+        hidden: dict[int, Rule] = {}
+        for subject in subjects:
+            # A listed host's GPUs are counted only by its first sample, and may turn out to be any number.
+            large = [replace(subject, gpu_count=sys.maxsize)] if subject.gpu_count is None else []
+            for each in (subject, *large):
+                last = None
+                for number in self._matching(each):
+                    if last:
+                        hidden.setdefault(number, last)
+                    else:
+                        used.add(number)
+                        last = None if self.rules[number].continues else self.rules[number]
+        return [UnusedRule(rule, hidden.get(n)) for n, rule in enumerate(self.rules) if n not in used]
+
+    def _matching(self, subject: Subject) -> Iterator[int]:
+        """Yields the rules that match, by number. Each sees the owner and the price that those before it set."""
+        given: dict[str, Any] = {}
+        for number, rule in enumerate(self.rules):
+            if rule.matches(subject):
+                yield number
+                values = rule.layer.values
+                given = {key: values[key] for key in ("owner", "usd_per_hour") if key in values} | given
+                subject = replace(subject, **given) if given and not subject.is_collective else subject
+
+    def _combine(self, numbers: tuple[int, ...]) -> tuple[Thresholds, Mapping[str, Any]]:
+        """Returns the thresholds under some rules, and the values that those rules ask for."""
+        if numbers not in self._combined:
+            layers: list[Layer] = []
+            for layer in (self.rules[number].layer for number in numbers):
+                # A rule's routing is of one piece: a topic means nothing in an earlier rule's chat.
+                is_routed = any(key in earlier.routing for earlier in layers for key in layer.routing)
+                layers.append(replace(layer, routing={}) if is_routed else layer)
+            thresholds, _ = merge([*self._layers, *reversed(layers)])
+            asked = {key: value for layer in reversed(layers) for key, value in layer.values.items()}
+            names = " + ".join(layer.origin for layer in layers)
+            self._combined[numbers] = replace(thresholds, rule=names), asked
+        return self._combined[numbers]
 
 
 def _for_own_hardware(thresholds: Thresholds, *, asked: Mapping[str, Any]) -> Thresholds:
@@ -155,7 +218,9 @@ def _for_own_hardware(thresholds: Thresholds, *, asked: Mapping[str, Any]) -> Th
 
 
 def priced(subject: S, thresholds: Thresholds) -> S:
-    """Returns the subject at the price that its rule gives, if any."""
+    """Returns the subject with the price and the owner that its rules give, if any."""
+    if thresholds.owner is not None:
+        subject = replace(subject, owner=thresholds.owner)
     if thresholds.usd_per_hour is None:
         return subject
     return replace(subject, usd_per_hour=thresholds.usd_per_hour, price_is_estimate=False)

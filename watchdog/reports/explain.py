@@ -146,7 +146,9 @@ def _sparklines(samples: Sequence[tuple[Sample, Moment]], idle_percent: float) -
 def _rules(case: Case, brief: bool) -> Iterator[str]:
     thresholds, declared = case.thresholds, case.workload.idle_ok
     yield f"{thresholds.rule} matches" if thresholds.rule else "no [[rule]] matches"
-    set_here = [key for key in ("ignore", "usd_per_hour", *thresholds.routing) if key in thresholds.origins]
+    set_here = [
+        key for key in ("ignore", "owner", "usd_per_hour", *thresholds.routing) if key in thresholds.origins
+    ]
     for key in (*_SHOWN, *(["linger_after"] if case.lingering else []), *set_here):
         origin = thresholds.origins.get(key, "default")
         if not brief or origin not in ("default", DERIVED_BACKSTOP):
@@ -160,6 +162,8 @@ def _value(thresholds: Thresholds, key: str) -> str:
     if key in thresholds.routing:
         return str(thresholds.routing[key])
     value = getattr(thresholds, key)
+    if isinstance(value, str):
+        return value
     if key.endswith("_after"):
         return span(value) if value else "off"
     return f"{value:g}" if isinstance(value, float) else str(value).lower()

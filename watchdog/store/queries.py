@@ -109,7 +109,9 @@ def case(reader: StateReader, workload_id: str, now: float) -> Case:
     run = execute(query, (source, workload_id)).fetchone()
     try:
         row = json.loads(view)
-        judged = {key: row[key] for key in ("gpu_count", "gpu_type", "usd_per_hour", "price_is_estimate")}
+        judged = {
+            key: row[key] for key in ("owner", "gpu_count", "gpu_type", "usd_per_hour", "price_is_estimate")
+        }
         workload = replace(WORKLOAD.load(listed), **judged)
         return Case(
             workload,

@@ -86,3 +86,17 @@ async def test_the_chat_to_write_down_has_its_topic_and_is_not_one_that_has_move
     world.telegram.say("/start", GROUP, is_topic_message=True, message_thread_id=5)
     [line] = await doctor(chat_id=None)
     assert line.endswith('write chat_id = -100 and message_thread_id = 5 for "GPUs" (supergroup)')
+
+
+async def test_a_person_who_cannot_be_reached_is_a_note_and_none_is_rung(world, doctor):
+    world.telegram.chats.add(11)
+    people = [{"owners": "ada", "telegram": 11}, {"owners": "bo", "telegram": 12}, {"owners": "cy"}]
+    lines = await doctor(person=people, send_test=True, commands=True)
+    assert [(message.chat, message.loud) for message in world.telegram.messages] == [
+        (GROUP, True),
+        (11, False),
+    ]
+    unknown, no_admin, _ = (line for line in lines if not line.startswith("ok"))
+    assert (unknown.startswith("note telegram, bo:"), "send it /start" in unknown) == (True, True)
+    assert "admin = true" in no_admin
+    assert "does not answer /start" in (await doctor(person=people))[-1]

@@ -10,7 +10,7 @@ import anyio
 import httpx
 
 from watchdog.errors import WatchdogError
-from watchdog.notify.destination import Misconfigured, Retryable, Undeliverable
+from watchdog.notify.destination import ChannelRefused, Misconfigured, Retryable, Undeliverable
 from watchdog.text import hide
 from watchdog.transport.client import new_client
 
@@ -59,6 +59,15 @@ class NotEdited(WatchdogError):
     def __init__(self, message: str) -> None:
         super().__init__(message)
         self.unchanged = "not modified" in message
+
+
+class ChatRefused(ChannelRefused):
+    """The bot may not write to a chat, or cannot find it."""
+
+    def __init__(self, said: str) -> None:
+        super().__init__(f"{said} Check chat_id, and add the bot to that chat or send it /start.")
+        self.for_person = f"{said} They have to unblock the bot or send it /start, which also shows their id."
+        """The same, if the chat is a person's own."""
 
 
 class Conflict(WatchdogError):
@@ -144,5 +153,5 @@ def _refusal(status: int, reply: dict[str, Any]) -> WatchdogError:
     if any(sign in lower for sign in _TEXT_FAULTS):
         return Undeliverable(said)
     if status == 403 or any(sign in lower for sign in _CHAT_FAULTS):
-        return Misconfigured(f"{said} Check chat_id, and add the bot to that chat or send it /start.")
+        return ChatRefused(said)
     return WatchdogError(said)

@@ -1,18 +1,23 @@
 """The answers to /commands, as lines of plain text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import anyio
 
+from watchdog.config.people import People
 from watchdog.config.values import parse_duration
+from watchdog.destinations.telegram.targets import SeveralOwners, Target, find_target, replied_scope
 from watchdog.errors import WatchdogError
+from watchdog.model import Subject
 from watchdog.reports import bill, fleet_summary
 from watchdog.reports.explain import explain
 from watchdog.store import queries
 from watchdog.store.reader import StateReader
+from watchdog.store.scope import Scope
 from watchdog.store.snoozes import Snoozes
 from watchdog.text import count, dollars, gpus, span, when
 from watchdog.wording import bill as bill_wording
@@ -27,6 +32,7 @@ HELP = {
     "report": "the last week's waste; or give a time, such as 24h",
     "help": "this list",
 }
+_AS_A_REPLY = "In a reply to an alert, leave NAME out."
 _MOST_ROWS = 20
 
 
@@ -37,72 +43,106 @@ class Answer(NamedTuple):
     chart_of: str | None = None
 
 
+class Question(NamedTuple):
+    """A command, and who sent it."""
+
+    command: str
+    rest: str
+    who: str
+    scope: Scope = Scope()
+    """The workloads that its sender may see."""
+    replied_to: Sequence[Subject] = ()
+    """The workloads of the alert that it was sent in reply to."""
+
+
 class Commands:
     """Answers each command from the stored state. None of them can change a machine."""
 
-    def __init__(self, state_dir: Path, snoozes: Snoozes, zone: tzinfo) -> None:
+    def __init__(self, state_dir: Path, snoozes: Snoozes, zone: tzinfo, people: People) -> None:
         self._state_dir = state_dir
         self._snoozes = snoozes
         self._zone = zone
+        self._people = people
 
     def until(self, epoch: float) -> str:
         return datetime.fromtimestamp(epoch, self._zone).strftime("%a %H:%M %Z")
 
-    async def answer(self, command: str, rest: str, who: str, now: float) -> Answer:
+    async def answer(self, question: Question, now: float) -> Answer:
+        command, rest = question.command, question.rest
+        # With no persons, a reply stands in for a missing name and no more.
+        shown = replied_scope(question.scope, question.replied_to) if self._people else question.scope
         try:
             match command:
                 case "status":
-                    return Answer(await self._look(lambda reader: self._status(reader, now)))
-                case "why" if rest:
-                    return await self._look(lambda reader: self._why(reader, rest, now))
-                case "snooze" if len(rest.split()) > 1:
-                    return Answer([await self._snooze(rest, who, now)])
-                case "unsnooze" if rest:
-                    await self._snoozes.unsnooze(
-                        await self._look(lambda reader: queries.lineages(reader, rest))
-                    )
-                    return Answer(
-                        [f"🔔 {who} ended any snooze of {rest}. An alert that is still true comes back."]
-                    )
+                    return Answer(await self.look(lambda reader: self._status(reader, shown, now), shown))
                 case "report":
                     seconds = _duration(rest or "7d")
-                    summary = await self._look(lambda reader: bill.summary(reader, seconds, now))
-                    return Answer(bill_wording.summary(summary))
+                    summary = await self.look(lambda reader: bill.summary(reader, seconds, now), shown)
+                    return Answer([*_whose(shown), *bill_wording.summary(summary)])
+                case "why" if rest or question.replied_to:
+                    target = await self._target(question, rest)
+                    return await self.look(lambda reader: self._why(reader, target, now), target.scope)
+                case "snooze" if len(rest.split()) > (0 if question.replied_to else 1):
+                    return Answer([await self._snooze(question, now)])
+                case "unsnooze" if rest or question.replied_to:
+                    target = await self._target(question, rest)
+                    await self._snoozes.unsnooze(target.lineages)
+                    ended = f"{question.who} ended any snooze of {target.title}"
+                    return Answer([f"🔔 {ended}. An alert that is still true comes back."])
                 case "why" | "snooze" | "unsnooze":
-                    return Answer([f"/{command} {HELP[command]}"])
+                    return Answer([f"/{command} {HELP[command]}", _AS_A_REPLY])
+        except SeveralOwners as error:
+            return Answer(error.choices(command))
         except WatchdogError as error:
             return Answer([str(error)[:1].upper() + str(error)[1:]])
         return Answer(
-            [*(f"/{name} {text}" for name, text in HELP.items()), "Nothing here can change a machine."]
+            [
+                *(f"/{name} {text}" for name, text in HELP.items()),
+                _AS_A_REPLY,
+                "Nothing here can change a machine.",
+            ]
         )
 
-    async def _look(self, read: Callable[[StateReader], T]) -> T:
+    async def look(self, read: Callable[[StateReader], T], scope: Scope) -> T:
         def look() -> T:
             with StateReader(self._state_dir) as reader:
+                scope.narrow(reader)
                 return read(reader)
 
         return await anyio.to_thread.run_sync(look, abandon_on_cancel=True)
 
-    async def _snooze(self, rest: str, who: str, now: float) -> str:
+    async def _target(self, question: Question, name: str, after: str = "") -> Target:
+        find = partial(
+            find_target, self._state_dir, self._people, question.scope, question.replied_to, name, after
+        )
+        return await anyio.to_thread.run_sync(find, abandon_on_cancel=True)
+
+    async def _snooze(self, question: Question, now: float) -> str:
         # A name and a duration can both hold spaces. The duration is the shortest ending that is one.
-        words = rest.split()
+        words = question.rest.split()
         cut = next((n for n in range(len(words) - 1, 0, -1) if words[n][0].isdigit()), len(words) - 1)
         while cut > 1 and _is_duration(words[cut - 1]):
             cut -= 1
-        name, seconds = " ".join(words[:cut]), _duration(" ".join(words[cut:]))
-        lineages = await self._look(lambda reader: queries.lineages(reader, name))
-        await self._snoozes.snooze(lineages, seconds, who, now)
-        several = when(len(lineages) > 1, f" ({count(len(lineages), 'workload')})")
-        return f"🔕 {who} snoozed {name}{several} for {span(seconds)}, until {self.until(now + seconds)}."
+        if question.replied_to and _is_duration(question.rest):
+            cut = 0
+        name, duration = " ".join(words[:cut]), " ".join(words[cut:])
+        seconds, target = _duration(duration), await self._target(question, name, duration)
+        await self._snoozes.snooze(target.lineages, seconds, question.who, now)
+        several = when(name and len(target.lineages) > 1, f" ({count(len(target.lineages), 'workload')})")
+        until = self.until(now + seconds)
+        return f"🔕 {question.who} snoozed {target.title}{several} for {span(seconds)}, until {until}."
 
-    def _status(self, reader: StateReader, now: float) -> list[str]:
+    def _status(self, reader: StateReader, scope: Scope, now: float) -> list[str]:
         rows = fleet_summary.named(fleet_summary.worst_first(reader.workload_rows()))
         lanes, swept = reader.metadata("lanes") or [], reader.metadata("swept")
         more = [f"… and {len(rows) - _MOST_ROWS} more"] if len(rows) > _MOST_ROWS else []
         return [
+            *_whose(scope),
             fleet_summary.summary(rows, whole=all(lane["ok"] for lane in lanes)),
             *(
-                f"Cannot list {lane['lane']} {lane['name']}: {lane['error']}"
+                # An error can name hosts and accounts, and only the operators can act on it.
+                f"Cannot list {lane['lane']} {lane['name']}"
+                + (f": {lane['error']}" if scope.owners is None else ".")
                 for lane in lanes
                 if not lane["ok"]
             ),
@@ -121,12 +161,23 @@ class Commands:
             f"• {row['name']}: {gpus(row['gpu_count'], row['gpu_type'])} {row['state']}{idle}{cost}{snoozed}"
         )
 
-    def _why(self, reader: StateReader, name: str, now: float) -> Answer:
-        first, *others = fleet_summary.worst_first(queries.find(reader, name))
+    def _why(self, reader: StateReader, target: Target, now: float) -> Answer:
+        if not (rows := queries.find(reader, target.name) if target.name else reader.workload_rows()):
+            raise WatchdogError("that workload has ended.")
+        first, *others = fleet_summary.worst_first(rows)
         sections = explain(reader, first["id"], now, brief=True, zone=self._zone)
         lines = [when(not n, f"{title}: ") + line for title, part in sections for n, line in enumerate(part)]
-        more = [f"{len(others)} more have this name; this is the worst."] if others else []
+        alike = "have this name" if target.name else "are in that alert"
+        more = [f"{len(others)} more {alike}; this is the worst."] if others else []
         return Answer([first["name"], *lines, *more], first["id"])
+
+
+def _whose(scope: Scope) -> list[str]:
+    """Returns the line that says that an answer is not about the whole fleet, if it is not."""
+    limits = when(scope.owners, f" of {', '.join(scope.owners or ())}") + when(
+        scope.lineages, " in that alert"
+    )
+    return [f"Only the workloads{limits}:"] if limits else []
 
 
 def _is_duration(word: str) -> bool:

@@ -6,7 +6,8 @@ from typing import Any
 
 from watchdog import clock
 from watchdog.config.load import Config
-from watchdog.destinations.telegram.api import BotApi, Moved, NoTopic, in_topic
+from watchdog.config.people import People, Person
+from watchdog.destinations.telegram.api import BotApi, ChatRefused, Moved, NoTopic, in_topic
 from watchdog.destinations.telegram.markup import html_fields
 from watchdog.destinations.telegram.pace import Pace
 from watchdog.destinations.telegram.settings import TOKEN, TelegramTable, configured_topics
@@ -35,8 +36,20 @@ async def check(table: TelegramTable, config: Config, findings: Findings, send_t
         chats = _ChatChecks(api, bot.get("id"), findings, send_test)
         for chat, topics in configured_topics(table, config).items():
             await chats.check(chat, topics, ring=chat == table.chat_id)
+        for person in config.people:
+            await chats.check_person(person)
+        if remark := _about_people(table, config.people):
+            findings.note(_STEP, remark)
         if table.commands:
             await _check_commands(api, config.settings.state_dir, findings)
+
+
+def _about_people(table: TelegramTable, people: People) -> str | None:
+    if people and not table.commands:
+        return "with commands = false the bot does not answer /start, which is how a person learns their id."
+    if people and not table.allowed_users and not any(each.admin and each.telegram for each in people):
+        return "nobody may see or snooze the whole fleet from a chat. Give a [[person]] admin = true."
+    return None
 
 
 async def _check_commands(api: BotApi, state_dir: Path, findings: Findings) -> None:
@@ -81,6 +94,7 @@ class _ChatChecks:
         self._findings = findings
         self._send_test = send_test
         self._pace = Pace()
+        self._tested: set[Channel] = set()
 
     async def check(self, chat: Channel, topics: list[int | None], *, ring: bool) -> None:
         step = f"{_STEP}, chat {chat}"
@@ -96,6 +110,18 @@ class _ChatChecks:
             await self.check(error.chat, topics, ring=ring)
         except WatchdogError as error:
             self._findings.fail(step, str(error))
+
+    async def check_person(self, person: Person) -> None:
+        """One who cannot be reached is no failure of the set-up: the operators still get their alerts."""
+        if not (chat := person.telegram):
+            return
+        step = f"{_STEP}, {person.owners[0] if person.owners else f'admin {chat}'}"
+        try:
+            self._findings.ok(step, await self._access(await self._api.call("getChat", {"chat_id": chat})))
+            if self._send_test and person.owners and chat not in self._tested:
+                await self._send_sample(step, chat, None, ring=False)
+        except WatchdogError as error:
+            self._findings.note(step, error.for_person if isinstance(error, ChatRefused) else str(error))
 
     async def _access(self, chat: dict[str, Any]) -> str:
         """Says what the bot can do in a chat. Seeing it proves little: anyone can see a public one."""
@@ -118,6 +144,7 @@ class _ChatChecks:
 
     async def _send_sample(self, step: str, chat: Channel, topic: int | None, *, ring: bool) -> None:
         fields = {"chat_id": chat, "disable_notification": not ring} | in_topic(topic)
+        self._tested.add(chat)
         await self._pace.take_turn(chat)
         try:
             await self._api.call("sendMessage", fields | html_fields(example(clock.now().epoch)))

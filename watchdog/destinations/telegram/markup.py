@@ -2,11 +2,14 @@
 
 import html
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from watchdog.config.people import People
 from watchdog.destinations.telegram.api import NO_PREVIEW
+from watchdog.frozen import replace
 from watchdog.model import Alert, Condition, Kind
+from watchdog.model.delivery import Channel
 from watchdog.text import clean
 from watchdog.wording.message import (
     LONGEST_PIECE,
@@ -14,12 +17,15 @@ from watchdog.wording.message import (
     Message,
     Piece,
     Strong,
+    dotted,
     length,
     plain_text,
     printable,
 )
 
 BUTTONS = {"on-it": "On it", "snooze:1": "Snooze 1 h", "snooze:8": "Snooze 8 h"}
+# A list of many alerts has room for these. Every owner gets their own copy besides.
+_MOST_MENTIONS = 10
 _ANSWERABLE = (
     Condition.IDLE,
     Condition.CRASH_LOOP,
@@ -39,8 +45,19 @@ _LIVE = re.compile(
 )
 
 
-def html_fields(message: Message) -> dict[str, Any]:
-    """Returns the fields of a request that sends or edits a message."""
+def mentions(owners: Iterable[str | None], people: People, chat: Channel) -> list[Link]:
+    """Returns a mention of each owner who is on Telegram, unless the chat is their own."""
+    users: dict[int, str] = {}
+    for owner in owners:
+        if owner and (person := people.of(owner)) and person.telegram and person.telegram != chat:
+            users.setdefault(person.telegram, clean(owner, 24))
+    return [Link(owner, f"tg://user?id={user}") for user, owner in users.items()][:_MOST_MENTIONS]
+
+
+def html_fields(message: Message, owners: Sequence[Link] = ()) -> dict[str, Any]:
+    """Returns the fields of a request that sends or edits a message, and mentions these owners."""
+    if owners:
+        message = replace(message, lines=[*message.lines, ["For ", *dotted(*owners)]])
     return NO_PREVIEW | {"text": as_html(message), "parse_mode": "HTML"}
 
 

@@ -5,18 +5,17 @@ from functools import partial
 from typing import Any
 
 from watchdog.destinations.spec import DestinationContext
-from watchdog.destinations.telegram.api import BotApi, NotEdited
+from watchdog.destinations.telegram.api import BotApi, ChatRefused, NotEdited
 from watchdog.destinations.telegram.charts import Charts
 from watchdog.destinations.telegram.chats import Chats
 from watchdog.destinations.telegram.listener import Listener
-from watchdog.destinations.telegram.markup import html_fields, keyboard, plain_fields
+from watchdog.destinations.telegram.markup import html_fields, keyboard, mentions, plain_fields
 from watchdog.destinations.telegram.pace import Pace
 from watchdog.destinations.telegram.settings import TOKEN, TelegramTable, chat_and_topic, configured_topics
 from watchdog.errors import WatchdogError
 from watchdog.model import Kind
 from watchdog.model.delivery import Channel, Receipt
-from watchdog.notify.destination import Address, Misconfigured, Outgoing, Retryable
-from watchdog.wording.message import Message
+from watchdog.notify.destination import Address, ChannelRefused, Misconfigured, Outgoing, Retryable
 
 
 class TelegramSender:
@@ -43,12 +42,10 @@ class TelegramSender:
 
     async def send(self, outgoing: Outgoing) -> Receipt:
         address, lead = outgoing.address, outgoing.alerts[0]
-        options = {"disable_notification": not outgoing.sound} | (
-            keyboard(lead) if self._table.commands else {}
-        )
+        options = {"disable_notification": not outgoing.sound}
         reply_to = outgoing.reply_to.message_id if outgoing.reply_to else None
-        sent = await _html_or_plain(
-            outgoing.message, lambda text: self._chats.send(address, text | options, reply_to=reply_to)
+        sent = await self._write(
+            outgoing, lambda text: self._chats.send(address, text | options, reply_to=reply_to)
         )
         if len(outgoing.alerts) == 1 and lead.kind in (Kind.ESCALATION, Kind.HANG):
             self._charts.want(address, lead.subject.id, sent.get("message_id"))
@@ -57,9 +54,8 @@ class TelegramSender:
     async def edit(self, receipt: Receipt, outgoing: Outgoing) -> bool:
         which = {"message_id": receipt.message_id}
         try:
-            await _html_or_plain(
-                outgoing.message,
-                lambda text: self._chats.call(receipt.channel, "editMessageText", text | which),
+            await self._write(
+                outgoing, lambda text: self._chats.call(receipt.channel, "editMessageText", text | which)
             )
         except NotEdited as error:
             return error.unchanged
@@ -77,16 +73,20 @@ class TelegramSender:
     def _has_alerts_waiting(self, chat: Channel) -> bool:
         pending = self._context.store.outbox.pending(self._table.title)
         # One that has failed may wait for a long time, and holds nothing back.
-        return any(not e.progress.error and self.address(e.progress.routing).channel == chat for e in pending)
+        waiting = (each.progress for each in pending if not each.progress.error)
+        return any((each.recipient.channel or self.address(each.routing).channel) == chat for each in waiting)
 
-
-async def _html_or_plain(
-    message: Message, call: Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
-) -> dict[str, Any]:
-    """Makes a call with a message as HTML. If Telegram turns that down, it makes it again with plain text."""
-    try:
-        return await call(html_fields(message))
-    except (Retryable, Misconfigured, NotEdited):
-        raise
-    except WatchdogError:
-        return await call(plain_fields(message))
+    async def _write(
+        self, outgoing: Outgoing, call: Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
+    ) -> dict[str, Any]:
+        """Makes a call with a message as HTML. If Telegram turns that down, it makes it again with plain text."""
+        buttons = keyboard(outgoing.alerts[0]) if self._table.commands else {}
+        owners = mentions(outgoing.mentions, self._context.config.people, outgoing.address.channel)
+        try:
+            return await call(html_fields(outgoing.message, owners) | buttons)
+        except ChatRefused as error:
+            raise ChannelRefused(error.for_person if outgoing.to_owner else str(error)) from None
+        except (Retryable, Misconfigured, NotEdited):
+            raise
+        except WatchdogError:
+            return await call(plain_fields(outgoing.message) | buttons)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from watchdog.config.load import Config
+from watchdog.config.people import Person
 from watchdog.config.schema import AudienceTable, Table
 from watchdog.config.secrets import Secret
 from watchdog.config.values import AnyPath, Url
@@ -55,6 +56,12 @@ class TelegramTable(AudienceTable, ChatKeys):
     api_url: Url = "https://api.telegram.org"
     commands: bool = False
     allowed_users: tuple[Annotated[int | str, BeforeValidator(_user)], ...] = ()
+
+    def owner_channel(
+        self, owner: str, person: Person | None, routing: Mapping[str, int | str]
+    ) -> int | None:
+        own = person.telegram if person else None
+        return None if own == chat_and_topic(self, routing)[0] else own
 
     @classmethod
     def mistakes_in_use(cls, key: str, table: dict[str, Any]) -> Iterator[str]:

@@ -18,7 +18,7 @@ def find(cluster: Cluster, fleet: Iterable[Tracked], now: Moment) -> dict[str, l
     """
     old = defaultdict(list)
     for each in fleet if cluster.leak_after else ():
-        owner, started = each.judged.owner or "", each.judged.started
+        owner, started = each.listed.owner or "", each.judged.started
         too_old = started and now.epoch - started >= cluster.leak_after
         if too_old and any(fnmatchcase(owner, glob) for glob in cluster.leak_owners):
             old[owner].append(each)

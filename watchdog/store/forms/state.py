@@ -43,6 +43,7 @@ THRESHOLDS = Form(
     idle_ok_cap=NUMBER,
     ignore=FLAG,
     usd_per_hour=optional(NUMBER),
+    owner=optional(TEXT),
     routing=map_of(WHOLE_OR_TEXT),
     origins=map_of(TEXT),
     rule=optional(TEXT),
