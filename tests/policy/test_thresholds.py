@@ -58,9 +58,9 @@ def test_own_hardware_is_loud_only_when_a_rule_asks(rule, expected):
     assert tiers(book.thresholds_for(gpus(2, own_hardware=True, usd_per_hour=None))) == expected
 
 
-def rule(name, values=None, routing=None, continues=True, **match):
+def rule(origin, values=None, routing=None, continues=True, **match):
     least = {key: match.pop(key) for key in list(match) if key.startswith("min_")}
-    return Rule(Layer(name, values or {}, routing or {}), match, continues=continues, **least)
+    return Rule(Layer(origin, values or {}, routing or {}), match, continues=continues, **least)
 
 
 def test_rules_that_continue_combine_and_the_first_to_set_a_key_wins():
