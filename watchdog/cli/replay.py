@@ -19,6 +19,7 @@ from watchdog.reports import sample_csv
 from watchdog.reports.csv_times import DateOrder
 from watchdog.reports.replay import Replay, Timed, as_events
 from watchdog.reports.smi_log import LogOptions
+from watchdog.store.episodes import Episodes
 from watchdog.store.reader import StateReader
 from watchdog.text import clean, count, dollars, span
 
@@ -84,6 +85,8 @@ def command(
         with StateReader(configs[0].settings.state_dir) as reader:
             start = time.time() - since if since else 0
             samples = _play(history(reader, start), queries.count_samples(reader, start), replays)
+    for replay in replays:
+        replay.alerts[:] = map(Episodes().follow, replay.alerts)
     changes = (
         _difference(replays[0].alerts, replays[1].alerts) if against else [("", a) for a in replays[0].alerts]
     )
@@ -144,6 +147,7 @@ def _as_json(change: str, alert: Alert) -> dict[str, object]:
         "workload": alert.subject.name,
         "wasted_usd": wasted,
         "loud": alert.loud,
+        "resolves": alert.resolves,
     }
     return fields | ({"change": change} if change else {})
 

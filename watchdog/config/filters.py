@@ -34,10 +34,6 @@ class FilteredTable(DestinationTable):
     kinds: Annotated[Words, AfterValidator(_kinds)] = ("*",)
     loud_only: bool = False
 
-    @property
-    def takes_all(self) -> bool:
-        return not self.loud_only and "*" in self.kinds and not self.match.model_fields_set
-
     def takes(self, alert: Alert) -> bool:
         return (
             (alert.loud or not self.loud_only)
@@ -50,8 +46,7 @@ class FilteredTable(DestinationTable):
 
     @cached_property
     def _rule(self) -> Rule:
-        globs = {key: glob for key, glob in self.match if isinstance(glob, str)}
-        return Rule(Layer(self.title, {}), globs, self.match.labels)
+        return self.match.as_rule(Layer(self.title, {}))
 
     @classmethod
     def mistakes(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
@@ -70,3 +65,9 @@ def _name(table: dict[str, Any], kind: type[DestinationTable]) -> str:
 def takes(table: DestinationTable, alert: Alert) -> bool:
     """Whether an alert passes a destination's filters, if it has any."""
     return not isinstance(table, FilteredTable) or table.takes(alert)
+
+
+def takes_all(table: DestinationTable) -> bool:
+    if not isinstance(table, FilteredTable):
+        return True
+    return not table.loud_only and "*" in table.kinds and not table.match.model_fields_set

@@ -61,7 +61,7 @@ def _describe(error: ErrorDetails, model: type[Settings]) -> str:
     else:
         fix = _FIXES.get(kind, "is not valid. See docs/configuration.md.").format(**context)
     # A web address can hold a password, and a table anything.
-    if key.endswith("_url") or isinstance(value, dict | list):
+    if any(str(part).endswith("url") for part in location) or isinstance(value, dict | list):
         return f"{key} {fix}"
     return f"{key} = {clean(json.dumps(value, default=str, ensure_ascii=False), 120)} {fix}"
 

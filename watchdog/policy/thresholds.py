@@ -1,6 +1,7 @@
 """Which thresholds hold for a subject, and where each came from."""
 
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from watchdog.frozen import replace
 from watchdog.model import Subject
+from watchdog.policy.glob_index import GlobIndex
 from watchdog.policy.timer import Schedule
 
 S = TypeVar("S", bound=Subject)
@@ -91,15 +93,25 @@ class Rule:
         least = {"min_gpus": self.min_gpus, "min_usd_per_hour": self.min_usd_per_hour}
         return {**self.fields, **self.labels, **{key: value for key, value in least.items() if value}}
 
+    @property
+    def globs(self) -> dict[str, str]:
+        return _with_labels(self.fields, self.labels)
+
     def matches(self, subject: Subject) -> bool:
         if (subject.gpu_count or 0) < self.min_gpus or (subject.usd_per_hour or 0) < self.min_usd_per_hour:
             return False
-        # What is not known is the empty text, so that `owner = "*"` holds for everyone.
-        name, labels = "" if subject.is_collective else subject.name, subject.labels
-        values = {"lane": subject.lane, "name": name, "owner": subject.owner or ""}
-        if not all(fnmatchcase(values[key], glob) for key, glob in self.fields.items()):
-            return False
-        return all(key in labels and fnmatchcase(labels[key], glob) for key, glob in self.labels.items())
+        values = _matched_on(subject)
+        return all(key in values and fnmatchcase(values[key], glob) for key, glob in self.globs.items())
+
+
+def _matched_on(subject: Subject) -> dict[str, str]:
+    # What is not known is the empty text, so that `owner = "*"` holds for everyone.
+    name = "" if subject.is_collective else subject.name
+    return _with_labels({"lane": subject.lane, "name": name, "owner": subject.owner or ""}, subject.labels)
+
+
+def _with_labels(fields: Mapping[str, str], labels: Mapping[str, str]) -> dict[str, str]:
+    return {**fields, **{f"labels.{key}": value for key, value in labels.items()}}
 
 
 class EarlyEscalation(NamedTuple):
@@ -145,6 +157,7 @@ class Rulebook:
     def __init__(self, layers: Sequence[Layer] = (), rules: Sequence[Rule] = ()) -> None:
         self.rules = tuple(rules)
         self._layers = tuple(layers)
+        self._index = GlobIndex([rule.globs for rule in rules])
         merged = [merge(layers), *(merge([*layers, rule.layer]) for rule in rules)]
         self.base = merged[0][0]
         self.early_escalations = list(dict.fromkeys(early for _, early in merged if early))
@@ -181,13 +194,14 @@ class Rulebook:
 
     def _matching(self, subject: Subject) -> Iterator[int]:
         """Yields the rules that match, by number. Each sees the owner and the price that those before it set."""
-        given: dict[str, Any] = {}
-        for number, rule in enumerate(self.rules):
-            if rule.matches(subject):
+        unset = set() if subject.is_collective else {"owner", "usd_per_hour"}
+        numbers = deque(self._index.candidates(_matched_on(subject)) if self.rules else ())
+        while numbers:
+            if (rule := self.rules[number := numbers.popleft()]).matches(subject):
                 yield number
-                values = rule.layer.values
-                given = {key: values[key] for key in ("owner", "usd_per_hour") if key in values} | given
-                subject = replace(subject, **given) if given and not subject.is_collective else subject
+                if given := {key: rule.layer.values[key] for key in unset & rule.layer.values.keys()}:
+                    subject, unset = replace(subject, **given), unset - given.keys()
+                    numbers = deque(n for n in self._index.candidates(_matched_on(subject)) if n > number)
 
     def _combine(self, numbers: tuple[int, ...]) -> tuple[Thresholds, Mapping[str, Any]]:
         """Returns the thresholds under some rules, and the values that those rules ask for."""

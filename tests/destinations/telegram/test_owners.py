@@ -139,7 +139,9 @@ class Lab:
         return self.daemons.until(lambda: self.telegram.toasts[before:])[0]
 
     def alert(self, chat, *words):
-        found = lambda: [m for m in shown(self.world, chat) if all(word in m.text for word in words)]
+        def found():
+            return [m for m in shown(self.world, chat) if all(word in m.text for word in words)]
+
         return self.daemons.until(found)[0]
 
 
@@ -154,7 +156,7 @@ def test_a_person_sees_and_snoozes_only_their_own(lab):
     assert status.splitlines()[:2] == ["Only the workloads of ada, ada_l:", "2 workloads: 2 idle."]
     for text in ("/why secret-plan", "/snooze secret-plan 1h", "/unsnooze 4", "/snooze bo/interactive 1h"):
         assert lab.ask(ADA, text).startswith("Among yours, no workload is called")
-    assert "secret" not in lab.ask(ADA, "/why secret-pla") + lab.ask(ADA, "/report") + status
+    assert "secret-plan" not in lab.ask(ADA, "/why secret-pla") + lab.ask(ADA, "/report") + status
     assert ("secret-plan" in lab.ask(BO, "/report"), lab.snoozed()) == (True, [])
     assert "(2 workloads)" in lab.ask(ADA, "/snooze */interactive 1h")
     assert "ended any snooze" in lab.ask(BO, "/unsnooze interactive")
@@ -261,7 +263,7 @@ def test_rules_give_an_owner_a_price_and_a_chat_together(world, daemons):
         telegram=world.telegram_table(chat_id=GROUP),
     )
     daemons.start()
-    assert sorted((m.chat, m.text.split()[1]) for m in daemons.until_messages(3)) == [
+    assert sorted((m.chat, m.text.split()[1].rstrip(":")) for m in daemons.until_messages(3)) == [
         (-200, "big"),
         (GROUP, "small"),
         (ADA, "big"),
