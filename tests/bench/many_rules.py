@@ -2,15 +2,9 @@
 
 import signal
 import statistics
-import threading
-import time
-from pathlib import Path
-
-import httpx
+import sys
 
 from tests.support.prometheus import Exporter, Prometheus
-from tests.support.servers import free_ports, listening
-from tests.support.waiting import until
 from watchdog.demo.machine import Machine, slurm_job
 
 JOBS, RULES, EVERY = 2000, 1000, 5
@@ -34,38 +28,17 @@ def job(number):
     )
 
 
-def longest_stall(pid, port, done):
-    """Returns the most CPU time that the loop's thread spent between two answers to /healthz."""
-
-    def busy():
-        return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9
-
-    longest = 0
-    with httpx.Client(timeout=60) as client:
-        while not done():
-            before = busy()
-            client.get(f"http://127.0.0.1:{port}/healthz")
-            time.sleep(0.02)
-            longest = max(longest, busy() - before)
-    return longest
-
-
 def once(rig, url, rule):
     """Returns the CPU seconds of a start, two sweeps, a reload and two more; and the longest stall in them."""
-    [port] = free_ports(1)
     slurm = [{"name": "c", "login": "127.1.0.1", "users": ["*"], "sample_via": "prometheus"}]
-    keys = {"listen": f"127.0.0.1:{port}", "discover_every": f"{EVERY}s", "prometheus_url": url}
-    with rig.daemon([], EVERY, slurm=slurm, rule=rule, **keys) as daemon:
-
-        def story():
-            daemon.after(2, lambda sweep: sweep.get("busy") == JOBS)
-            daemon.process.send_signal(signal.SIGHUP)
-            daemon.after(2)
-
-        (thread := threading.Thread(target=story)).start()
-        until(lambda: listening("127.0.0.1", port))
-        stall = longest_stall(daemon.process.pid, port, lambda: not thread.is_alive())
-        return daemon.sweeps[-1]["cpu"], stall
+    keys = {"slurm": slurm, "rule": rule, "discover_every": f"{EVERY}s", "prometheus_url": url}
+    with rig.daemon([], EVERY, command=(sys.executable, "-m", "tests.bench.stalls"), **keys) as daemon:
+        daemon.after(2, lambda sweep: sweep.get("busy") == JOBS)
+        with daemon.config.open("a") as config:
+            config.write("policy.idle_percent = 4\n")  # This changes the thresholds of every job.
+        daemon.process.send_signal(signal.SIGHUP)
+        cpu = daemon.after(2)[-1]["cpu"]
+    return cpu, float(daemon.config.with_name("stall").read_text())
 
 
 def measure(rig, show):

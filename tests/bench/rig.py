@@ -66,13 +66,13 @@ class Rig:
         until(lambda: listening("127.0.0.1", PORT))
         self._runs = 0
 
-    def daemon(self, hosts, every, **keys):
+    def daemon(self, hosts, every, *, command=COMMAND, **keys):
         self._runs += 1
-        return Daemon(self, self.folder / f"run-{self._runs}", hosts, every, keys)
+        return Daemon(self, self.folder / f"run-{self._runs}", hosts, every, keys, command)
 
 
 class Daemon:
-    def __init__(self, rig, folder, hosts, every, keys):
+    def __init__(self, rig, folder, hosts, every, keys, command=COMMAND):
         folder.mkdir()
         self.config, self.state = folder / "config.toml", folder / "state"
         self._keys = {
@@ -84,7 +84,7 @@ class Daemon:
         self.sweeps = []
         """Each one's log line, with the daemon's CPU seconds at that moment."""
         self.process = subprocess.Popen(
-            [*COMMAND, "run", "--config", self.config], stderr=subprocess.PIPE, env={"HOME": str(folder)}
+            [*command, "run", "--config", self.config], stderr=subprocess.PIPE, env={"HOME": str(folder)}
         )
         threading.Thread(target=self._read_log, daemon=True).start()
 

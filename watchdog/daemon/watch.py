@@ -13,6 +13,7 @@ from watchdog.collector.sources import LISTING_SECONDS, Lister, scrapers_of
 from watchdog.config.load import Config
 from watchdog.daemon.driver import Driver
 from watchdog.engine import events
+from watchdog.engine.renames import under_old_ids
 from watchdog.lanes import DetachedRunLane
 from watchdog.model import Listing, Sample, Source, Workload
 from watchdog.policy.gaps import patience
@@ -27,6 +28,8 @@ log = structlog.get_logger()
 FIRST_LISTING_SECONDS = 5
 # Hourly totals are added up in memory for this many sweeps, which is what a crash can lose of them.
 SWEEPS_PER_TOTAL = 5
+# Matching, storing and logging this many takes some 50 ms.
+NEWCOMERS_PER_TURN = 200
 
 
 class Watch:
@@ -78,13 +81,14 @@ class Watch:
         while True:
             listing = await lister.discover()
             await driver.read_silences()
+            await self._take_newcomers(key, listing)
             before = driver.engine.listings.get(key)
             driver.take(events.Listed(key, listing))
             self._log_listing(lister.source, listing, before)
             self._listed_at[key] = anyio.current_time()
             if len(driver.engine.listings) == len(self._listers) and not self._all_tried.is_set():
                 self._all_tried.set()
-                self._warn_of_unused_rules()
+                await self._warn_of_unused_rules()
             if isinstance(lister.lane, DetachedRunLane):
                 # Whatever was not reached in time is taken up after the next listing.
                 with anyio.move_on_after(LISTING_SECONDS / 2):
@@ -123,6 +127,20 @@ class Watch:
         self.swept.set()
         log.info("sweep", workloads=len(driver.engine.workloads), **self.counts(), seconds=self.sweep_seconds)
 
+    async def _take_newcomers(self, source: str, listing: Listing) -> None:
+        """Hands over a listing's new machines and jobs a few at a time, as thousands would hold up the other loops.
+
+        A new run of a known one is left to the listing, which ends the run before it.
+        """
+        fleet = self._driver.engine.workloads.values()
+        listing, _ = under_old_ids(source, listing, fleet, self.sources)
+        known = {each.listed.lineage for each in fleet}
+        newcomers = [each for each in listing.workloads if each.lineage not in known]
+        for number, workload in enumerate(newcomers if len(newcomers) > NEWCOMERS_PER_TURN else (), 1):
+            self._driver.take(events.Appeared(source, workload))
+            if number % NEWCOMERS_PER_TURN == 0:
+                await anyio.sleep(0)
+
     def _take_sample(self, workload: Workload, sample: Sample) -> None:
         try:
             self._driver.take(events.Sampled({workload.id: sample}))
@@ -142,9 +160,11 @@ class Watch:
         for remark in set(listing.remarks) - set(before.remarks if before else ()):
             complain("check the lane", lane=source.lane, name=source.name, detail=remark)
 
-    def _warn_of_unused_rules(self) -> None:
-        fleet = (as_seen(each.listed, each.state) for each in self._driver.engine.workloads.values())
-        for rule, earlier in self._config.rules.unused(fleet):
+    async def _warn_of_unused_rules(self) -> None:
+        if not (rules := self._config.rules).rules:
+            return
+        fleet = [as_seen(each.listed, each.state) for each in self._driver.engine.workloads.values()]
+        for rule, earlier in await anyio.to_thread.run_sync(rules.unused, fleet, abandon_on_cancel=True):
             if earlier:
                 fix = f"Add continue = true to {earlier.layer.origin}, or change their order."
                 log.warning("a rule is hidden by an earlier one", rule=rule.layer.origin, detail=fix)

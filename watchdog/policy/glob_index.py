@@ -22,18 +22,21 @@ class GlobIndex(Generic[K]):
         users = Counter(need for each in needs for need in each)
         self._always = [number for number, each in enumerate(needs) if not each]
         self._filed: dict[K, dict[str, list[int]]] = defaultdict(dict)
+        self._lengths: dict[K, set[int]] = defaultdict(set)
+        """Of the pieces that can stand anywhere in a value. A glob with nothing wild needs the whole of it."""
         for number, each in enumerate(needs):
             if each:
                 key, piece = min(each, key=lambda need: (users[need], -len(need[1])))
                 self._filed[key].setdefault(piece, []).append(number)
-        self._lengths = {key: set(map(len, pieces)) for key, pieces in self._filed.items()}
+                if piece != sets[number][key]:
+                    self._lengths[key].add(len(piece))
 
     def candidates(self, values: Mapping[K, str]) -> list[int]:
         """Returns the positions of the sets that can match these values, in order. No other set can."""
         found = list(self._always)
         for key in self._filed.keys() & values.keys():
-            value, filed = values[key], self._filed[key]
-            pieces = {value[at : at + n] for n in self._lengths[key] for at in range(len(value) - n + 1)}
-            for piece in pieces & filed.keys():
+            value, filed, lengths = values[key], self._filed[key], self._lengths.get(key, ())
+            pieces = [value[at : at + n] for n in lengths for at in range(len(value) - n + 1)]
+            for piece in filed.keys() & [value, *pieces]:
                 found += filed[piece]
         return sorted(found)

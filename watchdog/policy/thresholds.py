@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from watchdog.frozen import replace
@@ -93,14 +94,15 @@ class Rule:
         least = {"min_gpus": self.min_gpus, "min_usd_per_hour": self.min_usd_per_hour}
         return {**self.fields, **self.labels, **{key: value for key, value in least.items() if value}}
 
-    @property
+    @cached_property
     def globs(self) -> dict[str, str]:
         return _with_labels(self.fields, self.labels)
 
-    def matches(self, subject: Subject) -> bool:
+    def matches(self, subject: Subject, values: Mapping[str, str] | None = None) -> bool:
+        """`values` is the subject's `_matched_on`, for a caller that tries many rules."""
         if (subject.gpu_count or 0) < self.min_gpus or (subject.usd_per_hour or 0) < self.min_usd_per_hour:
             return False
-        values = _matched_on(subject)
+        values = values or _matched_on(subject)
         return all(key in values and fnmatchcase(values[key], glob) for key, glob in self.globs.items())
 
 
@@ -158,6 +160,8 @@ class Rulebook:
         self.rules = tuple(rules)
         self._layers = tuple(layers)
         self._index = GlobIndex([rule.globs for rule in rules])
+        for glob in (glob for rule in rules for glob in rule.globs.values()):
+            fnmatchcase("", glob)  # Compiles it while the config is read, and not in the daemon's loop.
         merged = [merge(layers), *(merge([*layers, rule.layer]) for rule in rules)]
         self.base = merged[0][0]
         self.early_escalations = list(dict.fromkeys(early for _, early in merged if early))
@@ -195,13 +199,16 @@ class Rulebook:
     def _matching(self, subject: Subject) -> Iterator[int]:
         """Yields the rules that match, by number. Each sees the owner and the price that those before it set."""
         unset = set() if subject.is_collective else {"owner", "usd_per_hour"}
-        numbers = deque(self._index.candidates(_matched_on(subject)) if self.rules else ())
+        values = _matched_on(subject) if self.rules else {}
+        numbers = deque(self._index.candidates(values))
         while numbers:
-            if (rule := self.rules[number := numbers.popleft()]).matches(subject):
+            if (rule := self.rules[number := numbers.popleft()]).matches(subject, values):
                 yield number
-                if given := {key: rule.layer.values[key] for key in unset & rule.layer.values.keys()}:
-                    subject, unset = replace(subject, **given), unset - given.keys()
-                    numbers = deque(n for n in self._index.candidates(_matched_on(subject)) if n > number)
+                given = {key: rule.layer.values[key] for key in unset & rule.layer.values.keys()}
+                subject, unset = replace(subject, **given), unset - given.keys()
+                if "owner" in given:
+                    values = _matched_on(subject)
+                    numbers = deque(later for later in self._index.candidates(values) if later > number)
 
     def _combine(self, numbers: tuple[int, ...]) -> tuple[Thresholds, Mapping[str, Any]]:
         """Returns the thresholds under some rules, and the values that those rules ask for."""
