@@ -88,7 +88,7 @@ def test_local_programs_are_started_for_known_reasons_only():
     users = re.compile(r"transport\.local import|transport import .*\blocal\b")
     assert {name for name, text in PRODUCT.items() if users.search(text)} == {
         "transport/known_hosts.py",  # the user's KnownHostsCommand, and ssh-keygen -Q
-        "transport/kubeconfig.py",  # the user's credential plug-in
+        "transport/kubeconfig_credentials.py",  # the user's credential plug-in
         "transport/openssh.py",  # ssh, over an open session
         "transport/pool.py",  # the remote script, on the control host itself
         "transport/relay.py",  # the user's ProxyCommand

@@ -26,10 +26,10 @@ def replies(card, load):
         yield reply
 
 
-def watched(card, load):
+def watched(card, *loads):
     life = Life(gpus(None, gpu_type=None, started=None), advisory_after=6 * MINUTE, hang_after=6 * MINUTE)
     earlier = None
-    for reply in replies(card, load):
+    for reply in (reply for load in loads for reply in replies(card, load)):
         seen = reading.parse(reply, FIELDS, earlier)
         earlier = seen.counters
         sample = sample_of([(Share(Endpoint("a", "a")), seen)], None, 60)
@@ -71,6 +71,11 @@ def test_waste_is_named(card, load, kind, loud, words):
 )
 def test_work_is_left_alone(card, load):
     assert watched(card, load).told == []
+
+
+@pytest.mark.parametrize("card", CARDS)
+def test_a_convnet_at_a_third_of_the_limit_is_no_hang_even_after_heavy_training(card):
+    assert watched(card, "training", "small_convolution").told == []
 
 
 @pytest.mark.parametrize(("load", "kind"), [("small_model", IDLE), ("small_graph", HANG)])

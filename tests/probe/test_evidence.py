@@ -1,3 +1,5 @@
+import os
+import pwd
 import subprocess
 
 import pytest
@@ -108,3 +110,21 @@ def test_a_login_in_a_sluids_cgroup_counts_for_that_job_alone(sluid, cards):
     )
     sample = sample_of([(Share(Endpoint("a", "a"), (3,), "9", sluid=sluid), seen)], None, 60)
     assert (len(sample.gpus), bool(sample.barrier)) == (cards, not cards)
+
+
+@pytest.mark.parametrize("shared", [True, False])
+async def test_on_a_shared_host_each_card_has_the_user_of_its_largest_process(network, pool, shared):
+    machine = network.add("lab", 0, 0, 0).machine
+    rows = [
+        f"GPU-lab-0, 900, python3, {os.getpid()}",
+        "GPU-lab-0, 10, tiny, 1x",
+        "GPU-lab-1, 900, hidden, 999999999",
+    ]
+    write_whole(
+        machine.folder / "compute-apps", "\n".join(["gpu_uuid, used_memory, process_name, pid", *rows, ""])
+    )
+    [sample] = await sweep(pool, replace(on(endpoint(network, "lab")), shared=shared))
+    expected = (
+        [(2, pwd.getpwuid(os.getuid()).pw_name), (1, None), (0, None)] if shared else [(None, None)] * 3
+    )
+    assert [(gpu.processes, gpu.user) for gpu in sample.gpus] == expected

@@ -57,6 +57,11 @@ def show(
             click.echo(clean(f"{row['name']}: {row['reason']}", 900))
         if row["lane"] == "slurm" and row["labels"].get("job_state") == "suspended":
             click.echo(clean(f"{row['name']}: suspended, and still holds its GPUs"))
+        if row.get("low_use"):
+            cost = when(
+                row["low_use_usd"], f"; the unused share has cost about {dollars(row['low_use_usd'] or 0)}"
+            )
+            click.echo(clean(f"{row['name']}: barely used for {span(row['low_use_seconds'])}{cost}"))
         if row["snoozed_until"]:
             left = span(max(0, row["snoozed_until"] - now()))
             click.echo(clean(f"{row['name']}: snoozed by {row['snoozed_by']} for another {left}"))
@@ -77,7 +82,10 @@ def _cells(row: Row) -> list[Cell]:
         row["lane"],
         row["owner"] or "-",
         gpus(row["gpu_count"], row["gpu_type"]) if row["gpu_count"] else "-",
-        (row["state"] + when(row["ignored"], " (ignored)"), _COLOURS[row["state"]]),
+        (
+            row["state"] + when(row.get("low_use"), " (low use)") + when(row["ignored"], " (ignored)"),
+            "yellow" if row.get("low_use") else _COLOURS[row["state"]],
+        ),
         _utilisation(row["gpu_util"] or []),
         clean(row["phase"] or "-", 20),
         "-" if price is None else when(row["price_is_estimate"], "~") + f"{price:.2f}",

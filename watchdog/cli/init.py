@@ -16,7 +16,8 @@ from watchdog.lanes.spec import LaneSpec
 from watchdog.text import when
 
 _POLICY = """\
-#[policy]
+[policy]
+escalate_at_usd = 50            # any waste turns loud once it has cost this much
 #advisory_after = "30m"         # silent
 #escalation_after = "60m"       # loud
 """

@@ -47,16 +47,18 @@ def failed(problem: str, barrier: Barrier | None = None) -> Reading:
     return Reading(Table(problem=problem), barrier=barrier)
 
 
-def parse(reply: Reply, fields: tuple[str, ...], earlier: Counters | None = None) -> Reading:
+def parse(
+    reply: Reply, fields: tuple[str, ...], earlier: Counters | None = None, *, shared: bool = False
+) -> Reading:
+    """On a `shared` machine it matters who holds each card, if anyone."""
     if "wedged" in reply:
         return failed("several nvidia-smi processes are stuck in the driver, so no other was started.")
     table = nvidia_smi.parse(reply.get("gpus", ""), _whole(reply.get("gpus.exit")), fields)
     if "engines" in reply:
         table = nvidia_smi.with_engines(table, reply["engines"])
     apps = _apps(reply["apps"]) if "apps" in reply and _whole(reply.get("apps.exit")) == 0 else None
-    if apps is not None and any(gpu.mig for gpu in table.gpus):
-        counts = Counter(app.uuid for app in apps)
-        table = replace(table, gpus=tuple(replace(gpu, processes=counts[gpu.uuid]) for gpu in table.gpus))
+    if apps is not None and (shared or any(gpu.mig for gpu in table.gpus)):
+        table = _with_processes(table, apps, _apps(reply.get("users", "")))
     in_cgroup = _JOB_CGROUP.search(reply.get("cgroup", ""))
     return Reading(
         table,
@@ -68,6 +70,15 @@ def parse(reply: Reply, fields: tuple[str, ...], earlier: Counters | None = None
         counters=counters.parse(reply),
         earlier=earlier,
     )
+
+
+def _with_processes(table: Table, apps: tuple[App, ...], users: tuple[App, ...]) -> Table:
+    """`users` is the same processes, each under its user's name. `stat` says UNKNOWN of a user who has none."""
+    counts = Counter(app.uuid for app in apps)
+    largest_last = sorted(users, key=lambda app: app.mib)
+    holders = {app.uuid: app.name for app in largest_last if app.name and app.name != "UNKNOWN"}
+    gpus = (replace(gpu, processes=counts[gpu.uuid], user=holders.get(gpu.uuid)) for gpu in table.gpus)
+    return replace(table, gpus=tuple(gpus))
 
 
 def _whole(text: str | None) -> int | None:

@@ -201,16 +201,16 @@ class Sampler:
         if state.adopted and jobs != state.jobs:
             # A login stays in the job that it landed in, and would never see a later one.
             self._pool.disconnect(endpoint)
-        state.jobs = jobs
+        state.jobs, is_shared = jobs, any(each.workload.shared for each in holders)
         while True:
             arguments = [
                 ",".join(state.fields),
                 when(shares, "cards"),
-                when(state.quiet, "more"),
+                when(state.quiet, "users" if is_shared else "more"),
                 ",".join(jobs),
             ]
             reply = await self._pool.ask(endpoint, "gpus", arguments)
             refused = nvidia_smi.refused_field(reply.get("gpus", ""))
             if refused not in state.fields or refused in nvidia_smi.ESSENTIAL:
-                return reading.parse(reply, state.fields, state.counters)
+                return reading.parse(reply, state.fields, state.counters, shared=is_shared)
             state.fields = nvidia_smi.without(state.fields, refused)

@@ -52,7 +52,7 @@ prepare_gpus() {
     [ "$(grep -lsF '(nvidia-smi) D' "$@" </dev/null | wc -l)" -ge 3 ] || clear=1
 }
 
-# gpus FIELDS CARDS MORE JOBS   CARDS and MORE are switches; JOBS is a comma list of job ids.
+# gpus FIELDS CARDS MORE JOBS   CARDS and MORE are switches, and MORE can be `users`; JOBS is a comma list of job ids.
 gpus() {
     case $1 in '' | *[!A-Za-z_.,]*) return ;; esac
     if [ -z "$clear" ]; then
@@ -64,16 +64,17 @@ gpus() {
     section boot
     echo "$boot"
     [ -n "$2" ] && cards
-    [ -n "$3" ] && more "$4" "$1"
+    [ -n "$3" ] && more "$4" "$1" "$3"
 }
 
-# more JOBS FIELDS   What a quiet machine is doing instead. Process names are read, and never command lines.
+# more JOBS FIELDS MORE   What a quiet machine is doing instead. Process names are read, and never command lines.
 more() {
     read -r now rest </proc/uptime || return
     # Where nvidia-smi is slow, a second call would cost the whole reading.
     if [ $((${now%.*} - ${before%.*})) -le $((seconds / 10 + 1)) ]; then
         seconds=$((seconds / 4 + 1))
         run apps nvidia-smi --query-compute-apps=gpu_uuid,used_memory,process_name --format=csv,noheader,nounits
+        [ "$3" != users ] || holders
         # An old driver shows its video decoder only here.
         case $2 in *utilization.decoder*) ;; *) run engines nvidia-smi --query --display=UTILIZATION ;; esac
     fi
@@ -104,6 +105,16 @@ more() {
     set -f
     section counters
     grep -sHE '^(cpu |usage_usec |max |-?[0-9]+( [0-9]+)?$|[0-9:]+ rbytes=| *(en|eth|em|wl|ib)[a-z0-9]*:)| (nvme[0-9]+n[0-9]+|x?[sv]d[a-z]+) ' "$@"
+}
+
+# The user behind each process on a card.
+holders() {
+    section users
+    bounded nvidia-smi --query-compute-apps=gpu_uuid,used_memory,pid --format=csv,noheader,nounits </dev/null |
+        while IFS=', ' read -r uuid mib pid; do
+            case $pid in '' | *[!0-9]*) continue ;; esac
+            echo "$uuid, $mib, $(stat -c %U "/proc/$pid")"
+        done
 }
 
 # What it takes to tell which cards a scheduler's device numbers mean.

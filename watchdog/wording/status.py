@@ -3,8 +3,10 @@
 from typing import Any
 
 from watchdog.model import Condition, Listing, Source
+from watchdog.model.facts import UnusedRuns
 from watchdog.model.reasons import ListingErrors
 from watchdog.policy.checks import low_use
+from watchdog.policy.detection import ActiveCondition
 from watchdog.policy.judge import as_seen
 from watchdog.policy.state import Tracked
 from watchdog.wording import reasons
@@ -18,6 +20,20 @@ def source_row(source: Source, listing: Listing | None) -> Row:
     return {"lane": source.lane, "name": source.name, "ok": not errors, "error": error}
 
 
+def family_row(family: ActiveCondition) -> Row:
+    """Takes a family of unused runs."""
+    assert isinstance(family.facts, UnusedRuns)
+    subject, timer = family.subject, family.timer
+    return {
+        "lane": subject.lane,
+        "name": subject.name,
+        "owner": subject.owner,
+        "runs": family.facts.count,
+        "idle_seconds": round(timer.seconds, 1),
+        "wasted_usd": round(timer.usd, 4) if timer.usd else None,
+    }
+
+
 def workload_row(tracked: Tracked, *, timed: bool = True) -> Row:
     """One sample alone is not `timed`: it cannot tell for how long anything has been so."""
     state, timers = tracked.state, tracked.state.timers if timed else {}
@@ -26,6 +42,7 @@ def workload_row(tracked: Tracked, *, timed: bool = True) -> Row:
     # A hang, or idle cards beside working ones, is waste too.
     waste = idle or state.holding(Condition.HANG if state.status == "hung" else Condition.PARTIAL_IDLE)
     wasted = None if seconds is None or workload.usd_per_hour is None else waste.usd if waste else 0.0
+    low = timers.get(Condition.LOW_USE) if state.low_use and low_use.is_open(state) else None
     return {
         "id": workload.id,
         "lane": workload.lane,
@@ -33,7 +50,9 @@ def workload_row(tracked: Tracked, *, timed: bool = True) -> Row:
         "provider_id": workload.provider_id,
         "owner": workload.owner,
         "state": state.status,
-        "low_use": low_use.is_open(state),
+        "low_use": bool(low),
+        "low_use_seconds": round(low.seconds, 1) if low else None,
+        "low_use_usd": round(low.usd, 4) if low and workload.usd_per_hour is not None else None,
         "reason": reasons.say(state.reason),
         "gpu_count": workload.gpu_count,
         "gpu_type": workload.gpu_type,

@@ -1,5 +1,7 @@
 """GPUs read 100% and do nothing, as in a collective that waits for a rank that will never come."""
 
+import math
+
 from watchdog.frozen import replace
 from watchdog.model import Condition, Gpu, Outcome
 from watchdog.model.facts import Hang
@@ -15,7 +17,7 @@ STUCK_UTIL = 99.5
 # Hung A100s, H100s and H200s have been seen at 14% to 23% of their limit. Small models draw as little.
 SPINNING_POWER = 0.30
 # Ranks that wait on a collective draw 35% to 47% in published logs, and so can a model that works. That much counts
-# only with a second sign: an idle card beside them, or twice the draw earlier.
+# only with a second sign: an idle card beside them, or twice the draw earlier, and with no memory traffic at all.
 SPINNING_POWER_WITH_SIGN = 0.50
 SPINNING_MEMORY_TRAFFIC = 1
 # Power readings are good to 5 W either way.
@@ -81,18 +83,22 @@ def check(
 def _busy_if_all_spin(evaluation: Evaluation) -> list[Gpu]:
     cards = zip(evaluation.sample.gpus, evaluation.verdict.each, strict=False)
     busy = [gpu for gpu, activity in cards if activity == "busy"]
-    if not busy or not all(_is_spinning(gpu, SPINNING_POWER_WITH_SIGN) for gpu in busy):
+    if not busy or not all(map(_is_spinning, busy)):
         return []
     has_dropped = evaluation.state.peak_watts >= 2 * describe(busy, len(busy)).watts
     has_sign = has_dropped or "idle" in evaluation.verdict.each
-    return busy if has_sign or all(_is_spinning(gpu, SPINNING_POWER) for gpu in busy) else []
+    return busy if has_sign or all(_power_share(gpu) < SPINNING_POWER for gpu in busy) else []
 
 
-def _is_spinning(gpu: Gpu, most_power: float) -> bool:
+def _power_share(gpu: Gpu) -> float:
+    return gpu.power_w / gpu.power_limit_w if gpu.power_w and gpu.power_limit_w else math.inf
+
+
+def _is_spinning(gpu: Gpu) -> bool:
     return (
         (gpu.util or 0) >= SPINNING_UTIL
         and gpu.mem_util is not None
         and gpu.mem_util <= SPINNING_MEMORY_TRAFFIC
         and not gpu.encoders
-        and 0 < (gpu.power_w or 0) < most_power * (gpu.power_limit_w or 0)
+        and _power_share(gpu) < (SPINNING_POWER if gpu.mem_util else SPINNING_POWER_WITH_SIGN)
     )
