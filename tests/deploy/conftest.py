@@ -42,6 +42,8 @@ def wheels(tmp_path_factory):
         "-r",
         "requirements.txt",
         "hatchling",
+        "pip",
+        "pipx",
         "watchdog",
         cwd=REPOSITORY,
     )

@@ -72,7 +72,7 @@ def test_its_user_has_a_name_and_so_an_ssh_that_runs(buildah):
     assert any(line.startswith(f"userknownhostsfile {STATE}/.ssh/") for line in printed)
 
 
-@pytest.mark.parametrize("uid", [10001, 4321])
+@pytest.mark.parametrize("uid", [10001, 1234, 4321])
 def test_read_only_as_any_user_and_as_pid_1(sh, buildah, image, world, tmp_path, uid):
     """No container engine is used: the image's files and settings are run in namespaces made by hand."""
     root = Path(buildah("mount", buildah("from", "--pull-never", "localhost/gpu-watchdog")))
@@ -87,6 +87,8 @@ def test_read_only_as_any_user_and_as_pid_1(sh, buildah, image, world, tmp_path,
     (root / "etc/gpu-watchdog/credentials").mkdir(parents=True)
     (root / "etc/gpu-watchdog/config.toml").write_text(world.config_file.read_text())
     (root / "etc/gpu-watchdog/credentials/ssh_key").write_text(world.network.key_file.read_text())
+    with (root / "etc/passwd").open("a") as passwd:  # As in the host's own file, which the manual mounts.
+        passwd.write("ml:x:1234:1234::/home/ml:/bin/bash\n")
     sh("cp", "-a", f"{root}{STATE}", tmp_path / "volume")
     mounts = (
         f"mount --bind {root} {root} && mount -o remount,bind,ro {root} && mount -t proc proc {root}/proc"
@@ -104,7 +106,7 @@ def test_read_only_as_any_user_and_as_pid_1(sh, buildah, image, world, tmp_path,
         try:
             until(lambda: world.telegram.messages or engine.poll() is not None)
             assert sh(*contained(*image["Healthcheck"]["Test"][1:])).startswith("healthy")
-            assert ("No user exists for uid" in sh(*contained("gpu-watchdog", "doctor"))) == (uid == 4321)
+            assert ("asyncssh reads" in sh(*contained("gpu-watchdog", "doctor"))) == (uid == 4321)
             daemon = descendants(engine.pid)[0]
             assert f"NSpid:\t{daemon}\t1\n" in Path(f"/proc/{daemon}/status").read_text()
             os.kill(daemon, signal.SIGTERM)

@@ -1,16 +1,19 @@
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from tests.released.support import RELEASE, user_version
 from tests.support.daemon import QUICK
 from tests.support.servers import program
 from tests.support.sshd import descendants
 from tests.support.waiting import until
 
-UNITS = Path(__file__).parents[2] / "systemd"
+REPOSITORY = Path(__file__).parents[2]
+UNITS = REPOSITORY / "systemd"
 
 
 class Booted:
@@ -207,3 +210,75 @@ def test_the_user_service(booted, world):
     until(lambda: world.telegram.messages, booted.journal)
     assert booted(f"{as_user} gpu-watchdog health").startswith("healthy")
     booted("systemctl stop user@1500")
+
+
+def manual(words):
+    """The one block of shell commands in the manual that has these words."""
+    blocks = re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs/deployment.md").read_text(), re.S)
+    [block] = [block for block in blocks if words in block]
+    return block
+
+
+@pytest.fixture(scope="module")
+def follow(sh, booted):
+    """Returns a way to run commands, which must all succeed, in the checkout /release or /present."""
+    for name in ("release", "present"):
+        (booted.root / name).mkdir()
+    sh("git", "-C", REPOSITORY, "archive", "-o", booted.root / "release.tar", RELEASE)
+    sh("tar", "-xf", booted.root / "release.tar", "-C", booted.root / "release")
+    files = ("pyproject.toml", "README.md", "requirements.txt", "systemd", "watchdog")
+    sh("cp", "-r", *files, booted.root / "present", cwd=REPOSITORY)
+
+    def follow(checkout, commands, user=""):
+        booted.write("/commands", f"set -e; cd /{checkout}\n{commands}\necho followed\n")
+        said = booted(f"HOME=/root PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels {user} sh /commands")
+        assert said.splitlines().count("followed") == 1, said
+        return said
+
+    return follow
+
+
+def test_upgrading_the_system_service_and_going_back(booted, follow, world):
+    world.network.add("lab", 0)
+    state = booted.root / "var/lib/private/gpu-watchdog"
+    booted("rm -r /etc/systemd/system/gpu-watchdog.service.d /var/lib/gpu-watchdog/*")
+    install_config(booted, world, "/etc/gpu-watchdog", policy={"advisory_after": "1s"})
+    release = "/opt/gpu-watchdog/bin/pip install . && cp systemd/*.service /etc/systemd/system"
+    follow("release", f"{release}; systemctl daemon-reload; systemctl start gpu-watchdog")
+    until(lambda: "– delivered" in booted("gpu-watchdog explain lab"), booted.journal)
+
+    def goes_on_with(format):
+        until(lambda: booted.show("StatusText") == "Watching 1 workload: 1 idle", booted.journal)
+        advisories = [each for each in world.telegram.messages if "lab" in each.text]
+        assert "– delivered" in booted("gpu-watchdog explain lab")
+        assert (user_version(state), len(advisories)) == (format, 1)
+
+    goes_on_with(1)
+    follow("present", manual("pip install --force-reinstall"))
+    goes_on_with(2)
+    restore = manual("chown --reference")
+    follow("present", restore)
+    goes_on_with(2)
+    follow("release", f"systemctl stop gpu-watchdog; {release}; systemctl daemon-reload\n{restore}")
+    goes_on_with(1)
+    booted("systemctl stop gpu-watchdog")
+
+
+def test_upgrading_the_user_service(booted, follow, world):
+    world.network.add("lab", 0)
+    booted("useradd -m -u 1600 ops")
+    install_config(booted, world, "/home/ops/.config/gpu-watchdog", policy={"advisory_after": "1s"})
+    follow("present", "python3 -m venv /opt/pipx; /opt/pipx/bin/pip install pipx")
+    follow("present", "chown -R ops /home/ops; systemctl start user@1600")
+    user = (
+        "setpriv --reuid=1600 --regid=1600 --clear-groups env HOME=/home/ops XDG_RUNTIME_DIR=/run/user/1600"
+        " PATH=/home/ops/.local/bin:/opt/pipx/bin:/usr/bin"
+    )
+    unit = "install -D -t ~/.config/systemd/user systemd/user/gpu-watchdog.service"
+    follow("release", f"pipx install .; {unit}; systemctl --user start gpu-watchdog", user)
+    until(lambda: "– delivered" in booted(f"{user} gpu-watchdog explain lab"), booted.journal)
+    follow("present", manual("pipx install --force"), user)
+    until(lambda: booted(f"{user} gpu-watchdog health").startswith("healthy"), booted.journal)
+    assert "– delivered" in booted(f"{user} gpu-watchdog explain lab")
+    assert user_version(booted.root / "home/ops/.local/state/gpu-watchdog") == 2
+    booted("systemctl stop user@1600")
