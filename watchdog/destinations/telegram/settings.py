@@ -1,13 +1,14 @@
 """The `[telegram]` table, and the keys that it adds to a rule."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from watchdog.config.filters import FilteredTable
 from watchdog.config.load import Config
+from watchdog.config.people import Person
 from watchdog.config.schema import AudienceTable, Table
 from watchdog.config.secrets import Secret
 from watchdog.config.values import AnyPath, Url
@@ -57,13 +58,30 @@ class TelegramTable(FilteredTable, AudienceTable, ChatKeys):
     commands: bool = False
     allowed_users: tuple[Annotated[int | str, BeforeValidator(_user)], ...] = ()
 
+    def owner_channel(
+        self, owner: str, person: Person | None, routing: Mapping[str, int | str]
+    ) -> int | None:
+        own = person.telegram if person else None
+        return None if own == chat_and_topic(self, routing)[0] else own
+
     @classmethod
     def mistakes_in_use(cls, key: str, table: dict[str, Any]) -> Iterator[str]:
         if "chat_id" not in table:
             yield f"{key}.chat_id is missing. `gpu-watchdog doctor` finds it for you."
 
 
-def configured_chats(table: TelegramTable, config: Config) -> list[int | str]:
-    """Returns the default chat, and then those that rules name."""
-    chats = (table.chat_id, *(rule.layer.routing.get("chat_id") for rule in config.rules.rules))
-    return [chat for chat in dict.fromkeys(chats) if chat is not None]
+def chat_and_topic(table: TelegramTable, routing: Mapping[str, int | str]) -> tuple[int | str, int | None]:
+    """Returns where a rule's keys lead. A topic belongs to its chat, so another chat does not inherit it."""
+    topic = int(routing.get("message_thread_id", 0)) or None
+    if "chat_id" in routing:
+        return routing["chat_id"], topic
+    return table.chat_id or 0, topic or table.message_thread_id
+
+
+def configured_topics(table: TelegramTable, config: Config) -> dict[int | str, list[int | None]]:
+    """Returns the default chat and then those that rules name, each with the topics that are used in it."""
+    routings = ({}, *(rule.layer.routing for rule in config.rules.rules))
+    found: dict[int | str, list[int | None]] = {}
+    for chat, topic in dict.fromkeys(chat_and_topic(table, routing) for routing in routings):
+        found.setdefault(chat, []).append(topic)
+    return found
