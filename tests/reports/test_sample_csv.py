@@ -11,6 +11,10 @@ ROWS = [
 CLEAN = HEADER + "".join(ROWS)
 
 
+def test_accents_as_macos_stores_them_are_the_same_name():
+    assert {each.name for each, _, _ in read(CLEAN.replace(",a,", ",a\u0308,").encode())} == {"ä"}
+
+
 def test_a_clean_file():
     (workload, first, at), (_, second, _) = read(CLEAN.encode())
     assert (workload.gpu_count, workload.usd_per_hour, at.epoch, first.logged_phase) == (

@@ -4,6 +4,7 @@ import csv
 import functools
 import io
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -49,7 +50,8 @@ class Header(NamedTuple):
 
 
 def _name(text: str) -> str:
-    if not (name := clean(unstyle(text))):
+    # macOS stores accents as separate characters, which a rule typed elsewhere would not match.
+    if not (name := clean(unicodedata.normalize("NFC", unstyle(text)))):
         raise ValueError("is empty. Each row needs one.")
     return name
 
@@ -145,13 +147,15 @@ def can_read(parse: Callable[[str], Any], cell: str) -> bool:
         return False
 
 
-def bad_cell(cells: dict[str, str], readers: Parsers, line: int) -> CsvError:
-    """Returns the error for the first of a row's cells that cannot be read."""
+def bad_cell(
+    cells: dict[str, str], readers: Parsers, line: int, called: Callable[[str], str] = str
+) -> CsvError:
+    """Returns the error for a row's first cell that cannot be read. `called` gives a column's name in the file."""
     for name, cell in cells.items():
         try:
             readers.get(name, str)(cell)
         except ValueError as error:
-            return CsvError(f'line {line}: {name} "{clean(cell, 40)}" {error}')
+            return CsvError(f'line {line}: {called(name)} "{clean(cell, 40)}" {error}')
     return CsvError(f"line {line} cannot be read.")
 
 

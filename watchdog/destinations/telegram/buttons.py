@@ -81,7 +81,7 @@ class Buttons:
             return batch
         owners = await self._commands.look(present_owners, Scope())
         subjects = ((each, each.alert.subject) for each in batch)
-        return [each for each, its in subjects if scope.has_owner(owners.get(its.lineage, its.owner))]
+        return [each for each, its in subjects if scope.has_owner(owners.get(its.lineage) or its.owner)]
 
     async def _is_over(self, alert: Alert) -> bool:
         outbox = self._store.outbox
