@@ -34,7 +34,9 @@ from watchdog.store.codec import (
 MOMENT = Form(Moment, epoch=NUMBER, steady=NUMBER, clock=TEXT)
 BARRIER = Form(
     Barrier,
-    kind=HeldIn("cause", choice("gateway", "expired", "listing", "adopted", "shared", "unsampled")),
+    kind=HeldIn(
+        "cause", choice("gateway", "expired", "listing", "adopted", "shared", "unsampled", "managed")
+    ),
     name=TEXT,
 )
 EVIDENCE = Form(
@@ -79,6 +81,7 @@ _SHARE = Form(
     job=optional(TEXT),
     order=choice("auto", "pci", "minor"),
     devices=list_of(TEXT),
+    sluid=optional(TEXT),
 )
 _ACCESS = Form(
     Access,
@@ -92,6 +95,7 @@ _ACCESS = Form(
     prometheus=optional(TEXT),
     pod=optional(TEXT),
     blind_after=optional(NUMBER),
+    refusal_advice=optional(TEXT),
 )
 SUBJECT = Form(
     Subject,
@@ -147,4 +151,5 @@ MACHINE = Form(
     cpus=optional(WHOLE),
     spot=FLAG,
     run_prefix=optional(TEXT),
+    preemptible_quota=FLAG,
 )
