@@ -20,6 +20,7 @@ ADVISORY, ESCALATION, RESOLVED = Kind.ADVISORY, Kind.ESCALATION, Kind.RESOLVED
         ({"match": {"owner": "ada"}}, [("quiet", ADVISORY), ("quiet", RESOLVED)]),
         ({"match": {"name": "lo*"}, "kinds": ["*-advisory"]}, [("loud", ADVISORY), ("loud", RESOLVED)]),
         ({"match": {"labels": {"team": "ml"}}}, []),
+        ({"match": {"min_gpus": 99}}, []),
     ],
 )
 async def test_filters_choose_and_a_resolution_follows_what_it_ends(configure, receiver, keys, told):

@@ -5,6 +5,7 @@ round was, nor which GPU a row is of.
 """
 
 import io
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -90,7 +91,7 @@ class Log:
             elif csv_table.is_blank(cells) or csv_table.is_summary(cells) or line == last_line:
                 continue
             elif layout.looks_like_a_row(cells):
-                raise csv_table.bad_cell(layout.cells(cells), readers, line)
+                raise csv_table.bad_cell(layout.cells(cells), readers, line, layout.called)
             else:
                 others.append(line)
         if others and not above:
@@ -152,7 +153,9 @@ class _Layout:
         # A column that is absent reads an added last cell, as nothing or as the file's name.
         self._wanted = itemgetter(*(self._positions.get(ours, -1) for ours in readers))
         self._parsers = [
-            parse if ours in self._positions else {"": name if ours == "workload" else None}.get
+            parse
+            if ours in self._positions
+            else {"": readers[ours](name) if ours == "workload" else None}.get
             for ours, parse in readers.items()
         ]
 
@@ -164,6 +167,9 @@ class _Layout:
 
     def cells(self, cells: list[str]) -> dict[str, str]:
         return {ours: cells[at] for ours, at in self._positions.items()}
+
+    def called(self, ours: str) -> str:
+        return re.sub("^(utilization|memory|power)_", r"\1.", self.header.names[self._positions[ours]])
 
     def looks_like_a_row(self, cells: list[str]) -> bool:
         """Tells a reading with a bad cell from a row of units, or a message that has as many commas."""

@@ -5,12 +5,14 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from watchdog.store.reader import StateReader
+from watchdog.store.schema import HISTORY_TABLES
 
 # For each table that names workloads: how to find a row's owner, and its lineage.
 _TABLES = {
     "states": ("view", "$.owner", "(SELECT lineage FROM main.workloads WHERE id = states.id)"),
     "runs": ("workload", "$.owner", "json_extract(workload, '$.lineage')"),
     "alerts": ("alert", "$.subject.owner", "lineage"),
+    "previous_runs": ("record", "$.subject.owner", "lineage"),
     "conditions": ("record", "$.subject.owner", "json_extract(record, '$.subject.lineage')"),
 }
 _WITHIN = "{} IN (SELECT value FROM temp.scope, json_each(scope.{}))"
@@ -42,6 +44,10 @@ class Scope:
             # CASE keeps the order: json_extract fails on a damaged row.
             where = f"CASE WHEN {tests[0]} THEN {' AND '.join(tests[1:])} END"
             execute(f"CREATE TEMP VIEW {table} AS SELECT * FROM main.{table} WHERE {where}")
+        execute("CREATE TEMP VIEW totals AS SELECT * FROM main.totals WHERE run IN (SELECT key FROM temp.runs)")
+        # Any other history is about the whole fleet, and none of it is shown.
+        for table in set(HISTORY_TABLES) - {*_TABLES, "totals", "samples"}:
+            execute(f"CREATE TEMP VIEW {table} AS SELECT * FROM main.{table} WHERE false")
 
 
 def present_owners(reader: StateReader) -> dict[str, str | None]:

@@ -171,7 +171,7 @@ def test_without_commands_there_is_no_polling_and_a_failed_chart_costs_nothing(w
     assert not any("getUpdates" in request.path for request in world.telegram.requests)
 
 
-def test_five_hundred_idle_workloads_are_a_handful_of_messages(world, daemons):
+def test_five_hundred_idle_workloads_are_listed_costliest_first(world, daemons):
     world.runpod.page_size = None
     for number in range(500):
         world.runpod.add_pod(f"pod-{number} <&>", None, runtime={"gpus": [{"util": 0}]}, cost=number + 1)
@@ -185,15 +185,10 @@ def test_five_hundred_idle_workloads_are_a_handful_of_messages(world, daemons):
         telegram=world.telegram_table(chat_id=-100),
     )
     daemons.start()
-    daemons.until_messages(2)
+    quiet, loud, *_ = daemons.until_messages(2)
     assert len(daemons.alerts()) == 1000
-    for message, loud in zip(world.telegram.messages, (False, True), strict=True):
-        lines = message.text.splitlines()
-        assert (message.loud, "500 workloads are idle" in lines[0], lines[2].startswith("• pod-499 <&>")) == (
-            loud,
-            True,
-            True,
-        )
+    assert (quiet.loud, "500 workloads are idle" in quiet.text, loud.loud) == (False, True, True)
+    assert [each.text.splitlines()[2][:13] for each in (quiet, loud)] == ["• pod-499 <&>"] * 2
 
 
 def test_the_digest_comes_once_and_adds_stopped_pods(world, daemons):

@@ -92,11 +92,12 @@ def find_target(
 def _replied(state_dir: Path, scope: Scope, replied_to: Sequence[Subject]) -> Target:
     with StateReader(state_dir) as reader:
         owners = present_owners(reader)
-    theirs = [each for each in replied_to if scope.has_owner(owners.get(each.lineage, each.owner))]
+    theirs = [each for each in replied_to if scope.has_owner(owners.get(each.lineage) or each.owner)]
     if not theirs:
         raise WatchdogError("that is not yours. Its owner or an admin can answer it.")
     title = theirs[0].name if len(theirs) == 1 else count(len(theirs), "workload")
-    return Target(title, "", replied_scope(scope, theirs), [each.lineage for each in theirs])
+    # Only by lineage: a shared host has no owner, though its alert names whoever held the cards.
+    return Target(title, "", replied_scope(Scope(), theirs), [each.lineage for each in theirs])
 
 
 def _of_owner(owner: str, scope: Scope, people: People) -> Scope:
