@@ -14,8 +14,9 @@ test: .venv/ready
 test-deploy: .venv/ready
 	$(BIN)/pytest tests/deploy $(ARGS)
 
-# The long form of the test that kills the daemon at random. KILLS and SEED can be set.
+# The long forms of the simulation (DAYS), on every core, and of the test that kills the daemon at random (KILLS, SEED).
 soak: .venv/ready
+	$(BIN)/python -m tests.simulation.soak $${DAYS:-10000}
 	KILLS=$${KILLS:-200} $(BIN)/pytest -s tests/faults/test_kills.py
 
 # Needs root, for a network namespace in which one sshd can answer on a thousand addresses.

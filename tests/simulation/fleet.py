@@ -1,5 +1,6 @@
 """A random fleet that knows its own truth, and shows the watchdog only what real sources would."""
 
+import random
 from dataclasses import dataclass, field
 
 from watchdog.model import EVERYTHING, Access, Barrier, Gpu, Listing, Sample, Source, Workload
@@ -79,7 +80,7 @@ class Run:
     def has_fault(self, now):
         return self.sight.kind == "flapping card" and self.sight.is_down(now)
 
-    def sample(self, rng, now, step):
+    def sample(self, now, step):
         """Returns what a probe gets, or `None` if no probe is ever made."""
         sight = self.sight.kind
         if self.site.gateway.kind == "down":
@@ -88,7 +89,7 @@ class Run:
             )
         if sight == "unsampled":
             return None
-        lost = sight == "lossy" and rng.random() < 0.2
+        lost = sight == "lossy" and random.Random(f"{self.number} {now}").random() < 0.2
         if lost or (sight in ("dark", "mostly blind", "flapping") and self.sight.is_down(now)):
             return Sample(problem="SSH timed out.", interval=step)
         return Sample(tuple(self._card(index, now) for index in range(self.gpus)), interval=step)
@@ -153,7 +154,7 @@ class Site:
             return Stretch(kind, now, now + rng.choice((12 * (down + step), DAY)), down, down + step)
         seconds = {
             "good": 3 * length(rng),
-            "empty": rng.choice((step, step, 9 * MINUTE, 9 * MINUTE, 25 * MINUTE)),
+            "empty": rng.choice((step, 9 * MINUTE, 15 * MINUTE, 15 * MINUTE, 25 * MINUTE)),
             "row missing": step,
         }
         return Stretch(kind, now, now + seconds.get(kind, length(rng)))

@@ -1,8 +1,10 @@
 """Holds what the watchdog has stored and sent against the fleet's truth. It reads nothing of the engine's state."""
 
+import random
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from tests.simulation.deliveries import Deliveries
 from tests.simulation.fleet import DAY, HOUR, MINUTE
 from watchdog.engine.forecast import NextAlert, forecast
 from watchdog.model import Condition, Kind, Outcome
@@ -13,7 +15,6 @@ from watchdog.store import queries
 from watchdog.store.forms.alerts import ALERT
 from watchdog.wording.alerts import word
 
-ONCE = (Condition.WATCHDOG_GAP,)
 IDLENESS = {Condition.IDLE, Condition.CRASH_LOOP}
 BLINDNESS = {Condition.UNOBSERVABLE, Condition.CRASH_LOOP, Condition.FAULT, Condition.BLIND_SPOT}
 BLIND_AFTER, UNOBSERVABLE_AFTER = 10 * MINUTE, 20 * MINUTE
@@ -36,6 +37,8 @@ class Watched:
     misled: bool = False
     """Listings have denied it for so long that the watchdog had to believe them."""
     listed: bool = False
+    clock: tuple = ()
+    """Its idle seconds when it was wrongly taken to have ended, and how things stood then."""
 
 
 @dataclass
@@ -52,12 +55,13 @@ class Promises:
         self.connection = simulation.database.connection
         self.counts, self.timeline = Counter(), []
         self.alerts, self.raised_at, self.open = {}, {}, {}
+        self.ended = set()
         self.watched = defaultdict(Watched)
         self.last_sweep = self.last_boot = None
         self.disturbed = 0.0
         self.totals = {}
         self.flapping = defaultdict(list)
-        self.foretold = None
+        self.foretold, self.rng = None, random.Random(f"{simulation.seed} forecasts")
 
     def note(self, what, disturbs=True):
         self.timeline.append((self.simulation.loop.time(), "", what))
@@ -65,14 +69,19 @@ class Promises:
         if disturbs:
             self.disturbed, self.foretold = self.simulation.loop.time(), None
 
-    def require(self, holds, what, name=""):
-        if not holds:
-            lines = [
-                f"  day {int(time // DAY)} {int(time % DAY // HOUR):02}:{int(time % HOUR // MINUTE):02} {text}"
-                for time, about, text in [*self.timeline, (self.simulation.loop.time(), "", "now")]
-                if not about or name.startswith(about) or about.startswith(name)
-            ]
-            raise Broken("\n".join([f"seed {self.simulation.seed}: {name} {what}", *lines[-25:]]))
+    def require(self, holds, what, name="", around=None):
+        """Fails with the timeline of a name up to now, or to a little after the time `around`."""
+        if holds:
+            return
+        mark = (self.simulation.loop.time(), "", "<< now") if around is None else (around, "", "<< this one")
+        entries = sorted([*self.timeline, mark], key=lambda entry: entry[0])
+        entries = [e for e in entries if not e[1] or name.startswith(e[1]) or e[1].startswith(name)]
+        end = entries.index(mark) + 8
+        lines = [
+            f"  day {int(time // DAY)} {int(time % DAY // HOUR):02}:{int(time % HOUR // MINUTE):02} {text}"
+            for time, _, text in entries[:end][-25:]
+        ]
+        raise Broken("\n".join([f"seed {self.simulation.seed}: {name} {what}", *lines]))
 
     def check_sweep(self, time, listings, samples):
         """Takes a sweep that has been committed."""
@@ -102,6 +111,8 @@ class Promises:
                     self.timeline.append((time, run.name, what))
                 if run.workload().provider_id in shown and not watched.listed:
                     watched.listed, watched.streaks = True, Counter()
+                if watched.missing_since is not None and time - watched.missing_since > 20 * MINUTE:
+                    watched.clock = ()  # Too old to build on.
                 if run.workload().provider_id in shown or listing.errors:
                     watched.missing_since = None
                 elif watched.missing_since is None:
@@ -131,10 +142,14 @@ class Promises:
             self.timeline.append((time, alert.subject.name, f"[{alert.kind}] {word(alert).headline}"))
             self.alerts[key], self.raised_at[key] = alert, time
             earlier = self.open.get(alert.episode, [])
+            self.require(
+                alert.episode not in self.ended, "has an alert after its episode's end", alert.subject.name
+            )
+            self.ended.update([alert.episode] * alert.final)
             if alert.kind is Kind.RESOLVED:
                 self.require(earlier, "was resolved, and was not open", alert.subject.name)
                 del self.open[alert.episode]
-            elif alert.condition not in ONCE:
+            elif not alert.final:
                 self.open[alert.episode] = [*earlier, alert]
             fell = earlier and (
                 alert.seconds < earlier[-1].seconds or (alert.wasted_usd or 0) < (earlier[-1].wasted_usd or 0)
@@ -161,6 +176,7 @@ class Promises:
             self.require(
                 not steady or alert.seconds <= time - watched.worked[1], "worked in its idle time", name
             )
+        self._check_comeback(alert, run)
         if isinstance(facts, CrashLoop):
             self.require(facts.restarts <= run.restarts, "has a crash loop that was invented", name)
         if isinstance(facts, Resolved):
@@ -178,6 +194,18 @@ class Promises:
                 Outcome.TURNED_OFF: kind == "over" or run.site.listing.kind != "good",
             }
             self.require(is_true.get(facts.outcome, True), f"is not {facts.outcome}, but {kind}", name)
+
+    def _check_comeback(self, alert, run):
+        """A run that was taken to have ended, and comes back as idle as before, still has its clock."""
+        watched, stands = self.watched[run], (run.activity, run.sight, self.disturbed)
+        if alert.facts == Resolved(Condition.IDLE, Outcome.ENDED) and watched.missing_since is not None:
+            changed = max(run.activity.start, run.sight.start, self.disturbed)
+            if run.end is None and run.sight.kind == "clear" and changed < watched.missing_since - self.step:
+                watched.clock = alert.seconds, stands
+        elif isinstance(alert.facts, Idle) and watched.clock[1:] == (stands,):
+            self.counts["comebacks"] += 1
+            self.require(alert.seconds >= watched.clock[0], "came back without its idle clock", run.name)
+            watched.clock = ()
 
     def _check_gap(self, time, new):
         if (
@@ -244,10 +272,10 @@ class Promises:
                     "is idle or unseen, with no alert",
                     run.name,
                 )
-        for chat in self.simulation.chats:
-            if time > max(chat.down_until, self.disturbed) + 10 * MINUTE and time % HOUR == 0:
+        for destination in self.simulation.destinations:
+            if time > max(destination.down_until, self.disturbed) + 10 * MINUTE and time % HOUR == 0:
                 query = "SELECT min(alert_id) FROM deliveries WHERE status = 'pending' AND destination = ?"
-                [(oldest,)] = self.connection.execute(query, (chat.table.title,))
+                [(oldest,)] = self.connection.execute(query, (destination.name,))
                 self.require(
                     not oldest or time - self.raised_at[oldest] < 10 * MINUTE, f"alert {oldest} is stuck"
                 )
@@ -343,7 +371,7 @@ class Promises:
                 self.foretold = None
             return
         self.foretold = None
-        rng = self.simulation.rng
+        rng = self.rng
         if rng.random() < 6 * self.step / DAY and self.disturbed < time and (runs := self.fleet.running):
             run = rng.choice(runs)
             query = "SELECT id FROM workloads WHERE json_extract(workload, '$.provider_id') = ?"
@@ -386,28 +414,5 @@ class Promises:
             self.require(
                 False, f"has a {alerts[0].condition} that was never resolved", alerts[0].subject.name
             )
-        ends = Counter(alert.episode for alert in self.alerts.values() if alert.kind is Kind.RESOLVED)
-        self.require(max(ends.values(), default=1) == 1, "an episode was resolved twice")
-        for chat in self.simulation.chats:
-            texts = {(each.episode, each.time, each.kind): text for each, text in chat.received}
-            self.counts["duplicates"] += len(chat.received) - len(texts)
-            heard = {key[0] for key in texts}
-            rang = {alert.episode for alert in self.alerts.values() if alert.loud}
-            later, later_conditions = set(), set()
-            for key, alert in reversed(self.alerts.items()):
-                if text := texts.get((alert.episode, alert.time, alert.kind)):
-                    self.require(
-                        alert.subject.name in text or not alert.loud, "was not named", alert.subject.name
-                    )
-                    later.add(alert.episode)
-                    later_conditions.add(alert.episode[:2])
-                    self.counts["delivered"] += 1
-                    continue
-                # A quiet episode that began and ended within an outage gives way to the next of its kind.
-                overtaken = alert.episode not in heard | rang and alert.episode[:2] in later_conditions
-                self.require(
-                    alert.episode in later or overtaken,
-                    f"lost its {alert.kind} of {self.raised_at[key] / HOUR:.2f} h at {chat.table.title}",
-                    alert.subject.name,
-                )
-                self.counts["superseded"] += 1
+        for destination in self.simulation.destinations:
+            Deliveries(self, destination).check()

@@ -8,60 +8,37 @@ from unittest import mock
 import anyio
 import structlog
 
+from tests.simulation.destinations import Chat, Hook, Mail
 from tests.simulation.fleet import DAY, HOUR, MINUTE, Fleet, length
 from tests.simulation.promises import Broken, Promises
 from tests.simulation.virtual_time import InlineDatabase, VirtualLoop
-from tests.support.toys import DiaryTable
 from watchdog import clock
 from watchdog.daemon.driver import Driver
 from watchdog.engine import events
 from watchdog.engine.engine import Engine
 from watchdog.model import Moment, Sample
-from watchdog.model.delivery import Receipt
-from watchdog.notify.destination import Retryable
 from watchdog.notify.dispatcher import Dispatcher
 from watchdog.policy.thresholds import Layer, Rule, Rulebook
 from watchdog.store.store import Store
-from watchdog.wording.message import plain_text
 
 START = 1_800_000_000
 
 
-class Chat:
-    """A destination that has outages, and now and then takes a message but loses its reply."""
-
-    def __init__(self, name, rng):
-        self.table = DiaryTable(name=name, file="unused")
-        self.rng = rng
-        self.down_until = 0.0
-        self.received = []
-        """Each alert that it got, with the text of its message."""
-
-    async def send(self, outgoing):
-        await anyio.sleep(0.2)
-        if anyio.current_time() < self.down_until:
-            raise Retryable("it is down.", self.rng.choice((0, 5 * MINUTE)))
-        text = plain_text(outgoing.message)
-        self.received += ((alert, text) for alert in outgoing.alerts)
-        await anyio.sleep(1)
-        if self.rng.random() < 0.02:
-            raise Retryable("its reply was lost.")
-        return Receipt(outgoing.address.channel, len(self.received))
-
-    async def edit(self, receipt, outgoing):
-        return bool(await self.send(outgoing))
-
-
 class Simulation:
-    """One seed. A third of them are calm: no crash, snooze or reload, and no clock set back."""
+    """One seed. A third of them are calm: no crash, snooze or reload, and no clock set back.
+
+    What happens to the fleet, the daemon and the destinations does not depend on what the watchdog does. A seed
+    therefore plays the same days after a change of the code.
+    """
 
     def __init__(self, seed, days):
         self.seed, self.days, self.rng = seed, days, random.Random(seed)
         self.step = MINUTE * (1 if seed % 50 == 1 else 5 if seed % 5 == 0 else 10)
         self.is_calm = seed % 3 == 0
-        self.fleet = Fleet(self.rng, self.step)
+        self.fleet = Fleet(random.Random(f"{seed} fleet"), self.step)
         self.database = InlineDatabase()
-        self.chats = [Chat("chat", self.rng), Chat("other", self.rng)]
+        self.destinations = [Chat(self), Hook(self), *[Mail(self)] * (seed % 2)]
+        self.downtimes = []
         self.promises = Promises(self)
         self.skew = self.boot = 0
         self.policy, self.ignored = {}, None
@@ -113,23 +90,27 @@ class Simulation:
 
     async def _meddle(self, time):
         rng, note = self.rng, self.promises.note
-        for chat in self.chats:
+        for destination in self.destinations:
             if self._chance(0.7):
-                chat.down_until = max(chat.down_until, time + length(rng))
-                note(f"{chat.table.title} is down", disturbs=False)
+                destination.go_down(time, length(rng))
+                note(f"{destination.name} is down", disturbs=False)
         if self._chance(0.5):
-            self.skew += (
-                seconds := rng.choice((HOUR, 5 * HOUR) if self.is_calm else (-3 * HOUR, -90, 90, DAY))
+            # A clock that is set back by whole sweeps would give two episodes the very same start.
+            steps = (
+                (HOUR, 5 * HOUR) if self.is_calm else (-3 * HOUR - rng.random(), -90 - rng.random(), 90, DAY)
             )
-            note(f"the clock is stepped by {seconds} s")
+            self.skew += (seconds := rng.choice(steps))
+            note(f"the clock is stepped by {seconds:.0f} s")
         if self.is_calm:
             return
         if self._chance(1.5):
             self._change_config()
-        if self._chance(1.5) and (tracked := list(self.driver.engine.workloads.values())):
-            workload = rng.choice(tracked).listed
-            await self.driver.store.snoozes.snooze([workload.lineage], length(rng), "ada", self.now().epoch)
-            note(f"{workload.name} is snoozed")
+        if self._chance(1.5):
+            run, seconds = rng.choice(self.fleet.running), length(rng)
+            tracked = (each.listed for each in self.driver.engine.workloads.values())
+            lineages = [each.lineage for each in tracked if each.name == run.name]
+            await self.driver.store.snoozes.snooze(lineages, seconds, "ada", self.now().epoch)
+            note(f"{run.name} is snoozed")
 
     def _change_config(self):
         rng, cluster = self.rng, self.fleet.sites[1]
@@ -149,7 +130,7 @@ class Simulation:
     def _configure(self, sources=None):
         sources = [site.source for site in self.fleet.sites] if sources is None else sources
         settings = events.Configured(self.rules(), sources, self.step, self.step)
-        self.driver.configure(settings, [chat.table for chat in self.chats])
+        self.driver.configure(settings, [each.table for each in self.destinations])
 
     async def _start(self):
         store, records, unreadable = await Store.load(self.database)
@@ -158,8 +139,8 @@ class Simulation:
         await driver.read_silences()
         self._configure()
         dispatchers = (
-            Dispatcher(chat.table, chat, store.outbox, self.step, driver.engine.is_silenced)
-            for chat in self.chats
+            Dispatcher(each.table, each, store.outbox, self.step, driver.engine.is_silenced)
+            for each in self.destinations
         )
         self.tasks = [asyncio.create_task(dispatcher.run()) for dispatcher in dispatchers]
 
@@ -177,6 +158,7 @@ class Simulation:
         await self._stop()
         seconds = self.rng.choice((1, 1, 1, 4 * MINUTE, 45 * MINUTE, 3 * HOUR))
         self.promises.note(f"crash, down for {seconds} s")
+        self.downtimes.append((self.loop.time(), self.loop.time() + seconds))
         await anyio.sleep(seconds)
         self.boot += self.rng.random() < 0.2
         await self._start()
@@ -191,7 +173,7 @@ class Simulation:
         for key, each in list(driver.engine.workloads.items()):
             run = fleet.runs[each.listed.provider_id]
             gone = Sample(problem="there is no route to it.", interval=self.step)
-            if sample := gone if run.end is not None else run.sample(self.rng, time, self.step):
+            if sample := gone if run.end is not None else run.sample(time, self.step):
                 samples[run] = sample
                 driver.take(events.Sampled({key: sample}))
         driver.take(events.Tick())
@@ -209,9 +191,9 @@ class Simulation:
         self._configure([])
         self.driver.take(events.Tick())
         await self.driver.store.writes.commit()
-        for chat in self.chats:
-            chat.down_until = 0
-        await anyio.sleep(HOUR)
+        for destination in self.destinations:
+            destination.down_until = 0
+        await anyio.sleep(10 * HOUR)  # Quiet hours end too.
         await self._stop()
 
 

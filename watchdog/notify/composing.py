@@ -31,7 +31,8 @@ class Composer:
 
     async def send(self, batch: Sequence[Delivery], address: Address, now: float) -> Receipt:
         lead, alerts, destination = batch[0], [each.alert for each in batch], self._destination
-        told = await self.told(lead, address.channel)
+        has_threads = self._grouping in (Grouping.STORMS, Grouping.SWEEPS)
+        told = await self.told(lead, address.channel) if has_threads else []
         edits = len(batch) == 1 and isinstance(destination, Editable)
         replaced = threads.to_replace(lead, told, now) if edits else []
         if (times := len({each.alert.episode for each in (*replaced, lead)})) > 1:
