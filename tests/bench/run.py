@@ -15,7 +15,7 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
-from tests.bench import clients
+from tests.bench import clients, many_rules
 from tests.bench.rig import PORT, Rig, addresses
 from tests.support.prometheus import Exporter, Prometheus
 from tests.support.standins.runpod import Runpod
@@ -197,6 +197,10 @@ def prometheus(rig):
     )
 
 
+def rules(rig):
+    many_rules.measure(rig, show)
+
+
 def main():
     raise_limit()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
@@ -210,6 +214,7 @@ def main():
             "stragglers",
             "on_the_host",
             "prometheus",
+            "rules",
             "replay",
         ):
             name, *arguments = part.split(":")

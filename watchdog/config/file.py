@@ -11,6 +11,12 @@ from watchdog.errors import ConfigError
 PLACES = ("~/.config/gpu-watchdog/config.toml", "/etc/gpu-watchdog/config.toml")
 # Ten thousand [[host]] tables take about 1 MB.
 LARGEST = 8 * 1024 * 1024
+CREDENTIALS_VARIABLE = "CREDENTIALS_DIRECTORY"
+
+
+def credentials_folder(config_folder: Path) -> Path:
+    """Returns the folder that systemd names, else `credentials` beside the config, which systemd copies from."""
+    return Path(os.environ.get(CREDENTIALS_VARIABLE) or config_folder.absolute() / "credentials")
 
 
 def expand_path(text: str, folder: Path = Path()) -> Path:
@@ -52,6 +58,8 @@ def _syntax_fix(text: str, message: str) -> str:
     line = text.split("\n")[int(found[1]) - 1] if found else ""
     if re.search("[“”‘’]", line):
         return 'Replace the curly quotes with straight ones (").'
+    if line.lstrip().startswith("```"):
+        return "Remove the ``` lines, which came along from the page that this was copied from."
     if "\xa0" in line:
         return "Replace the no-break spaces on that line with ordinary ones."
     if "twice" in message or "overwrite" in message:

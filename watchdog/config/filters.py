@@ -46,8 +46,7 @@ class FilteredTable(DestinationTable):
 
     @cached_property
     def _rule(self) -> Rule:
-        globs = {key: glob for key, glob in self.match if isinstance(glob, str)}
-        return Rule(Layer(self.title, {}), globs, self.match.labels)
+        return self.match.as_rule(Layer(self.title, {}))
 
     @classmethod
     def mistakes(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:

@@ -33,11 +33,12 @@ from watchdog.store.forms.workloads import EVIDENCE, SUBJECT
 CONDITION = member_of(Condition)
 
 _CARD = row(reasons.CardPlace, WHOLE, optional(TEXT))
-_SOME_IDLE = Form(reasons.SomeIdle, cards=list_of(_CARD), total=WHOLE)
+_SOME_IDLE = Form(reasons.SomeIdle, cards=list_of(_CARD), total=WHOLE, users=list_of(TEXT))
 _SPINNING = Form(reasons.Spinning, spinning=WHOLE, total=WHOLE, watts=NUMBER, limit_watts=NUMBER)
 REASON_FORMS: dict[str, Form[Any]] = {
     "working": Form(reasons.Working, busy=WHOLE, total=WHOLE),
     "all-idle": Form(reasons.AllIdle, total=WHOLE, idle_percent=NUMBER, some_empty=FLAG),
+    "all-free": Form(reasons.AllFree, total=WHOLE),
     "some-idle": _SOME_IDLE,
     "spinning": _SPINNING,
     "problem": Form(reasons.Problem, text=TEXT),
@@ -106,9 +107,11 @@ _MISSED = Form(
     facts.MissedAlert, headline=TEXT, owner=optional(TEXT), time=NUMBER, state=choice("open", "over", "once")
 )
 FACT_FORMS: dict[str, Form[Any]] = {
-    "idle": Form(facts.Idle, cpu_only_phase=FLAG, never_worked=FLAG),
+    "idle": Form(facts.Idle, cpu_only_phase=FLAG, never_worked=FLAG, spikes=FLAG, cards=optional(_SOME_IDLE)),
     "crash-loop": Form(facts.CrashLoop, restarts=WHOLE, unobservable=optional(REASON)),
     "partial-idle": Form(facts.PartialIdle, idle=_SOME_IDLE),
+    "low-use": Form(facts.LowUse, percent=NUMBER, window=NUMBER, busy_share=NUMBER, unused_share=NUMBER),
+    "unused-runs": Form(facts.UnusedRuns, count=WHOLE, latest=TEXT),
     "hang": Form(facts.Hang, cards=_SPINNING, earlier_watts=optional(NUMBER)),
     "fault": Form(facts.Fault, reason=REASON),
     "unobservable": Form(facts.Unobservable, reason=REASON, booting=FLAG),
@@ -116,7 +119,7 @@ FACT_FORMS: dict[str, Form[Any]] = {
         facts.BlindSpot, cause=choice("listing", "partial", "gateway", "expired"), reason=REASON, hidden=WHOLE
     ),
     "unreadable-jobs": Form(
-        facts.UnreadableJobs, cause=choice("adopted", "shared"), reason=REASON, jobs=WHOLE
+        facts.UnreadableJobs, cause=choice("adopted", "shared", "managed"), reason=REASON, jobs=WHOLE
     ),
     "run-ended": Form(facts.RunEnded, verdict=_RUN_VERDICT, files=_RUN_FILES, log=optional(_RUN_LOG)),
     "run-unreadable": Form(facts.RunUnreadable, problem=TEXT),
