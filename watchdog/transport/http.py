@@ -1,16 +1,19 @@
-"""The HTTP client that lanes get. It can GET, and nothing else."""
+"""The HTTP client that lanes get. It can GET what is on its list, and nothing else."""
 
 import json
+import re
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
+from urllib.parse import quote, urlencode, urlsplit
 
 import anyio
 import httpx
 
 from watchdog.errors import WatchdogError
 from watchdog.text import span, when
+from watchdog.transport.allowed import Allowed
 from watchdog.transport.client import new_client
 
 # For a whole request, so that a reply that trickles in cannot hold a lane.
@@ -26,6 +29,14 @@ class Credentials(Protocol):
 
     async def headers(self, *, renew: bool) -> Mapping[str, str]:
         """Returns the headers that authorise a request. `renew` says that the last ones were refused."""
+
+
+@runtime_checkable
+class Signer(Protocol):
+    """Credentials whose headers are good for one URL alone."""
+
+    async def sign(self, url: str, *, renew: bool) -> Mapping[str, str]:
+        """Returns the headers that authorise a GET of this URL. `renew` says that the last ones were refused."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,12 @@ class Response:
             self.status >= 500, "The fault is on their side: see their status page. It is tried again."
         )
 
+    @property
+    def retry_after(self) -> int | None:
+        """The seconds that the server asks us to stay away, if it says."""
+        text = self.headers.get("retry-after", "")
+        return int(text) if re.fullmatch("[0-9]{1,6}", text) else None
+
     def json(self) -> dict[str, Any] | None:
         """Returns the body if it is a JSON object, else `None`."""
         try:
@@ -66,20 +83,27 @@ class Response:
 
 
 class Reader:
-    """A GET-only HTTP client for one API, with retries and with limits on time and size."""
+    """A client for one API that can only GET, and only what is `allowed`. It retries, and limits time and size."""
 
     def __init__(
         self,
         base_url: str,
-        credentials: Credentials,
+        credentials: Credentials | Signer,
+        allowed: Allowed | None = None,
         *,
+        gap: float = 0,
         tls: ssl.SSLContext | None = None,
         server_name: str | None = None,
         proxy: str | None = None,
     ) -> None:
+        """`gap` is for an API that wants some seconds between two requests. Make one request at a time then."""
         self._extensions = {"sni_hostname": server_name} if server_name else None
-        self._base_url = base_url.rstrip("/")
+        # With a query of its own, the address could ask for what is not allowed.
+        self._base_url = urlsplit(base_url)._replace(query="", fragment="").geturl().rstrip("/")
         self._credentials = credentials
+        self._allowed = allowed
+        self._gap = gap
+        self._next_turn = 0.0
         self._client = new_client(SECONDS / 2, tls=tls, proxy=proxy)
 
     async def get(
@@ -94,15 +118,19 @@ class Reader:
 
         `tail` keeps the last bytes only, and asks for no others. `as_stored` leaves a gzipped body packed.
         """
+        if self._allowed:
+            self._allowed.check(path, params or {})
+        # A signature covers the query as it is written, so that is encoded once, here.
+        url = self._base_url + path + when(params, f"?{urlencode(params or {}, quote_via=quote)}")
         renew = False
         for wait in (*_RETRY_WAITS, None):
             headers = {
-                **await self._credentials.headers(renew=renew),
+                **await self._authorisation(url, renew),
                 **({"Range": f"bytes=-{tail}"} if tail else {}),
                 **({"Accept-Encoding": "gzip"} if as_stored else {}),
             }
             try:
-                response = await self._get(path, params, headers, tail, as_stored)
+                response = await self._get(url, headers, tail, as_stored)
             except (httpx.HTTPError, TimeoutError) as error:
                 slow = isinstance(error, TimeoutError | httpx.TimeoutException)
                 if wait is None or slow:
@@ -113,7 +141,9 @@ class Reader:
                 stale = (
                     response.status == 401 and not renew and not isinstance(self._credentials, BearerToken)
                 )
-                if wait is None or not (stale or response.status >= 500):
+                # Another of the user's tools may have taken our turn.
+                crowded = self._gap and response.status == 429 and (response.retry_after or 0) <= self._gap
+                if wait is None or not (stale or crowded or response.status >= 500):
                     break
                 renew = stale
             await anyio.sleep(wait)
@@ -122,19 +152,17 @@ class Reader:
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def _get(
-        self,
-        path: str,
-        params: Mapping[str, str] | None,
-        headers: Mapping[str, str],
-        tail: int | None,
-        as_stored: bool,
-    ) -> Response:
+    async def _authorisation(self, url: str, renew: bool) -> Mapping[str, str]:
+        if isinstance(self._credentials, Signer):
+            return await self._credentials.sign(url, renew=renew)
+        return await self._credentials.headers(renew=renew)
+
+    async def _get(self, url: str, headers: Mapping[str, str], tail: int | None, as_stored: bool) -> Response:
         body = bytearray()
+        await anyio.sleep_until(self._next_turn)
         with anyio.fail_after(SECONDS):
-            async with self._client.stream(
-                "GET", self._base_url + path, params=params, headers=headers, extensions=self._extensions
-            ) as got:
+            async with self._client.stream("GET", url, headers=headers, extensions=self._extensions) as got:
+                self._next_turn = anyio.current_time() + self._gap
                 async for chunk in got.aiter_raw() if as_stored and got.is_success else got.aiter_bytes():
                     body += chunk
                     if tail and got.is_success:

@@ -9,9 +9,11 @@ from pydantic import AwareDatetime, Field
 from watchdog.errors import WatchdogError
 from watchdog.lanes import MOST_PAGES
 from watchdog.lanes.gcp import refusals
+from watchdog.lanes.paging import all_pages
 from watchdog.lanes.rows import Row, Text, read
 from watchdog.model import EVERYTHING
 from watchdog.text import when
+from watchdog.transport.allowed import Allowed
 from watchdog.transport.backoff import Backoff
 from watchdog.transport.http import Reader, Response
 
@@ -186,6 +188,17 @@ class Forbidden(WatchdogError):
 class Compute:
     """A read-only client for one project's Compute Engine API."""
 
+    ALLOWED = Allowed(
+        (
+            "/compute/v1/projects/{project}",
+            "/compute/v1/projects/{project}/aggregated/instances",
+            "/compute/v1/projects/{project}/regions",
+            "/compute/v1/projects/{project}/zones/{zone}/instances/{id}/getGuestAttributes",
+            "/compute/v1/projects/{project}/zones/{zone}/machineTypes",
+            "/compute/v1/projects/{project}/zones/{zone}/machineTypes/{name}",
+        )
+    )
+
     def __init__(self, reader: Reader, project: str, *, metadata: bool) -> None:
         """`metadata` also asks for each VM's metadata, which holds start-up scripts and their secrets."""
         self._reader = reader
@@ -241,17 +254,11 @@ class Compute:
         return {} if optional and response.status == 404 else self._body(response)
 
     async def all(self, path: str) -> list[Any]:
-        rows: list[Any] = []
-        tokens = [""]
-        while len(tokens) <= MOST_PAGES and len(set(tokens)) == len(tokens):
-            page = read(
-                _List, await self.one(path, {"pageToken": tokens[-1]} if tokens[-1] else None), "A list"
-            )
-            rows += page.items
-            if not page.next_page_token:
-                return rows
-            tokens.append(page.next_page_token)
-        raise WatchdogError("a list from Google never came to its last page.")
+        async def page(token: str) -> tuple[list[Any], str]:
+            found = read(_List, await self.one(path, {"pageToken": token} if token else None), "A list")
+            return found.items, found.next_page_token
+
+        return await all_pages(page, "a list from Google")
 
     async def _page(self, token: str) -> _Page:
         self._throttled.check()

@@ -21,6 +21,7 @@ from watchdog.lanes.gcp.settings import GcpTable
 from watchdog.lanes.rows import Row, read
 from watchdog.model import RunFile, RunFiles
 from watchdog.text import clean
+from watchdog.transport.allowed import Allowed
 from watchdog.transport.http import Reader
 
 # Enough for a Python traceback and what led to it.
@@ -74,6 +75,8 @@ def read_run_file(path: Path) -> RunFile:
 
 class Bucket:
     """Reads the markers, exit code and log that a detached run writes to Cloud Storage."""
+
+    ALLOWED = Allowed(("/storage/v1/b/{bucket}/o", "/storage/v1/b/{bucket}/o/{name}"))
 
     def __init__(self, reader: Reader, table: GcpTable) -> None:
         self._reader = reader

@@ -13,6 +13,7 @@ from watchdog.lanes.gcp.gke import GkeNodes
 from watchdog.lanes.gcp.guest import GuestAttributeCache, GuestAttributes
 from watchdog.lanes.gcp.os_login import OsLogin
 from watchdog.lanes.gcp.settings import GcpTable
+from watchdog.lanes.routes import no_route, routes_for
 from watchdog.lanes.rows import read
 from watchdog.model import (
     EVERYTHING,
@@ -149,9 +150,7 @@ class GcpLane:
         """Returns the workload with its phase and its SSH endpoint, or with the reason that it has none."""
         routes, access = self._routes(vm, workload.scope), workload.access
         if not routes:
-            access = replace(
-                access, obstacle=f'the VM has no address that connect = "{self._table.connect}" allows.'
-            )
+            access = replace(access, obstacle=no_route(self._table.connect))
         elif guest.host_keys is None:
             access = replace(access, obstacle=guest.problem)
         else:
@@ -176,19 +175,14 @@ class GcpLane:
 
     def _routes(self, vm: Instance, zone: str) -> tuple[Route, ...]:
         table, nics = self._table, vm.network_interfaces
-        external = [Route(config.nat_ip) for nic in nics for config in nic.access_configs if config.nat_ip][
-            :1
-        ]
-        internal = [Route(nic.network_ip) for nic in nics if nic.network_ip][:1]
+        external = next((each.nat_ip for nic in nics for each in nic.access_configs if each.nat_ip), None)
+        internal = next((nic.network_ip for nic in nics if nic.network_ip), None)
         file = str(table.credentials_file) if table.credentials_file else None
         iap = [
             Route(vm.name, Tunnel(table.iap_url, table.project, zone, vm.name, nic.name, file))
             for nic in nics[:1]
         ]
-        # Every default network uses the same private addresses, so from elsewhere one can be another machine.
-        guess = [replace(route, guess=True) for route in internal]
-        auto = external + guess + iap + ([] if external else internal)
-        return tuple({"external": external, "internal": internal, "iap": iap, "auto": auto}[table.connect])
+        return tuple(iap) if table.connect == "iap" else routes_for(table.connect, external, internal, iap)
 
 
 def _presence(vm: Instance, workload: Workload) -> Literal["starting", "running", "stopping", "halted"]:

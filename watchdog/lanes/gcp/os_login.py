@@ -12,6 +12,7 @@ from watchdog.lanes.gcp import refusals
 from watchdog.lanes.rows import Row, Text, read
 from watchdog.model import SshOptions
 from watchdog.text import when
+from watchdog.transport.allowed import Allowed
 from watchdog.transport.http import Reader
 from watchdog.transport.public_keys import public_half
 
@@ -42,6 +43,8 @@ class Profile(Row):
 
 class OsLogin:
     """Looks up and caches how to log in to VMs with OS Login. Administrators can change a user's name there."""
+
+    ALLOWED = Allowed(("/v1/users/{email}/loginProfile",))
 
     def __init__(
         self, reader: Reader, project: str, ssh: SshOptions, email: Callable[[], Awaitable[str | None]]

@@ -20,6 +20,7 @@ from watchdog.lanes.gcp.quota_api import QuotaApi
 from watchdog.lanes.gcp.settings import GcpTable
 from watchdog.model import Listing, Machine, QuotaUse, RunFile, RunFiles, RunLog
 from watchdog.policy.run_verdict import NEWS_SECONDS, RunQuery, decide
+from watchdog.transport.allowed import Allowed
 from watchdog.transport.google_auth import GoogleCredentials
 from watchdog.transport.http import Reader
 from watchdog.transport.login_checks import LoginChecks
@@ -37,17 +38,19 @@ class Project:
         """Commands that log in to nothing give no `pool`."""
         google = GoogleCredentials(table.credentials_file)
 
-        def reader(url: str) -> Reader:
-            stack.push_async_callback((client := Reader(url, google)).aclose)
+        def reader(url: str, allowed: Allowed) -> Reader:
+            stack.push_async_callback((client := Reader(url, google, allowed)).aclose)
             return client
 
-        compute = Compute(reader(table.api_url), table.project, metadata=bool(table.run_prefix_key))
+        compute = Compute(
+            reader(table.api_url, Compute.ALLOWED), table.project, metadata=bool(table.run_prefix_key)
+        )
         self.table = table
         ssh = config.ssh_for(table)
-        os_login = OsLogin(reader(table.oslogin_url), table.project, ssh, google.email)
+        os_login = OsLogin(reader(table.oslogin_url, OsLogin.ALLOWED), table.project, ssh, google.email)
         gke = GkeNodes(LoginChecks(pool, config.settings.discover_every)) if pool else None
         self.vms = GcpLane(table, ssh, compute, os_login, gke)
-        self.bucket = Bucket(reader(table.storage_url), table)
+        self.bucket = Bucket(reader(table.storage_url, Bucket.ALLOWED), table)
         self.quota_api = QuotaApi(compute)
         self._complaints: set[str] = set()
 

@@ -10,6 +10,7 @@ from pydantic import AwareDatetime, Field
 from watchdog.errors import WatchdogError
 from watchdog.lanes import MOST_PAGES
 from watchdog.lanes.rows import Row, Text, read
+from watchdog.transport.allowed import Allowed
 from watchdog.transport.http import Reader, Response
 
 # The limits are the user's, shared with their other tools, so pod details never take the last of one.
@@ -139,6 +140,8 @@ class _Page(Row):
 class Runpod:
     """A read-only client for RunPod's REST API, which keeps within the account's rate limits."""
 
+    ALLOWED = Allowed(("/v2/pods", "/v2/pods/{id}"))
+
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._blocked_until = 0.0
@@ -196,8 +199,7 @@ class Runpod:
             if int(remaining) == 0:
                 self._blocked_until = max(self._blocked_until, now + int(reset))
         if response.status == 429:
-            wait = response.headers.get("retry-after", "")
-            self._blocked_until = now + (int(wait) if re.fullmatch("[0-9]{1,6}", wait) else 60)
+            self._blocked_until = now + (60 if response.retry_after is None else response.retry_after)
 
 
 def _body(response: Response, if_missing: str) -> dict[str, Any]:

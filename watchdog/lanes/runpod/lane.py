@@ -5,12 +5,12 @@ from urllib.parse import quote
 
 from watchdog.errors import WatchdogError
 from watchdog.lanes.declared import idle_ok, owner_in
-from watchdog.lanes.rows import read
-from watchdog.lanes.runpod import fallback
+from watchdog.lanes.fallback import Fallback
+from watchdog.lanes.rows import read_each
 from watchdog.lanes.runpod.api import Pod, Runpod
 from watchdog.lanes.runpod.details import PodDetail, PodDetailCache, run_id
 from watchdog.lanes.runpod.spec import RunpodTable
-from watchdog.model import EVERYTHING, Access, Endpoint, Listing, Sample, Share, SshOptions, Workload
+from watchdog.model import Access, Endpoint, Listing, Sample, Share, SshOptions, Workload
 from watchdog.text import when
 from watchdog.transport.http import Reader
 from watchdog.transport.login_checks import LoginChecks
@@ -19,6 +19,13 @@ from watchdog.transport.pool import Pool
 _HALTED = ("EXITED", "TERMINATED")
 _STOPPED_USD_PER_GB_MONTH = 0.20
 _BOOTING = ("PROVISIONING", "STARTING")
+# A pod's SSH keys are fixed when it is made, so one that has port 22 can refuse ours for its whole life.
+_FALLBACK = Fallback(
+    "RunPod",
+    "pod",
+    "A key that is added to the account reaches only pods that are made later. To sample a pod over SSH, "
+    "append the public key to ~/.ssh/authorized_keys in it, or check key_file under [ssh].",
+)
 
 
 class RunpodLane:
@@ -35,7 +42,7 @@ class RunpodLane:
         self._details = PodDetailCache(self._api, pool.pins, self._works)
 
     async def discover(self) -> Listing:
-        listed, unseen = await self._list()
+        listed, unseen = read_each(Pod, await self._api.pods(), "A pod", "runpod")
         live = [pod for pod in listed if pod.status not in _HALTED and pod.gpu and pod.gpu.count != 0]
         up = [pod for pod in live if pod.status not in _BOOTING]
         await self._details.read(up, {pod.id for pod in listed if pod.status in (*_HALTED, *_BOOTING)})
@@ -52,18 +59,8 @@ class RunpodLane:
                 for pod in listed
                 if pod.status == "EXITED" and pod.mounts.persistent.size
             ),
-            remarks=fallback.remarks((pod.title, error) for pod in by_api if (error := self._error(pod))),
+            remarks=_FALLBACK.remarks((pod.title, error) for pod in by_api if (error := self._error(pod))),
         )
-
-    async def _list(self) -> tuple[list[Pod], dict[str, str]]:
-        pods, unseen = [], {}
-        for row in await self._api.pods():
-            try:
-                pods.append(read(Pod, row, "A pod"))
-            except WatchdogError as error:
-                known = isinstance(row, dict) and row.get("id")
-                unseen[f"runpod:{row['id']}" if known else EVERYTHING] = str(error)
-        return pods, unseen
 
     async def _try_logins(self, pods: list[Pod]) -> None:
         details = [(pod, self._details.of[run_id(pod)]) for pod in pods]
@@ -127,11 +124,14 @@ class RunpodLane:
             return Access(shares)
         if obstacle := _obstacle(pod, detail):
             return Access(obstacle=obstacle)
-        return Access(shares, sampled_by=f"RunPod's API, as {fallback.cause(error)}")
+        return Access(shares, sampled_by=_FALLBACK.sampled_by(error))
 
     def _sample(self, pod: Pod) -> Sample | None:
         fresh, interval = self._details.of[run_id(pod)].fresh, self._every + self._details.spacing
-        return fallback.sample(fresh, fallback.cause(self._error(pod)), interval) if fresh else None
+        if not fresh:
+            return None
+        percents = [each.util for each in fresh.runtime.gpus] if fresh.runtime else []
+        return _FALLBACK.sample(pod.id, percents, self._error(pod), interval)
 
 
 def _obstacle(pod: Pod, detail: PodDetail) -> str | None:

@@ -21,13 +21,12 @@ class RunpodTable(LaneTable):
 
 
 def _open(table: RunpodTable, context: LaneContext) -> Lane:
+    from watchdog.lanes.runpod.api import Runpod
     from watchdog.lanes.runpod.lane import RunpodLane
     from watchdog.transport.http import BearerToken, Reader
 
-    config, api = (
-        context.config,
-        context.closing(Reader(table.api_url, BearerToken(API_KEY.read(table.api_key_file)))),
-    )
+    config, key = context.config, BearerToken(API_KEY.read(table.api_key_file))
+    api = context.closing(Reader(table.api_url, key, Runpod.ALLOWED))
     return RunpodLane(table, config.ssh_for(table), api, context.pool, config.settings.discover_every)
 
 
