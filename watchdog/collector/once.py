@@ -78,7 +78,8 @@ async def scan(config: Config) -> tuple[list[Row], list[Row]]:
             for remark in listings[source.key].remarks:
                 log.warning("check the lane", lane=source.lane, name=source.name, detail=remark)
         engine = await look(context, listers, listings)
-    sources = [source_row(each.source, listings[each.source.key]) for each in listers]
+    listed = [(each.source, listings[each.source.key]) for each in listers]
+    sources = [source_row(source, listing) | {"notes": list(listing.remarks)} for source, listing in listed]
     return sources, [workload_row(each, timed=False) for each in engine.workloads.values()]
 
 

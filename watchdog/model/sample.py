@@ -32,11 +32,14 @@ class Gpu:
     power_w: float | None = None
     power_limit_w: float | None = None
     encoders: float | None = None
+    """Above 0 while it encodes or decodes video or images: its sessions, or its busiest engine's percentage."""
     mig: bool = False
     fault: str | None = None
     processes: int | None = None
     node: str | None = None
     """Set when its workload spans several."""
+    user: str | None = None
+    """On a shared host, whose process holds the most of its memory."""
 
 
 @dataclass(frozen=True)
