@@ -24,7 +24,7 @@ LIBEXEC = /usr/libexec/condor
 LOCAL_DIR = {folder}
 LOCK = {folder}/lock
 RUN = {folder}/run
-DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD{second}
+DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD
 NETWORK_INTERFACE = 127.0.0.1
 NETWORK_HOSTNAME = localhost
 CONDOR_HOST = 127.0.0.1
@@ -46,6 +46,9 @@ SECOND.SCHEDD_ADDRESS_FILE = {folder}/second/address
 SECOND.SCHEDD_DAEMON_AD_FILE = {folder}/second/ad
 MASTER_SECOND_BACKOFF_CONSTANT = 3600
 """
+# With a partitionable slot, HTCondor's dedicated scheduler now and then loses a claim and never starts the job.
+STATIC_SLOTS = "SLOT_TYPE_1 = cpus=1, gpus=1, memory=64, disk=1%\nSLOT_TYPE_1_PARTITIONABLE = false\nNUM_SLOTS_TYPE_1 = 3"
+SECOND_SCHEDD = "DAEMON_LIST = $(DAEMON_LIST) SECOND"
 
 
 @pytest.fixture
@@ -67,8 +70,8 @@ def pool(world, request):
         f"ALLOW_{n} = 127.0.0.1" for n in ("READ", "WRITE", "DAEMON", "NEGOTIATOR", "ADMINISTRATOR")
     ]
     (outside / "config").write_text(
-        CONFIG.format(folder=folder, port=free_ports(1)[0], second=getattr(request, "param", ""))
-        + "\n".join(settings)
+        CONFIG.format(folder=folder, port=free_ports(1)[0])
+        + "\n".join([*settings, getattr(request, "param", "")])
         + "\n"
     )
     (outside / "gpus").write_text('DetectedGPUs="GPU-localhost-0, GPU-localhost-1, GPU-localhost-2"\n')
@@ -150,6 +153,7 @@ def until_busy(pool, slots):
     until(lambda: pool("condor_status", "-af", "Activity").stdout.count("Busy") == slots)
 
 
+@pytest.mark.parametrize("pool", [STATIC_SLOTS], ids=["static slots"], indirect=True)
 def test_a_parallel_job_is_judged_on_all_its_slots(world, daemons, pool):
     world.network.add("localhost", 95, 0, 0)
     world.configure(htcondor=[{"name": "pool", "login": "login"}])
@@ -163,7 +167,7 @@ def test_a_parallel_job_is_judged_on_all_its_slots(world, daemons, pool):
     assert scan(daemons) == (None, {"mpi": ("partial", [0, 0, 95])})
 
 
-@pytest.mark.parametrize("pool", [" SECOND"], indirect=True)
+@pytest.mark.parametrize("pool", [SECOND_SCHEDD], ids=["two schedds"], indirect=True)
 def test_a_dead_schedd_hides_no_slot(world, daemons, pool):
     world.network.add("localhost", 0, 0, 0)
     world.configure(htcondor=[{"name": "pool", "login": "login"}])

@@ -282,8 +282,7 @@ class Promises:
             hidden = run and (
                 self.watched[run].misled
                 or site.gateway.kind == "down"
-                or (not self.watched[run].streaks
-                and not self.watched[run].answered)
+                or (not self.watched[run].streaks and not self.watched[run].answered)
             )
             if self.disturbed >= stretch.start - 7 * HOUR or hidden or name == self.simulation.ignored:
                 alerts.append(None)

@@ -8,22 +8,20 @@ import anyio
 import click
 
 from watchdog import logs
-from watchdog.cli import options
-from watchdog.cli.table import print_table
-from watchdog.collector.once import current_states, lane_context
+from watchdog.cli import capacity_tables, options
+from watchdog.cli.past_time import PastTime
+from watchdog.collector.once import current_rows, lane_context
 from watchdog.collector.sources import open_sources
 from watchdog.config.load import Config
 from watchdog.config.schema import ClusterTable
 from watchdog.lanes.registry import lane_specs
 from watchdog.plugins import load_config
-from watchdog.reports import capacity
+from watchdog.reports import capacity, past_capacity
 from watchdog.store.reader import StateReader
-from watchdog.text import clean, span, when
+from watchdog.text import when
 
 # Slurm asks not to be polled in a tight loop.
 _POLL_SECONDS = 30
-_FIGURES = ("total", "allocated", "idle", "free", "waiting")
-_MOST_HOLDERS = 20
 
 
 @click.command("capacity")
@@ -31,7 +29,13 @@ _MOST_HOLDERS = 20
 @click.option(
     "--need", type=click.IntRange(1), help="Exit 0 if some cluster has this many GPUs free, else 1."
 )
+@click.option("--one-node", is_flag=True, help="With --need, all on the same node.")
 @click.option("--wait", type=options.Duration(), help="With --need, keep looking for this long.")
+@click.option(
+    "--at",
+    type=PastTime(),
+    help="From the daemon's history: who held GPUs and who waited then, such as 03:00.",
+)
 @click.option(
     "--by-hour", is_flag=True, help="From the daemon's history: when demand peaks, and who overlaps."
 )
@@ -41,15 +45,19 @@ _MOST_HOLDERS = 20
 def command(
     cluster: str | None,
     need: int | None,
+    one_node: bool,
     wait: float | None,
+    at: float | None,
     by_hour: bool,
     since: float,
     config_file: Path | None,
     as_json: bool,
 ) -> None:
     """Show the total, allocated, idle, free and waiting GPUs of each cluster, and of each namespace or owner."""
-    if (wait and not need) or (by_hour and need):
-        raise click.UsageError("--wait goes with --need, and --by-hour with neither.")
+    if (wait or one_node) and not need:
+        raise click.UsageError(f"{'--wait' if wait else '--one-node'} goes with --need.")
+    if bool(need) + by_hour + (at is not None) > 1:
+        raise click.UsageError("Give only one of --need, --at and --by-hour.")
     logs.configure("console", logging.ERROR)
     config = load_config(config_file, required=True)
     tables = [table for table in config.tables(ClusterTable) if cluster in (None, table.title)]
@@ -61,115 +69,62 @@ def command(
             f"The config has no {' or '.join(kinds)}{when(cluster, f' called {cluster}')}."
         )
     if by_hour:
-        with StateReader(config.settings.state_dir) as reader:
-            _show_hours(capacity.by_hour(reader, time.time() - since, cluster), as_json)
-        return
-    reports = anyio.run(_survey, config.only(tables), need, wait or 0)
-    enough = _has(reports, need) if need else not any(report["error"] for report in reports)
-    if as_json:
-        click.echo(
-            json.dumps(
-                {"schema": 1, "clusters": reports} | ({"need": need, "enough": enough} if need else {})
-            )
-        )
+        _by_hour(config, cluster, since, as_json)
+    elif at is not None:
+        _past(config.only(tables), at, as_json)
     else:
-        _show(reports, need, enough)
+        _present(config.only(tables), capacity.Need(need, one_node) if need else None, wait or 0, as_json)
+
+
+def _by_hour(config: Config, cluster: str | None, since: float, as_json: bool) -> None:
+    with StateReader(config.settings.state_dir) as reader:
+        rows = capacity.by_hour(reader, time.time() - since, cluster)
+    if as_json:
+        click.echo(json.dumps({"schema": 1, "hours": rows}))
+    else:
+        capacity_tables.show_hours(rows)
+
+
+def _past(config: Config, at: float, as_json: bool) -> None:
+    clusters = [(table.section, table.title) for table in config.lanes]
+    with StateReader(config.settings.state_dir) as reader:
+        reports = past_capacity.at(reader, clusters, at, config.rules, time.time())
+    if as_json:
+        click.echo(json.dumps({"schema": 1, "at": int(at), "clusters": reports}))
+    else:
+        capacity_tables.show_past(reports, at)
+    raise SystemExit(any(report["error"] for report in reports))
+
+
+def _present(config: Config, need: capacity.Need | None, wait: float, as_json: bool) -> None:
+    reports = anyio.run(_survey, config, need, wait)
+    enough = need.is_met(reports) if need else not any(report["error"] for report in reports)
+    if as_json:
+        answer = {"need": need.gpus, "one_node": need.one_node, "enough": enough} if need else {}
+        click.echo(json.dumps({"schema": 1, "clusters": reports} | answer))
+    else:
+        capacity_tables.show_now(reports)
+        if need:
+            wanted = f"{need.gpus}{when(need.one_node, ' on one node')}"
+            capacity_tables.show_need(reports, wanted, need.most_free(reports), enough)
     raise SystemExit(not enough)
 
 
-def _has(reports: list[dict[str, Any]], need: int) -> bool:
-    return any(not report["error"] and report["free_whole"] >= need for report in reports)
-
-
-async def _survey(config: Config, need: int | None, wait: float) -> list[dict[str, Any]]:
+async def _survey(config: Config, need: capacity.Need | None, wait: float) -> list[dict[str, Any]]:
     deadline = anyio.current_time() + wait
     async with lane_context(config) as context:
         clusters = open_sources(context)
         while True:
             listings = [(each.source, await each.discover(with_queue=True)) for each in clusters]
             reports = [capacity.now(source.lane, source.name, listing, {}) for source, listing in listings]
-            if need and _has(reports, need):
+            if need and need.is_met(reports):
                 return reports  # A pre-flight check that passes has no need of samples.
             if anyio.current_time() >= deadline:
                 break
             await anyio.sleep(
                 min(_POLL_SECONDS, config.settings.discover_every, deadline - anyio.current_time())
             )
-    states = await current_states(config, config.lanes)
-    return [capacity.now(source.lane, source.name, listing, states) for source, listing in listings]
-
-
-def _show(reports: list[dict[str, Any]], need: int | None, enough: bool) -> None:
-    def cells(name: str, row: dict[str, Any]) -> list[str]:
-        return [
-            name,
-            *("" if key not in row else "?" if row[key] is None else str(row[key]) for key in _FIGURES),
-        ]
-
-    rows = [
-        row
-        for r in reports
-        for row in (cells(r["name"], r), *(cells(f"· {o['owner']}", o) for o in r["owners"]))
-    ]
-    headings = [key.upper() for key in _FIGURES]
-    print_table(["CLUSTER", *headings], rows, right=headings)
-    click.echo()
-    for report in reports:
-        if report["error"]:
-            click.secho(clean(f"Cannot list {report['name']}: {report['error']}", 1000), fg="red")
-        for line in report["notes"] if report["error"] else (_room(report), *report["notes"]):
-            click.echo(clean(f"{report['name']}: {line}", 1000))
-    if need:
-        click.echo(
-            f"Need {need}, have {max(r['free_whole'] or 0 for r in reports)}: {'enough' if enough else 'not enough'}."
-        )
-    if (
-        need
-        and not enough
-        and (holders := [h for report in reports for h in report["holders"]][:_MOST_HOLDERS])
-    ):
-        ages = (span(max(0, time.time() - h["started"])) if h["started"] else "-" for h in holders)
-        table = [
-            [h["name"], h["owner"] or "-", str(h["gpus"]), h["state"], age]
-            for h, age in zip(holders, ages, strict=True)
-        ]
-        click.echo()
-        print_table(("HELD BY", "OWNER", "GPUS", "STATE", "FOR"), table, right=("GPUS", "FOR"))
-
-
-def _room(report: dict[str, Any]) -> str:
-    slices = report["free"] - report["free_whole"]
-    return (
-        f"at most {report['most_on_one_node']} free on one node."
-        + when(slices, f" {slices} of the free ones are slices, and no whole GPUs.")
-        + when(report["left_out"], f" {report['left_out']} on cordoned or drained nodes are left out.")
-    )
-
-
-def _show_hours(rows: list[dict[str, Any]], as_json: bool) -> None:
-    if as_json or not rows:
-        click.echo(
-            json.dumps({"schema": 1, "hours": rows})
-            if as_json
-            else "The history has no cluster workloads yet."
-        )
-        return
-    most = max(row["peak_gpus"] + row["peak_waiting"] for row in rows) or 1
-
-    def who(owners: dict[str, float]) -> str:
-        return ", ".join(f"{owner} {gpus:g}" for owner, gpus in list(owners.items())[:4])
-
-    def cells(row: dict[str, Any]) -> list[str]:
-        return [
-            row["cluster"],
-            f"{row['hour']:02}:00",
-            *(f"{row[key]:g}" for key in ("mean_gpus", "peak_gpus", "peak_waiting")),
-            "█" * round(12 * row["peak_gpus"] / most) + "░" * round(12 * row["peak_waiting"] / most),
-            who(row["owners"]) + when(row["waiting_owners"], f"; waiting: {who(row['waiting_owners'])}"),
-        ]
-
-    print_table(
-        ("CLUSTER", time.strftime("HOUR (%Z)"), "MEAN", "PEAK", "PEAK WAITING", "", "WHO, ON AVERAGE"),
-        list(map(cells, rows)),
-        right=("MEAN", "PEAK", "PEAK WAITING"),
-    )
+    if not any(report["holders"] for report in reports):
+        return reports
+    rows = await current_rows(config, config.lanes)
+    return [capacity.now(source.lane, source.name, listing, rows) for source, listing in listings]

@@ -74,12 +74,16 @@ async def scan(config: Config) -> tuple[list[Row], list[Row]]:
     return sources, [workload_row(each, timed=False) for each in engine.workloads.values()]
 
 
-async def current_states(config: Config, tables: Iterable[LaneTable]) -> dict[str, str]:
-    """Returns the state of each workload, by id: the running daemon's, which has watched them, else one sample's."""
+async def current_rows(config: Config, tables: Iterable[LaneTable]) -> dict[str, Row]:
+    """Returns the row of each workload, by id: the running daemon's, which has watched them, else one sample's."""
     folder = config.settings.state_dir
     if is_running(folder):
         with StateReader(folder) as reader:
             rows = reader.workload_rows()
     else:
         _, rows = await scan(config.only(tables))
-    return {row["id"]: row["state"] for row in rows}
+    return {row["id"]: row for row in rows}
+
+
+async def current_states(config: Config, tables: Iterable[LaneTable]) -> dict[str, str]:
+    return {key: row["state"] for key, row in (await current_rows(config, tables)).items()}

@@ -197,6 +197,8 @@ class Blocker:
     gpus: int | None
     waste: Condition
     seconds: float = 0
+    idle_gpus: int | None = None
+    """Set if only some of its GPUs are idle."""
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """Works out where a cluster's waiting jobs would fit if some running workloads let go of their GPUs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from watchdog.model import Cluster, Node, WaitingJob, Workload
+from watchdog.frozen import replace
+from watchdog.model import Cluster, Node, Placed, WaitingJob, Workload
 
 Stock = tuple[str, str]
 """A node, and one kind of GPU on it."""
@@ -38,6 +39,17 @@ class Stocks:
             for each in self._on.get(name, ())
             if not waiting.kinds or each.kind in waiting.kinds or each.alias in waiting.kinds
         ]
+
+
+def part_of(workload: Workload, positions: Collection[int], sampled: int) -> Workload:
+    """Returns a workload that is placed only on the cards at these positions, in a sample of `sampled` cards."""
+    # A sample has the cards node by node, as the placement does. Once some are missing, only one node is certain.
+    cards = [(node, kind) for node, gpus, kind in workload.placement for _ in range(gpus)]
+    certain = len(cards) == sampled or len(set(cards)) == 1
+    chosen = Counter(card for position, card in enumerate(cards) if certain and position in positions)
+    return replace(
+        workload, placement=tuple(Placed(node, gpus, kind) for (node, kind), gpus in chosen.items())
+    )
 
 
 def _room(waiting: WaitingJob, stocks: Iterable[Stock], free: Mapping[Stock, int]) -> dict[str, int]:

@@ -1,15 +1,15 @@
 """How a cluster's GPUs are shared out: now, and by the hour of the day."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from watchdog.model import Listing
-from watchdog.policy.placement import Stocks
+from watchdog.model import Listing, Workload
+from watchdog.policy.placement import Stocks, part_of
 from watchdog.store.reader import StateReader
 
-_FIGURES = ("total", "allocated", "idle", "free", "free_whole", "most_on_one_node", "waiting", "left_out")
+FIGURES = ("total", "allocated", "idle", "free", "free_whole", "most_on_one_node", "waiting", "left_out")
 _OF_AN_HOUR = (
     "cluster",
     "hour",
@@ -30,56 +30,106 @@ _Days = dict[int, Counter[str]]
 """For one hour of the day: each owner's GPUs, on each day."""
 
 
-def now(lane: str, name: str, listing: Listing, states: Mapping[str, str]) -> dict[str, Any]:
-    """Cordoned and drained nodes are left out, with all that is on them."""
+class Need(NamedTuple):
+    """A number of whole GPUs that one cluster should have free."""
+
+    gpus: int
+    one_node: bool
+
+    def most_free(self, reports: Sequence[Mapping[str, Any]]) -> int | None:
+        """Returns the most that any cluster has, of those that could be listed."""
+        key = "most_on_one_node" if self.one_node else "free_whole"
+        return max((report[key] for report in reports if not report["error"]), default=None)
+
+    def is_met(self, reports: Sequence[Mapping[str, Any]]) -> bool | None:
+        """Returns `None` if that depends on a cluster that could not be listed."""
+        if (self.most_free(reports) or 0) >= self.gpus:
+            return True
+        return None if any(report["error"] for report in reports) else False
+
+
+def now(lane: str, name: str, listing: Listing, rows: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """`rows` has the workloads' rows of `status`, by id. Cordoned and drained nodes are left out, with all on them."""
     error = next(iter(listing.errors.values()), None)
     head = {"lane": lane, "name": name, "error": error, "notes": list(listing.remarks)}
     if listing.cluster is None:
         error = error or "its nodes could not be listed."
-        return head | dict.fromkeys(_FIGURES) | {"error": error, "owners": [], "holders": []}
+        return head | dict.fromkeys(FIGURES) | {"error": error, "owners": [], "holders": []}
     cluster, stocks = listing.cluster, Stocks(listing.cluster)
     whole: Counter[str] = Counter()
     for node in cluster.nodes:
         if node.usable and not node.sliced:
             whole[node.name] += stocks.free[node.name, node.kind]
-    owners: dict[str | None, Counter[str]] = defaultdict(Counter)
-    holders: list[dict[str, Any]] = []
-    sampled = not listing.workloads
+    holders = []
     for workload in listing.workloads:
-        gpus, state = stocks.held_by(workload).total(), states.get(workload.id, "unknown")
-        sampled = sampled or state not in ("unknown", "starting")
-        if gpus:
-            owners[workload.owner].update(allocated=gpus, idle=gpus * (state in ("idle", "hung")))
-            holders.append(
-                {
-                    "name": workload.name,
-                    "owner": workload.owner,
-                    "gpus": gpus,
-                    "state": state,
-                    "started": workload.started,
-                }
-            )
-    for waiting in cluster.waiting:
-        owners[waiting.owner]["waiting"] += waiting.gpus
-    return head | {
+        if gpus := stocks.held_by(workload).total():
+            row = rows.get(workload.id, {"state": "unknown"})
+            part = _idle_part(workload, row)
+            idle = stocks.held_by(part).total() if part else None
+            holders.append(holder(workload, gpus, row["state"], idle))
+    figures = {
         "total": sum(node.gpus for node in cluster.nodes if node.usable),
         "allocated": sum(node.used for node in cluster.nodes if node.usable),
-        "idle": sum(each["idle"] for each in owners.values()) if sampled else None,
         "free": sum(stocks.free.values()),
         "free_whole": whole.total(),
         "most_on_one_node": max(whole.values(), default=0),
-        "waiting": sum(waiting.gpus for waiting in cluster.waiting),
         "left_out": sum(node.gpus for node in cluster.nodes if not node.usable),
+    }
+    return (
+        head
+        | dict.fromkeys(FIGURES)
+        | figures
+        | shares(holders, ((w.owner, w.gpus) for w in cluster.waiting))
+    )
+
+
+def _idle_part(workload: Workload, row: Mapping[str, Any]) -> Workload | None:
+    """Returns a workload with only the cards that do no work, or `None` if its sample proved nothing."""
+    if row["state"] in ("idle", "hung"):
+        return workload
+    if row.get("idle_gpus") is None:
+        return None
+    utils = row["gpu_util"] or ()
+    quietest = sorted(range(len(utils)), key=lambda position: utils[position] or 0)
+    return part_of(workload, quietest[: row["idle_gpus"]], len(utils))
+
+
+def holder(workload: Workload, gpus: int, state: str, idle: int | None) -> dict[str, Any]:
+    """Returns one of a report's `holders`."""
+    return {
+        "name": workload.name,
+        "provider_id": workload.provider_id,
+        "owner": workload.owner,
+        "gpus": gpus,
+        "idle": idle,
+        "state": state,
+        "started": workload.started,
+        "nodes": list(dict.fromkeys(each.node for each in workload.placement)),
+    }
+
+
+def shares(holders: Sequence[Mapping[str, Any]], waiting: Iterable[tuple[str, float]]) -> dict[str, Any]:
+    """Returns the part of a report that follows from who holds GPUs, and from how many each owner waits for."""
+    owners: dict[str | None, dict[str, Any]] = defaultdict(lambda: {"allocated": 0, "idle": 0, "waiting": 0})
+    for each in holders:
+        owners[each["owner"]]["allocated"] += each["gpus"]
+        owners[each["owner"]]["idle"] += each["idle"] or 0
+    for owner, gpus in waiting:
+        owners[owner]["waiting"] += gpus
+    sampled = not holders or any(each["idle"] is not None for each in holders)
+    return {
+        "idle": sum(each["idle"] for each in owners.values()) if sampled else None,
+        "waiting": round(sum(each["waiting"] for each in owners.values()), 2),
         "owners": [
             {
                 "owner": owner,
-                "allocated": each["allocated"],
+                **each,
                 "idle": each["idle"] if sampled else None,
-                "waiting": each["waiting"],
+                "waiting": round(each["waiting"], 2),
             }
             for owner, each in sorted(owners.items(), key=lambda item: -item[1]["allocated"])
         ],
-        "holders": sorted(holders, key=lambda each: (each["state"] == "busy", -each["gpus"])),
+        "holders": sorted(holders, key=lambda h: (-(h["idle"] or 0), h["state"] == "busy", -h["gpus"])),
     }
 
 

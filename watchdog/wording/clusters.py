@@ -35,7 +35,12 @@ def contention(alert: Alert, facts: Contention) -> Message:
 def _waste(blocker: Blocker) -> str:
     if blocker.waste is Condition.LEAK:
         return "leaked"
-    return f"{'in a crash loop' if blocker.waste is Condition.CRASH_LOOP else 'idle'} for {span(blocker.seconds)}"
+    states = {
+        Condition.CRASH_LOOP: "in a crash loop",
+        Condition.HANG: "apparently hung",
+        Condition.PARTIAL_IDLE: f"{blocker.idle_gpus} of them idle",
+    }
+    return f"{states.get(blocker.waste, 'idle')} for {span(blocker.seconds)}"
 
 
 def node_defect(alert: Alert, facts: NodeRestarting | NodeVanished | DoubleBound) -> Message:

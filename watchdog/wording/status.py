@@ -34,6 +34,7 @@ def workload_row(tracked: Tracked, *, timed: bool = True) -> Row:
         "state": state.status,
         "reason": reasons.say(state.reason),
         "gpu_count": workload.gpu_count,
+        "idle_gpus": state.idle_gpus,
         "gpu_type": workload.gpu_type,
         "gpu_util": state.gpu_util and [u if u is None or u % 1 else int(u) for u in state.gpu_util],
         "phase": state.phase.name,

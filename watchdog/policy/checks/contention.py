@@ -1,13 +1,16 @@
-"""Jobs wait for GPUs that idle or leaked workloads hold."""
+"""Jobs wait for GPUs that others hold and do not use: idle, hung or leaked workloads, or the idle part of one."""
 
 from collections.abc import Collection, Sequence
 
-from watchdog.model import Cluster, Condition, Moment, Source, Subject
+from watchdog.model import Cluster, Condition, Moment, Source, Subject, Workload
 from watchdog.model.facts import MOST_NAMED, BlockedJob, Blocker, Contention
 from watchdog.policy.detection import Detection, Detections
-from watchdog.policy.placement import blocked
-from watchdog.policy.state import Tracked, WorkloadState
+from watchdog.policy.placement import blocked, part_of
+from watchdog.policy.state import Tracked
 from watchdog.policy.thresholds import Rulebook
+
+_Found = tuple[Blocker, Workload]
+"""What to say of a workload that wastes GPUs, and the workload with only those."""
 
 
 def check(
@@ -23,35 +26,60 @@ def check(
     if not after:
         return {}
     blockers = {each.judged.id: found for each in fleet if (found := _as_blocker(each, leaked, after))}
-    wasters = [each.judged for each in fleet if each.judged.id in blockers]
-    jobs, in_the_way = blocked(cluster, wasters, now.epoch, after)
+    jobs, in_the_way = blocked(cluster, [wasted for _, wasted in blockers.values()], now.epoch, after)
     if not jobs:
-        # A failed sample does not show that the way is clear.
-        unseen = [e.judged for e in fleet if e.judged.id not in blockers and _may_be_waste(e.state)]
-        return {key: None} if blocked(cluster, wasters + unseen, now.epoch, after)[0] else {}
+        suspects = [part for each in fleet if (part := _maybe_wasted(each, blockers.get(each.judged.id)))]
+        return {key: None} if blocked(cluster, suspects, now.epoch, after)[0] else {}
     facts = Contention(
         len(jobs),
         tuple(
             BlockedJob(j.name, j.owner, j.gpus, now.epoch - (j.since or now.epoch)) for j in jobs[:MOST_NAMED]
         ),
         len(in_the_way),
-        tuple(blockers[each.id] for each in in_the_way[:MOST_NAMED]),
+        tuple(blockers[each.id][0] for each in in_the_way[:MOST_NAMED]),
     )
     subject = Subject(key, key, source.lane, source.name, type="cluster", labels={"cluster": source.name})
     return {key: Detection(subject, facts, rules.thresholds_for(subject).schedule(0), threshold=after)}
 
 
-def _as_blocker(each: Tracked, leaked: Collection[str], after: float) -> Blocker | None:
+def _as_blocker(each: Tracked, leaked: Collection[str], after: float) -> _Found | None:
     workload, state = each.judged, each.state
     about = workload.name, workload.owner, workload.gpu_count
-    if not each.thresholds.ignore and state.idle_gpus is not None and Condition.IDLE in state.timers:
+    judged = not each.thresholds.ignore and state.idle_gpus is not None
+    if judged and Condition.IDLE in state.timers:
         for condition in (Condition.CRASH_LOOP,) * state.in_crash_loop + (Condition.IDLE,):
             timer = state.timers[condition]
             if timer.announced or timer.seconds >= after:
-                return Blocker(*about, condition, timer.seconds)
-    return Blocker(*about, Condition.LEAK) if workload.id in leaked else None
+                return Blocker(*about, condition, timer.seconds), workload
+    if workload.id in leaked:
+        return Blocker(*about, Condition.LEAK), workload
+    if judged and (hang := state.holding(Condition.HANG)) and hang.announced:
+        return Blocker(*about, Condition.HANG, hang.seconds), workload
+    if judged and state.partial_idle:
+        # As with a whole workload, what has been announced counts even if it has not lasted for `after`.
+        least, clocks = min(after, each.thresholds.partial_after), state.partial_idle.seconds
+        idle = {position: seconds for position, seconds in enumerate(clocks) if seconds and seconds >= least}
+        if idle:
+            blocker = Blocker(*about, Condition.PARTIAL_IDLE, min(idle.values()), len(idle))
+            return blocker, part_of(workload, idle, len(clocks))
+    return None
 
 
-def _may_be_waste(state: WorkloadState) -> bool:
-    """Whether it is unobservable now, and was wasting its GPUs when last seen in this run or the one before."""
-    return state.idle_gpus is None and (Condition.IDLE in state.timers or state.in_crash_loop)
+def _maybe_wasted(each: Tracked, found: _Found | None) -> Workload | None:
+    """Returns the part of a workload that has not been seen to be out of the way.
+
+    A failed sample does not show that. Nor does a job that turns to one of its cards and leaves the others idle,
+    though their clocks start only then.
+    """
+    workload, state = each.judged, each.state
+    if found and found[0].waste is not Condition.PARTIAL_IDLE:
+        return workload
+    was_waste = Condition.IDLE in state.timers or state.in_crash_loop or state.has_announced(Condition.HANG)
+    if state.idle_gpus is None and was_waste:
+        return workload
+    if each.thresholds.ignore or not state.partial_idle:
+        return None
+    clocks = state.partial_idle.seconds
+    return part_of(
+        workload, [position for position, seconds in enumerate(clocks) if seconds is not None], len(clocks)
+    )

@@ -90,7 +90,13 @@ _QUOTA_HOLDER = Form(facts.QuotaHolder, name=TEXT, amount=NUMBER, waste=CONDITIO
 _LEAKED = Form(facts.LeakedWorkload, name=TEXT, gpus=WHOLE, status=TEXT)
 _BLOCKED = Form(facts.BlockedJob, name=TEXT, owner=TEXT, gpus=WHOLE, seconds=NUMBER)
 _BLOCKER = Form(
-    facts.Blocker, name=TEXT, owner=optional(TEXT), gpus=optional(WHOLE), waste=CONDITION, seconds=NUMBER
+    facts.Blocker,
+    name=TEXT,
+    owner=optional(TEXT),
+    gpus=optional(WHOLE),
+    waste=CONDITION,
+    seconds=NUMBER,
+    idle_gpus=optional(WHOLE),
 )
 _WASTE = Form(facts.Waste, usd=optional(NUMBER), unpriced_gpu_hours=NUMBER, name=TEXT, owner=optional(TEXT))
 _BILL = Form(
