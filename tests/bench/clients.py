@@ -1,15 +1,12 @@
 """The ways to run nvidia-smi on many hosts that the daemon is measured against. Each gives ms of CPU per probe."""
 
-import asyncio
 import resource
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import asyncssh
-
-from tests.bench.rig import PORT, QUERY
+from tests.bench.rig import QUERY
 from tests.support.waiting import until
 
 SWEEPS = 3
@@ -52,42 +49,3 @@ def control_master(rig, hosts):
             master.terminate()
             master.wait()
     return 1000 * total / len(hosts)
-
-
-async def pooled(rig, hosts):
-    """One exec per probe, and then a kept-open shell, on the same connections with asyncssh's defaults."""
-    logins = asyncio.Semaphore(32)
-    options = asyncssh.SSHClientConnectionOptions(
-        config=[],
-        client_keys=[rig.folder / "client"],
-        known_hosts=asyncssh.read_known_hosts(str(rig.folder / "known_hosts")),
-    )
-
-    async def connect(host):
-        async with logins:
-            return await asyncssh.connect(host, PORT, options=options)
-
-    async def by_exec(connection):
-        assert (await connection.run(QUERY)).stdout.count("\n") == 8
-
-    async def by_shell(shell):
-        shell.stdin.write(f"{QUERY}; echo end\n")
-        assert (await shell.stdout.readuntil("end\n")).count("\n") == 9
-
-    async def measure(probe, targets):
-        await asyncio.gather(*map(probe, targets))
-        before = time.process_time()
-        for _ in range(SWEEPS):
-            await asyncio.gather(*map(probe, targets))
-        return 1000 * (time.process_time() - before) / SWEEPS / len(hosts)
-
-    connections = await asyncio.gather(*map(connect, hosts))
-    try:
-        execs = await measure(by_exec, connections)
-        return execs, await measure(
-            by_shell, await asyncio.gather(*(c.create_process("sh") for c in connections))
-        )
-    finally:
-        for connection in connections:
-            connection.close()
-        await asyncio.gather(*(connection.wait_closed() for connection in connections))

@@ -14,10 +14,10 @@ from pathlib import Path
 from tests.support.servers import listening
 from tests.support.waiting import until
 from watchdog.demo.world import COMMAND, toml
-from watchdog.probe.nvidia_smi import FIELDS
+from watchdog.probe.nvidia_smi import ALL_FIELDS
 
 PORT = 2222
-QUERY = f"nvidia-smi --query-gpu={','.join(FIELDS)} --format=csv,noheader,nounits"
+QUERY = f"nvidia-smi --query-gpu={','.join(ALL_FIELDS)} --format=csv,noheader,nounits"
 # Eight GPUs with figures that differ from call to call. The third part of the address picks the behaviour.
 NVIDIA_SMI = """#!/bin/sh
 address=${SSH_CONNECTION#* * }; address=${address% *}; n=$(($$ % 97))
@@ -29,7 +29,7 @@ esac
 case $1 in --query-compute-apps*) echo "GPU-$address-0, 61000, /usr/bin/python3"; exit ;; esac
 rows=
 for i in 0 1 2 3 4 5 6 7; do
-    rows="$rows$i, GPU-5d1c8f0e-7b3a-4c2d-9e6f-$address-$i, 00000000:1$i:00.0, $util, $((util / 2)), $((61000 + n * i)), $((110 + 5 * util + i)).$n, 700.00, 0, Disabled, P0, 4$i, NVIDIA H100 80GB HBM3
+    rows="$rows$i, GPU-5d1c8f0e-7b3a-4c2d-9e6f-$address-$i, 00000000:1$i:00.0, $util, $((util / 2)), $((61000 + n * i)), $((110 + 5 * util + i)).$n, 700.00, 0, Disabled, P0, 4$i, 0, 0, 0, 0, NVIDIA H100 80GB HBM3
 "
 done
 printf %s "$rows"

@@ -1,6 +1,5 @@
 """The benchmarks. `make bench` runs all; `make bench ARGS="cpu:100 start"` runs some."""
 
-import asyncio
 import collections
 import random
 import signal
@@ -15,13 +14,13 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
-from tests.bench import clients, many_rules
+from tests.bench import clients, cpu_per_host, many_rules
 from tests.bench.rig import PORT, Rig, addresses
 from tests.support.prometheus import Exporter, Prometheus
 from tests.support.standins.runpod import Runpod
 from watchdog.collector.open_files import raise_limit
 from watchdog.demo.world import COMMAND
-from watchdog.probe.nvidia_smi import FIELDS
+from watchdog.probe.nvidia_smi import ALL_FIELDS
 from watchdog.transport.shell import script
 
 
@@ -42,43 +41,33 @@ def all_read(number):
     return lambda sweep: sweep.get("busy", 0) + sweep.get("idle", 0) >= number
 
 
-def whole_daemon(rig, number):
-    every = max(1, number / 125)
-    with rig.daemon(addresses(number), every) as daemon:
-        daemon.after(2, all_read(number))
-        first, *_, last = daemon.after(6)
-        assert last["seconds"] < every, "sweeps overlapped, so some hosts were left out"
-        peak = daemon.megabytes("VmHWM")
-    return 1000 * (last["cpu"] - first["cpu"]) / 5 / number, peak, daemon
-
-
 def cpu(rig, number):
-    hosts = addresses(number := int(number))
-    show(f"{number} hosts, CPU per probe: a new ssh", f"{clients.new_ssh(rig, hosts):.2f} ms")
-    show(
-        f"{number} hosts, CPU per probe: ssh over ControlMaster",
-        f"{clients.control_master(rig, hosts):.2f} ms",
-    )
-    pooled(rig, number)
+    cpu_per_host.measure(rig, int(number), show)
 
 
-def pooled(rig, number):
-    execs, shell = asyncio.run(clients.pooled(rig, addresses(number := int(number))))
-    show(f"{number} hosts, CPU per probe: pooled asyncssh, one exec", f"{execs:.2f} ms")
-    show(f"{number} hosts, CPU per probe: a kept-open shell", f"{shell:.2f} ms")
-    cost, peak, daemon = whole_daemon(rig, number)
-    show(
-        f"{number} hosts, CPU per probe: the whole daemon",
-        f"{cost:.2f} ms, {cost / execs:.2f} times one exec",
-    )
-    show(f"{number} hosts, peak memory", f"{peak:.0f} MB")
+def system_ssh(rig):
+    hosts = addresses(100)
+    show("100 hosts, CPU per probe: a new ssh", f"{clients.new_ssh(rig, hosts):.2f} ms")
+    show("100 hosts, CPU per probe: ssh over ControlMaster", f"{clients.control_master(rig, hosts):.2f} ms")
+
+
+def hosts(rig, number):
+    """One sweep a minute, with the daemon held to one core."""
+    with rig.daemon(addresses(number := int(number)), 60, command=["taskset", "-c", "0", *COMMAND]) as daemon:
+        first, *_, last = sweeps = daemon.after(4, all_read(number))
+        peak = daemon.megabytes("VmHWM")
+        show(
+            f"status on {number} workloads",
+            f"{seconds([*COMMAND, 'status', '--config', daemon.config], 3):.2f} s",
+        )
     with closing(sqlite3.connect(daemon.state / "state.db")) as database:
         query = "SELECT sum(pgsize) * 1.0 / (SELECT count(*) FROM samples) FROM dbstat WHERE name = 'samples'"
-        show(
-            f"{number} hosts, history on disk per sample",
-            f"{database.execute(query).fetchone()[0]:.0f} bytes",
-        )
-    show(f"status on {number} workloads", f"{seconds([*COMMAND, 'status', '--config', daemon.config]):.2f} s")
+        show("history on disk per sample", f"{database.execute(query).fetchone()[0]:.0f} bytes")
+    longest, each = max(sweep["seconds"] for sweep in sweeps[1:]), (last["cpu"] - first["cpu"]) / 3
+    show(
+        f"{number} hosts on one core",
+        f"{each:.2f} s of CPU a sweep, which took up to {longest:.0f} s; {peak:.0f} MB",
+    )
 
 
 def start(rig):
@@ -152,7 +141,7 @@ def on_the_host(rig):
             collections.deque(iter(shell.stdout.readline, "gpu-watchdog ready 1\n"), 0)
             pids = []
             for _ in range(3):
-                shell.stdin.write(f"gpu-watchdog\tT\tgpus\t45\t:{','.join(FIELDS)}\t:\t:{more}\t:\n")
+                shell.stdin.write(f"gpu-watchdog\tT\tgpus\t45\t:{','.join(ALL_FIELDS)}\t:\t:{more}\t:\n")
                 calls = sum(
                     line in ("T gpus\n", "T apps\n") for line in iter(shell.stdout.readline, "T end\n")
                 )
@@ -209,6 +198,9 @@ def main():
         for part in sys.argv[1:] or (
             "cpu:100",
             "cpu:1000",
+            "system_ssh",
+            "hosts:1000",
+            "hosts:3000",
             "start",
             "churn",
             "stragglers",

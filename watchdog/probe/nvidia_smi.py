@@ -2,8 +2,9 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
 from watchdog.frozen import replace
 from watchdog.model import Gpu
@@ -30,6 +31,12 @@ _ENGINES = ("utilization.encoder", "utilization.decoder", "utilization.jpeg", "u
 ALL_FIELDS = (*FIELDS[:-1], *_ENGINES, FIELDS[-1])
 """What a machine is asked for, until its driver refuses some."""
 ESSENTIAL = ("index", "uuid", "utilization.gpu")
+_READ = (
+    *("uuid", "utilization.gpu", "memory.used", "utilization.memory", "power.draw", "power.limit"),
+    *("name", "pci.bus_id", "mig.mode.current", "encoder.stats.sessionCount", *_ENGINES),
+)
+# No card's row is longer, and what is kept of cells must stay small.
+_LONGEST_ROW = 1000
 
 _NUMBER = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(?: ?(?:%|W|MiB))?")
 _INDEX = re.compile(r"[0-9]{1,4}")
@@ -84,14 +91,16 @@ def with_engines(table: Table, text: str) -> Table:
 
 def parse(text: str, status: int | None, fields: Sequence[str] = FIELDS) -> Table:
     gpus: dict[int, Gpu] = {}
-    remarks = []
+    remarks, columns, width = [], _columns(tuple(fields)), len(fields)
     for line in text.splitlines():
-        cells = line.split(",", len(fields) - 1)
-        if len(cells) == len(fields) and _INDEX.fullmatch(cells[0].strip()):
-            gpu = _gpu(dict(zip(fields, map(str.strip, cells), strict=True)), line)
-            gpus[gpu.index] = gpu
+        cells = line[:_LONGEST_ROW].split(",", width - 1)
+        if len(cells) == width and (index := _index(cells[0])) is not None:
+            cells.append("")
+            gpus[index] = _gpu(index, line, *columns(cells))
         elif line.strip() and not line.startswith("WARNING"):
             remarks.append(line)
+    if gpus and not remarks and status in _HARMLESS_EXITS:
+        return Table(tuple(gpus.values()))
     lost = next((clean(line) for line in remarks if _LOST in line), None)
     cut = any(_INDEX.fullmatch(line.partition(",")[0].strip()) for line in remarks)
     failed = not gpus or cut or status not in _HARMLESS_EXITS
@@ -116,31 +125,46 @@ def bus_id(text: str) -> str:
     return text.strip().lower()[-12:]
 
 
-@functools.lru_cache(maxsize=64)
-def _model_name(name: str) -> str | None:
-    return None if name.startswith(("[", "ERR!")) else clean(name, 60)
+@functools.lru_cache(16)
+def _columns(fields: tuple[str, ...]) -> Callable[[list[str]], tuple[str, ...]]:
+    """Returns what picks `_gpu`'s cells out of a row. A field that was not asked for is the empty cell after it."""
+    return itemgetter(*(fields.index(name) if name in fields else len(fields) for name in _READ))
 
 
-def _gpu(row: dict[str, str], line: str) -> Gpu:
-    util, fault = number(row["utilization.gpu"]), None
+# A fleet's cells repeat, and reading them anew would be the daemon's largest cost.
+@functools.lru_cache(4096)
+def _figure(cell: str) -> float | None:
+    return number(cell.strip())
+
+
+@functools.lru_cache(64)
+def _index(cell: str) -> int | None:
+    return int(cell) if _INDEX.fullmatch(cell.strip()) else None
+
+
+@functools.lru_cache(256)
+def _description(
+    name: str, bus: str, mig: str, *video: str
+) -> tuple[str | None, str | None, bool, float | None]:
+    """Returns a card's model, its PCI address, whether it has MIG on, and its video work."""
+    name = name.strip()[:200]
+    model = None if not name or name.startswith(("[", "ERR!")) else clean(name, 60)
+    sessions, *engines = map(str.strip, video)
+    return model, bus_id(bus) or None, mig.strip() == "Enabled", _video(number(sessions), engines)
+
+
+def _gpu(
+    index: int, line: str, uuid: str, util: str, mib: str, traffic: str, watts: str, limit: str, *rest: str
+) -> Gpu:
+    percent, fault = _figure(util), None
     if "[G" in line or "!" in line:
         fault = next((word for word in _FAULTS if word in line.lower()), None)
         # ERR! in one cell, with a good utilisation beside it, is a passing sensor fault.
-        fault = ("reads ERR!" if util is None else None) if fault == "err!" else fault
-    return Gpu(
-        name=_model_name(row.get("name", "[")[:200]),
-        uuid=row["uuid"][:64],
-        index=int(row["index"]),
-        util=util if util is not None and util <= 100 else None,
-        bus=bus_id(row["pci.bus_id"]) if "pci.bus_id" in row else None,
-        mem_mib=number(row.get("memory.used")),
-        mem_util=number(row.get("utilization.memory")),
-        power_w=number(row.get("power.draw")),
-        power_limit_w=number(row.get("power.limit")),
-        encoders=_video(number(row.get("encoder.stats.sessionCount")), map(row.get, _ENGINES)),
-        mig=row.get("mig.mode.current") == "Enabled",
-        fault=fault,
-    )
+        fault = ("reads ERR!" if percent is None else None) if fault == "err!" else fault
+    model, bus, mig, video = _description(*rest)
+    percent = percent if percent is not None and percent <= 100 else None
+    figures = _figure(mib), _figure(traffic), _figure(watts), _figure(limit)
+    return Gpu(uuid.strip()[:64], index, percent, model, bus, *figures, video, mig, fault)
 
 
 def _video(most: float | None, percentages: Iterable[str | None]) -> float | None:

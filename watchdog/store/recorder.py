@@ -1,7 +1,8 @@
 """Stages each change that the engine hands out, so that it is saved with the alerts that came with it."""
 
-import json
 from typing import assert_never
+
+from pydantic_core import to_json
 
 from watchdog.engine import records
 from watchdog.model import Moment
@@ -85,7 +86,7 @@ class Recorder:
             self._history.count(seen, None if state.idle_gpus is None else judged.waste, judged.seconds, now)
 
     def _put_state(self, each: Tracked) -> None:
-        key, view = each.listed.id, json.dumps(workload_row(each))
+        key, view = each.listed.id, to_json(workload_row(each)).decode()
         values = key, WORKLOAD_STATE.dump(each.state), view, self._samples.get(key)
         self._writes.stage(("states", key), _PUT_STATE, *values)
 

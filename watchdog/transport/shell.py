@@ -1,6 +1,7 @@
 """The client side of remote.sh: requests and framed replies over one kept-open `sh`."""
 
 import functools
+import itertools
 import math
 import re
 import secrets
@@ -21,6 +22,7 @@ Reply = dict[str, str]
 _READY = b"\ngpu-watchdog ready 1\n"
 # Login banners run to a few kB.
 _LONGEST_BANNER = 1024 * 1024
+_CONTROL = re.compile(r"[\x00-\x1f\ud800-\udfff]")
 
 
 class ShellError(WatchdogError):
@@ -46,7 +48,7 @@ def script() -> str:
 
 def can_send(argument: str) -> bool:
     """Says whether an argument is free of control characters, which would break a request's framing."""
-    return not re.search(r"[\x00-\x1f\ud800-\udfff]", argument)
+    return not _CONTROL.search(argument)
 
 
 class Shell:
@@ -56,6 +58,9 @@ class Shell:
         self._stream = stream
         self._buffer = bytearray()
         self._awaited: bytes | None = None
+        # Text from the host, such as a process's name, cannot guess a tag and so cannot pass for a section.
+        secret = secrets.token_hex(8)
+        self._tags = (f"{secret}{number}" for number in itertools.count())
 
     async def start(self, timeout: float) -> None:
         await self._stream.send(script().encode())
@@ -68,9 +73,9 @@ class Shell:
         raise ShellError(f"the login gave no shell within {span(timeout)}{self._last_line()}")
 
     async def ask(self, verb: Verb, arguments: Sequence[str], timeout: float, limit: int) -> Reply:
-        if not all(map(can_send, arguments)):
+        if not can_send("".join(arguments)):
             raise WatchdogError("a name or path with a control character cannot be sent to a host.")
-        tag = secrets.token_hex(8)
+        tag = next(self._tags)
         with anyio.move_on_after(timeout):
             if self._awaited:
                 await self._read_until(self._awaited, limit)
