@@ -56,7 +56,8 @@ def booted(sh, debian, wheels, tmp_path_factory):
     root = tmp_path_factory.mktemp("booted")
     sh("cp", "-a", f"{debian}/.", root)
     sh("cp", "-a", wheels, root / "wheels")
-    root.chmod(0o755)
+    for folder in (root, root / "wheels"):
+        folder.chmod(0o755)
     sh("cp", UNITS / "gpu-watchdog.service", root / "etc/systemd/system")
     sh("systemctl", f"--root={root}", "mask", "apt-daily.timer", "apt-daily-upgrade.timer")
     tops = [Path("/sys/fs/cgroup", name) for name in ("systemd", "unified")]
