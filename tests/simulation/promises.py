@@ -37,6 +37,7 @@ class Watched:
     misled: bool = False
     """Listings have denied it for so long that the watchdog had to believe them."""
     listed: bool = False
+    saw_crash: bool = False
     clock: tuple = ()
     """Its idle seconds when it was wrongly taken to have ended, and how things stood then."""
 
@@ -57,7 +58,7 @@ class Promises:
         self.alerts, self.raised_at, self.open = {}, {}, {}
         self.ended = set()
         self.watched = defaultdict(Watched)
-        self.last_sweep = self.last_boot = None
+        self.last_sweep = self.last_boot = self.last_listings = None
         self.disturbed = 0.0
         self.totals = {}
         self.flapping = defaultdict(list)
@@ -68,6 +69,13 @@ class Promises:
         self.counts[what.split(",")[0].split(" by ")[0].split(" is ")[-1]] += 1
         if disturbs:
             self.disturbed, self.foretold = self.simulation.loop.time(), None
+
+    def note_crash(self, seconds):
+        self.note(f"crash, down for {seconds} s")
+        for run in self.fleet.running:
+            self.watched[run].saw_crash = True
+            if run.sight.kind == "unsampled":  # A new daemon waits anew before it calls a sample overdue.
+                self.watched[run].streaks["unseen"] -= 5 * self.step
 
     def require(self, holds, what, name="", around=None):
         """Fails with the timeline of a name up to now, or to a little after the time `around`."""
@@ -96,7 +104,7 @@ class Promises:
         self._check_forecast(time, new, listings)
         if time % (2 * HOUR) == 0 or self.last_sweep != time - self.step:
             self._check_totals(time)
-        self.last_sweep = time
+        self.last_sweep, self.last_listings = time, listings
 
     def _note_truth(self, time, listings, samples):
         for site, listing in listings.items():
@@ -151,9 +159,9 @@ class Promises:
                 del self.open[alert.episode]
             elif not alert.final:
                 self.open[alert.episode] = [*earlier, alert]
-            fell = earlier and (
-                alert.seconds < earlier[-1].seconds or (alert.wasted_usd or 0) < (earlier[-1].wasted_usd or 0)
-            )
+            # While a crash loop cannot be seen, its alerts name no waste.
+            usd = [each.wasted_usd for each in (*earlier, alert) if each.wasted_usd is not None]
+            fell = (earlier and alert.seconds < earlier[-1].seconds) or usd != sorted(usd)
             self.require(not fell, "has totals that fell within an episode", alert.subject.name)
         return list(new.values())
 
@@ -166,7 +174,9 @@ class Promises:
             and facts.outcome is Outcome.CLEARED
         ):
             site = next(site for site in listings if site.lane == alert.subject.lane)
-            self.require(not listings[site].errors and site.gateway.kind != "down", "is still blind", name)
+            # One source's listing can have the others reviewed, before their own of this sweep has come.
+            is_listed = not listings[site].errors or not self.last_listings[site].errors
+            self.require(is_listed and site.gateway.kind != "down", "is still blind", name)
         if not (run := self.fleet.runs.get(alert.subject.provider_id)):
             return
         watched, kind = self.watched[run], run.activity.kind if run.end is None else "over"
@@ -342,7 +352,9 @@ class Promises:
             # A run is booked from the last sample of the one before it. What is unobserved may have ended.
             held_by_number[run.number] += held - unobserved
             life = (time if run.end is None else run.end) - self.fleet.runs[f"{run.number}:0"].start
-            fits = idle <= held - unobserved + 1e-6 and usd <= idle * 3 / HOUR + 1e-6
+            # A hang is booked back to its start, also over the few sweeps whose totals a crash has lost.
+            seen = life * run.gpus if self.watched[run].saw_crash else held - unobserved
+            fits = idle <= seen + 1e-6 and usd <= idle * 3 / HOUR + 1e-6
             fits &= held_by_number[run.number] <= life * run.gpus + 1e-6
             self.require(fits, f"has totals beyond what it held: {totals[key]}", run.name)
         self.totals = totals

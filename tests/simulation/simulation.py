@@ -157,7 +157,7 @@ class Simulation:
             await anyio.sleep(self.rng.uniform(0, 5))
         await self._stop()
         seconds = self.rng.choice((1, 1, 1, 4 * MINUTE, 45 * MINUTE, 3 * HOUR))
-        self.promises.note(f"crash, down for {seconds} s")
+        self.promises.note_crash(seconds)
         self.downtimes.append((self.loop.time(), self.loop.time() + seconds))
         await anyio.sleep(seconds)
         self.boot += self.rng.random() < 0.2
