@@ -143,3 +143,8 @@ def test_its_unused_share_is_booked_from_its_start_and_never_as_idle_time():
 def test_a_hang_is_booked_from_its_start():
     spinning = at(100, 61, mem_util=0, power_w=120, power_limit_w=700)
     assert booked(Life(gpus(2)), spinning) == {"hung": pytest.approx(2)}
+
+
+def test_a_hang_is_not_booked_back_over_time_that_was_unobserved():
+    spinning = powered((100, 0, 120), minutes=20)
+    assert booked(Life(gpus(1)), spinning, failing(5), spinning) == {"hung": pytest.approx(39 / 60)}

@@ -83,6 +83,8 @@ class HangMemory:
     """The samples since one that did not look hung."""
     counted: bool = False
     """It has lasted `hang_after`, and its time so far has been booked as waste."""
+    seconds: float = 0.0
+    """Of its samples that spun. Unlike the timer's, these leave out time that was booked as unobserved."""
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from watchdog.model import Condition, Sample
+from watchdog.model import Sample
 from watchdog.model.reasons import Spinning
 from watchdog.policy.state import WorkloadState
 
@@ -30,7 +30,7 @@ def waste_of(
         found = (Waste(_cause(state, sample), state.idle_gpus, seconds),)
     if isinstance(state.reason, Spinning) and before.hang and not before.hang.counted:
         # Until now its spinning cards were taken to work.
-        earlier = before.timers[Condition.HANG].seconds if Condition.HANG in before.timers else 0
+        earlier = before.hang.seconds
         found += (Waste("hung", state.reason.spinning, earlier),) if earlier else ()
     low = state.low_use
     if low and low is not before.low_use and low.new_barely_used and state.status != "hung":

@@ -76,7 +76,8 @@ def check(
         Hang(spinning, peak if dropped else None),
         thresholds.waste_schedule(thresholds.hang_after, loud),
     )
-    memory = HangMemory(low, high, min(memory.since_stray + 1, STRAY_WINDOW), memory.counted)
+    seconds = memory.seconds + evaluation.since_seen.observed
+    memory = HangMemory(low, high, min(memory.since_stray + 1, STRAY_WINDOW), memory.counted, seconds)
     return memory, Holds(cost, facts, schedule, threshold=thresholds.hang_after)
 
 

@@ -90,7 +90,9 @@ _IDLE = Form(
     escalated_phases=list_of(TEXT),
 )
 _PARTIAL_IDLE = Form(state.PartialIdleMemory, seconds=list_of(optional(NUMBER)), since_busy=list_of(WHOLE))
-_HANG = Form(state.HangMemory, low_watts=NUMBER, high_watts=NUMBER, since_stray=WHOLE, counted=FLAG)
+_HANG = Form(
+    state.HangMemory, low_watts=NUMBER, high_watts=NUMBER, since_stray=WHOLE, counted=FLAG, seconds=NUMBER
+)
 _LOW_USE = Form(
     state.LowUseMemory,
     window=list_of(row(state.Stretch, NUMBER, WHOLE, WHOLE, list_of(NUMBER), NUMBER, NUMBER)),
