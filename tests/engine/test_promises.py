@@ -91,6 +91,12 @@ def test_a_renamed_source_keeps_its_clocks_and_snoozes():
     life.take(events.Listed(renamed.key, Listing((listed,)))).play(idle(20))
     assert (life.told, life.episode.since) == ([], START)
 
+    # It is wrongly taken to have ended, and comes back.
+    other = replace(listed, id=f"{renamed.key}:8:1", lineage=f"{renamed.key}:8")
+    for workloads in ((other,), (other,), (other, listed)):
+        life.take(events.Listed(renamed.key, Listing(workloads)))
+    assert life.episode.since == START
+
 
 def flap_lane(life, bad, good):
     sweep(life, busy(bad), Listing(errors={EVERYTHING: "HTTP 500"}))

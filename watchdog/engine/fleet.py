@@ -53,7 +53,9 @@ class Fleet:
     def take_listing(self, source: str, listing: Listing, now: Moment) -> set[str]:
         """Returns the keys that this source has turned out to have had before."""
         context = self._context
-        listing, first_sources = under_old_ids(source, listing, self.tracked.values(), context.sources)
+        listing, first_sources = under_old_ids(
+            source, listing, self.tracked.values(), context.sources, self._previous.renamed.items()
+        )
         context.listings[source] = listing
         if self._take_absences(source, listing, now):
             context.listings[source] = replace(listing, doubted=True)

@@ -23,6 +23,8 @@ class PreviousRuns:
         self._runs = dict(saved)
         # The few that hold a crash loop which is still to be resolved.
         self._announced = {lineage: run for lineage, run in saved.items() if run.subject}
+        self.renamed = {key: run for key, run in saved.items() if run.state and run.state.first_source}
+        """The few that may come back, and whose ids have an old name of their source."""
 
     @property
     def announced(self) -> Mapping[str, PreviousRun]:
@@ -34,6 +36,9 @@ class PreviousRuns:
 
     def keep(self, lineage: str, previous: PreviousRun) -> None:
         self._runs[lineage] = previous
+        self.renamed.pop(lineage, None)
+        if previous.state and previous.state.first_source:
+            self.renamed[lineage] = previous
         if previous.subject:
             self._announced[lineage] = previous
         else:
@@ -69,6 +74,7 @@ class PreviousRuns:
         for lineage, previous in list(self._runs.items()):
             if now.epoch - previous.ended > KEEP_SECONDS and lineage not in kept:
                 del self._runs[lineage]
+                self.renamed.pop(lineage, None)
                 self._context.output.append(PreviousRunChanged(lineage, None))
             elif previous.state and now.epoch - previous.ended > _KEEP_STATE_SECONDS:
                 self.keep(lineage, replace(previous, state=None))
