@@ -146,5 +146,5 @@ def test_a_hang_is_booked_from_its_start():
 
 
 def test_a_hang_is_not_booked_back_over_time_that_was_unobserved():
-    spinning = powered((100, 0, 120), minutes=20)
+    spinning = at(100, 20, mem_util=0, power_w=120, power_limit_w=700)
     assert booked(Life(gpus(1)), spinning, failing(5), spinning) == {"hung": pytest.approx(39 / 60)}
