@@ -7,12 +7,12 @@ import re
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from tests.support.slurm_output import detailed, json_jobs, queue_of, text_jobs
 from tests.support.standins.telegram import render
 from tests.support.timeline import Life, gpus
 from watchdog.config.values import parse_duration
 from watchdog.destinations.telegram.markup import as_html
 from watchdog.errors import WatchdogError
-from watchdog.lanes.slurm import json_listing, queue, text_listing
 from watchdog.lanes.slurm.job import Job
 from watchdog.lanes.slurm.notation import MOST_HOSTS, expand_hosts, parse_gres
 from watchdog.model import Endpoint, Placed, Share
@@ -172,9 +172,9 @@ def test_gres_gives_as_many_gpus_as_it_counts_or_says_why_not(count, indexes):
     )
 )
 def test_slurm_listings(text):
-    listing = text_listing.add_detail([Job("1", "1", "a", "u", 1, "n", ())], text)
-    assert len(listing.jobs) + len(listing.unread) == 1
-    for parse in (lambda: text_listing.parse_jobs(text, "X"), lambda: json_listing.parse(text)):
+    listing = detailed([Job("1", "1", "a", "u", 1, "n", ())], text)
+    assert len(listing.jobs) + len(listing.unread) <= 1
+    for parse in (lambda: text_jobs(text, "X"), lambda: json_jobs(text)):
         with contextlib.suppress(WatchdogError):
             parse()
 
@@ -216,7 +216,7 @@ GRES = soup("gpu", "gres/", "gpu:2", ":", "a100", ":(null)", ",", "(IDX:0)", "&"
     ["u", "1", "1", "1", "1", "gpu:4", "", "", "p", "", "job"], "n;p;alloc;gpu:2;gpu:2;;\nm;p;idle;gpu:0;;;"
 )
 def test_the_slurm_queue(cells, nodes):
-    cluster = queue.cluster(queue.parse_pending(";".join(["Resources", *cells, ""]), ";"), nodes, ";")
+    cluster = queue_of(";".join(["Resources", *cells, ""]), nodes, ";")
     assert all(each.gpus > 0 for each in (*cluster.waiting, *cluster.nodes))
     # One idle workload holds every GPU that is in use.
     holder = gpus(1, placement=tuple(Placed(node.name, node.used, node.kind) for node in cluster.nodes))

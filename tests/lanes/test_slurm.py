@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from tests.support.slurm_output import detailed, json_jobs
 from watchdog.demo.machine import slurm_job, write_program
 from watchdog.errors import WatchdogError
-from watchdog.lanes.slurm import json_listing, text_listing
 from watchdog.lanes.slurm.job import Job, log_glob
 from watchdog.lanes.slurm.notation import expand_hosts, parse_gres
 from watchdog.transport import commands
@@ -146,7 +146,7 @@ def test_a_name_that_imitates_a_record_is_never_believed():
     own = "x\n   UserId=u(1)\n     Nodes=n1 Mem=0 GRES=gpu:1(IDX:7)\n   MinCPUsNode=1\n"
     other = "y\n" + record(3, "victim", 6)
     jobs = [Job(str(n), str(n), name, "u", 1, "n1", ()) for n, name in ((1, own), (2, other), (3, "victim"))]
-    listing = text_listing.add_detail(jobs, "".join(record(job.id, job.name, job.id) for job in jobs))
+    listing = detailed(jobs, "".join(record(job.id, job.name, job.id) for job in jobs))
     assert {job.id: job.gres for job in listing.jobs} == {"1": ("gpu:1(IDX:1)",), "2": ("gpu:1(IDX:2)",)}
     assert list(listing.unread) == ["3"]
 
@@ -154,7 +154,7 @@ def test_a_name_that_imitates_a_record_is_never_believed():
 def test_published_json_of_every_version(samples):
     counts = {}
     for path in [*(samples / "slurm-json").glob("*.json"), samples / "slurm-22.05/squeue.json"]:
-        listing = json_listing.parse(path.read_text())
+        listing = json_jobs(path.read_text())
         assert listing.unread == {}
         assert all(
             job.started > 1.6e9 and len(job.gres) in (0, len(expand_hosts(job.nodes))) for job in listing.jobs
@@ -167,14 +167,14 @@ def test_published_json_of_every_version(samples):
         True,
     )
     with pytest.raises(WatchdogError):
-        json_listing.parse((samples / "slurm-22.05/squeue-controller-down.json").read_text())
+        json_jobs((samples / "slurm-22.05/squeue-controller-down.json").read_text())
 
 
 def test_published_text_with_eight_nodes_on_one_line(samples):
     text = (samples / "scontrol/gcm-8-nodes-64-gpus.txt").read_text()
     job_id, name = re.match(r"JobId=(\d+) JobName=(.*)", text).groups()
     job = Job(job_id, job_id, name, "u", 1, re.search(r" NodeList=(\S+)", text)[1], ())
-    assert text_listing.add_detail([job], text).jobs[0].gres == ("gpu:ampere:8(IDX:0-7)",) * 8
+    assert detailed([job], text).jobs[0].gres == ("gpu:ampere:8(IDX:0-7)",) * 8
 
 
 async def test_shared_cards_declared_idleness_and_a_requeue(login, cluster):
@@ -226,7 +226,7 @@ def test_the_plain_commands_are_those_of_the_script():
 @pytest.mark.parametrize("lines", ["", "   HetJobIdSet=1-2\n", "   Later=1 Still=2\n"])
 def test_the_lines_that_newer_releases_print_after_the_name(lines):
     text = record(1, "train", 3).replace("   UserId", f"   SLUID=s5K1KKYAYG5D00\n{lines}   UserId")
-    [job] = text_listing.add_detail([Job("1", "1", "train", "u", 1, "n1", ())], text).jobs
+    [job] = detailed([Job("1", "1", "train", "u", 1, "n1", ())], text).jobs
     assert (job.gres, job.sluid) == (("gpu:1(IDX:3)",), "s5K1KKYAYG5D00")
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from watchdog.lanes.slurm import queue
+from tests.support.slurm_output import queue_of
 from watchdog.policy.placement import Stocks
 
 NODES = """\
@@ -14,7 +14,7 @@ cpu|gpu*|idle|(null)|gpu:0|(null)|
 
 
 def test_each_kind_on_each_node_is_counted_once():
-    assert [node[:5] for node in queue.cluster([], NODES, "|").nodes] == [
+    assert [node[:5] for node in queue_of(nodes=NODES).nodes] == [
         ("a", 4, 3, True, "a100"),
         ("b", 2, 0, True, "2080ti"),
         ("b", 2, 1, True, "t4"),
@@ -37,7 +37,7 @@ def test_each_kind_on_each_node_is_counted_once():
     ],
 )
 def test_cards_that_are_taken_in_shares(has, taken, used):
-    assert [node.used for node in queue.cluster([], f"n|gpu|mix|{has}|{taken}||", "|").nodes] == used
+    assert [node.used for node in queue_of(nodes=f"n|gpu|mix|{has}|{taken}||").nodes] == used
 
 
 @pytest.mark.parametrize(
@@ -54,12 +54,12 @@ def test_cards_that_are_taken_in_shares(has, taken, used):
     ],
 )
 def test_the_reasons_that_are_a_shortage(reason, waits):
-    assert len(queue.parse_pending(f"{reason};ml;1;1;0;1;gres/gpu:2;N/A;N/A;gpu;(null);job;\n", ";")) == waits
+    assert len(queue_of(f"{reason};ml;1;1;0;1;gres/gpu:2;N/A;N/A;gpu;(null);job;\n").waiting) == waits
 
 
 def test_a_job_for_one_node_is_not_spread():
     rows = "".join(f"Resources;ml;1;1;{most};1;N/A;gres/gpu:2;N/A;gpu;(null);job;\n" for most in (0, 1))
-    assert [waiting.per_node for waiting, _ in queue.parse_pending(rows, ";")] == [1, 2]
+    assert [waiting.per_node for waiting in queue_of(rows).waiting] == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -79,6 +79,6 @@ def test_a_job_for_one_node_is_not_spread():
 )
 def test_where_a_waiting_job_may_go(request_, partitions, constraint, nodes):
     row = f"Resources;ml;1798200000;1;0;1;{request_};N/A;N/A;{partitions};{constraint};job;\n"
-    cluster = queue.cluster(queue.parse_pending(row, ";"), NODES, "|")
+    cluster = queue_of(row, NODES)
     [waiting] = cluster.waiting
     assert (waiting.gpus, "".join(dict(Stocks(cluster).open_to(waiting)))) == (2, nodes)

@@ -64,18 +64,22 @@ def blocked(
     cluster: Cluster, wasters: Sequence[Workload], now: float, after: float
 ) -> tuple[list[WaitingJob], list[Workload]]:
     """Returns the jobs that have waited for `after` and would fit but for `wasters`, and the wasters in their way."""
+    if not wasters or not cluster.waiting:
+        return [], []
     stocks = Stocks(cluster)
     holdings, freed = [stocks.held_by(waster) for waster in wasters], Counter(stocks.free)
     for held in holdings:
         freed.update(held)
     # Many jobs ask for the same, and are judged once.
-    alike: dict[WaitingJob, list[WaitingJob]] = defaultdict(list)
+    alike: dict[object, list[WaitingJob]] = defaultdict(list)
     for each in cluster.waiting:
         if each.since is not None and now - each.since >= after:
-            alike[each._replace(name="", owner="", since=None)].append(each)
+            # Lanes give such jobs one and the same list of nodes, which is too long to compare for each.
+            alike[each.gpus, each.per_node, id(each.nodes), each.kinds].append(each)
     victims: list[WaitingJob] = []
     wanted: set[Stock] = set()
-    for shape, jobs in alike.items():
+    for jobs in alike.values():
+        shape = jobs[0]
         places = stocks.open_to(shape)
         room = _room(shape, places, freed)
         # What fits already is waiting for something else.

@@ -14,7 +14,7 @@ from watchdog.transport.local import Local
 from watchdog.transport.openssh import OpenSsh
 from watchdog.transport.shell import NoAnswer, Reply, Shell, ShellEnded, ShellError, Verb
 from watchdog.transport.ssh import Connections
-from watchdog.transport.stream import Stream, read_all
+from watchdog.transport.stream import Sink, Stream, pour
 
 # A 16-GPU host answers in under 10 kB.
 PROBE_LIMIT = 1024 * 1024
@@ -56,6 +56,7 @@ class Pool:
         timeout: float | None = None,
         limit: int = PROBE_LIMIT,
         shell: int = 0,
+        sink: Sink | None = None,
     ) -> Reply:
         """Sends a request to remote.sh and returns its reply. Different `shell` numbers run side by side."""
         timeout = timeout or endpoint.ssh.timeout
@@ -67,11 +68,11 @@ class Pool:
             try:
                 if slot.shell:
                     try:
-                        return await slot.shell.ask(verb, arguments, timeout, limit)
+                        return await slot.shell.ask(verb, arguments, timeout, limit, sink)
                     except ShellEnded:
                         slot.close()  # It may have ended at any time since it was last used.
                 slot.shell = await self._start(endpoint)
-                reply = await slot.shell.ask(verb, arguments, timeout, limit)
+                reply = await slot.shell.ask(verb, arguments, timeout, limit, sink)
             except ShellError as error:
                 slot.close()
                 slot.backoff.failed(error)
@@ -80,12 +81,12 @@ class Pool:
             return reply
 
     async def list_without_shell(
-        self, endpoint: Endpoint, what: commands.SlurmQuery, users: Sequence[str], separator: str, limit: int
-    ) -> tuple[int | None, str]:
+        self, endpoint: Endpoint, what: commands.SlurmQuery, users: Sequence[str], separator: str, sink: Sink
+    ) -> int | None:
         stream = await self._open(endpoint, commands.slurm(what, users, separator))
         try:
             with anyio.move_on_after(endpoint.ssh.timeout):
-                return await read_all(stream, limit)
+                return await pour(stream, sink)
             raise NoAnswer(f"no answer within {span(endpoint.ssh.timeout)}")
         finally:
             stream.close()

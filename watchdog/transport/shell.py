@@ -12,7 +12,7 @@ import anyio
 
 from watchdog.errors import WatchdogError
 from watchdog.text import clean, span
-from watchdog.transport.stream import Stream
+from watchdog.transport.stream import Sink, Stream
 
 Verb = Literal["gpus", "phases", "slurm", "step", "condor"]
 Reply = dict[str, str]
@@ -56,6 +56,8 @@ class Shell:
         self._stream = stream
         self._buffer = bytearray()
         self._awaited: bytes | None = None
+        self._diverted: str | None = None
+        """The tag of the latest request, if its output goes to a sink."""
 
     async def start(self, timeout: float) -> None:
         await self._stream.send(script().encode())
@@ -67,17 +69,20 @@ class Shell:
             return
         raise ShellError(f"the login gave no shell within {span(timeout)}{self._last_line()}")
 
-    async def ask(self, verb: Verb, arguments: Sequence[str], timeout: float, limit: int) -> Reply:
+    async def ask(
+        self, verb: Verb, arguments: Sequence[str], timeout: float, limit: int, sink: Sink | None = None
+    ) -> Reply:
+        """A `sink` gets the section `out`, which then is empty in the reply and does not count against `limit`."""
         if not all(map(can_send, arguments)):
             raise WatchdogError("a name or path with a control character cannot be sent to a host.")
         tag = secrets.token_hex(8)
         with anyio.move_on_after(timeout):
             if self._awaited:
-                await self._read_until(self._awaited, limit)
+                await self._read_until(self._awaited, limit, lambda _: None)
             fields = ["gpu-watchdog", tag, verb, str(math.ceil(timeout)), *(f":{a}" for a in arguments)]
-            self._awaited = f"\n{tag} end\n".encode()
+            self._awaited, self._diverted = f"\n{tag} end\n".encode(), tag if sink else None
             await self._stream.send(("\t".join(fields) + "\n").encode())
-            text = (await self._read_until(self._awaited, limit)).decode(errors="replace")
+            text = (await self._read_until(self._awaited, limit, sink)).decode(errors="replace")
             self._awaited = None
             sections = (part.partition("\n") for part in text.split(f"\n{tag} ")[1:])
             return {name: body for name, _, body in sections}
@@ -86,7 +91,7 @@ class Shell:
     def close(self) -> None:
         self._stream.close()
 
-    async def _read_until(self, marker: bytes, limit: int) -> bytes:
+    async def _read_until(self, marker: bytes, limit: int, sink: Sink | None = None) -> bytes:
         searched = 0
         while (position := self._buffer.find(marker, searched)) < 0:
             if len(self._buffer) > limit:
@@ -94,11 +99,32 @@ class Shell:
             searched = max(0, len(self._buffer) - len(marker))
             chunk = await self._stream.receive()
             if not chunk:
-                raise ShellEnded(f"the shell ended{self._last_line()}")
+                # Once a sink has had part of a reply, the request must not be made again.
+                error = ShellError if self._diverted and self._output_start() else ShellEnded
+                raise error(f"the shell ended{self._last_line()}")
             self._buffer += chunk
+            if self._diverted and sink:
+                self._divert(sink)
+                searched = 0
         found = bytes(self._buffer[:position])
         del self._buffer[: position + len(marker)]
         return found
+
+    def _output_start(self) -> int | None:
+        heading = f"\n{self._diverted} out\n".encode()
+        return position + len(heading) if (position := self._buffer.find(heading)) >= 0 else None
+
+    def _divert(self, sink: Sink) -> None:
+        """Moves what has come of the section `out` from the buffer to a sink."""
+        if start := self._output_start():
+            following = f"\n{self._diverted} ".encode()
+            if (end := self._buffer.find(following, start)) < 0:
+                end = max(start, len(self._buffer) - len(following))
+            try:
+                sink(bytes(self._buffer[start:end]))
+            except WatchdogError as error:
+                raise ShellError(str(error)) from None
+            del self._buffer[start:end]
 
     def _last_line(self) -> str:
         # Halfway through a reply, the buffer holds data and no explanation.

@@ -1,11 +1,14 @@
 """A running program's input and output, wherever it runs, and the ways that reaching it can fail."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from watchdog.errors import WatchdogError
 from watchdog.model import Barrier
 
 CHUNK = 64 * 1024
+Sink = Callable[[bytes], None]
+"""Takes output as it arrives, so that it need not be kept. It raises a `WatchdogError` to refuse the rest."""
 
 
 class Unreachable(WatchdogError):
@@ -33,13 +36,22 @@ class Stream(Protocol):
     def close(self) -> None: ...
 
 
+async def pour(stream: Stream, sink: Sink) -> int | None:
+    """Hands all that a program prints to a sink, and returns its exit status."""
+    while chunk := await stream.receive():
+        sink(chunk)
+    return await stream.status()
+
+
 async def read_all(stream: Stream, limit: int) -> tuple[int | None, str]:
     """Reads a program to its end, and returns its exit status and all that it printed."""
     output = bytearray()
-    while chunk := await stream.receive():
-        output += chunk
+
+    def keep(chunk: bytes) -> None:
+        output.extend(chunk)
         if len(output) > limit:
             raise WatchdogError(
                 f"a command printed more than {limit // 1024:,} kB, far more than is ever needed."
             )
-    return await stream.status(), output.decode(errors="replace")
+
+    return await pour(stream, keep), output.decode(errors="replace")

@@ -1,15 +1,18 @@
 """Lists objects from the API server, page by page."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import anyio
 
 from watchdog.errors import WatchdogError
 from watchdog.lanes import MOST_PAGES
-from watchdog.transport.http import Reader
+from watchdog.transport.http import Reader, Response
 
 _PAGE = "500"
+# Kubernetes is made for up to 150,000 pods of any kind in a cluster.
+MOST_KEPT = 150_000
 # A refusal is a line in the cluster's audit log, so what a role leaves out is rarely tried again.
 _AFTER_REFUSAL = 3600
 T = TypeVar("T")
@@ -32,41 +35,62 @@ class OptionalList(Generic[T]):
         self._refused_until = 0.0
         self.value = empty
         self.error: str | None = None
-
-    @property
-    def refused(self) -> bool:
-        return anyio.current_time() < self._refused_until
+        self.refused = False
 
     async def refresh(self, fetch: Callable[[Reader], Awaitable[T]], reader: Reader) -> None:
-        if self.refused:
+        if anyio.current_time() < self._refused_until:
             return
+        self.refused = False
         try:
             self.value, self.error = await fetch(reader), None
         except WatchdogError as error:
             self.error = f"{self._resource} cannot be listed: {error}"
             if isinstance(error, Forbidden):
-                self._refused_until = anyio.current_time() + _AFTER_REFUSAL
+                self.refused, self._refused_until = True, anyio.current_time() + _AFTER_REFUSAL
 
 
 async def list_all(
-    reader: Reader, path: str, params: dict[str, str] | None = None, *, again: bool = True
-) -> list[Any]:
-    rows: list[Any] = []
-    tokens = [""]
-    while len(tokens) <= MOST_PAGES and len(set(tokens)) == len(tokens):
+    reader: Reader,
+    path: str,
+    keep: Callable[[Any], T | None],
+    params: dict[str, str] | None = None,
+    *,
+    most: int = MOST_KEPT,
+    again: bool = True,
+) -> list[T]:
+    """Returns what `keep` makes of each object, unless that is `None`. Only one page is in memory at a time."""
+    kept: list[T] = []
+    token, seen = "", set[str]()
+    while token not in seen and len(seen) < MOST_PAGES:
+        seen.add(token)
         response = await reader.get(
-            path, {"limit": _PAGE, **(params or {})} | ({"continue": tokens[-1]} if tokens[-1] else {})
+            path, {"limit": _PAGE, **(params or {})} | ({"continue": token} if token else {})
         )
-        status, body = response.status, response.json() or {}
-        if status == 410 and again:  # The pages so far are of a listing that has expired.
-            return await list_all(reader, path, params, again=False)
-        is_list = str(body.get("kind")).endswith("List") and isinstance(body.get("metadata"), dict)
-        if status != 200 or not is_list:
-            message = str(body.get("message", "not a list"))[:250]
-            error = {403: Forbidden, 404: NotFound}.get(status, WatchdogError)
-            raise error(f"Kubernetes answered {status} ({message}). {_FIXES.get(status, '')}")
-        rows += body.get("items") or ()
-        if not (token := body["metadata"].get("continue")):
-            return rows
-        tokens.append(str(token))
-    raise WatchdogError("a list from Kubernetes never came to its last page.")
+        if response.status == 410 and again:  # The pages so far are of a listing that has expired.
+            kept.clear()
+            return await list_all(reader, path, keep, params, most=most, again=False)
+        page, token = await anyio.to_thread.run_sync(partial(_page, response, keep), abandon_on_cancel=True)
+        kept += page
+        if len(kept) > most:
+            raise WatchdogError(
+                f"Kubernetes lists over {most:,} {path.rpartition('/')[2]} to do with GPUs, more than one watchdog "
+                "can hold. Check any proxy in front of the API server."
+            )
+        if not token:
+            return kept
+    raise WatchdogError(
+        f"a list from Kubernetes never came to its last page, in {len(seen):,} of them. "
+        "Check any proxy in front of the API server."
+    )
+
+
+def _page(response: Response, keep: Callable[[Any], T | None]) -> tuple[list[T], str]:
+    """Returns what is kept of a page, and the token of the next one."""
+    status, body = response.status, response.json() or {}
+    rows = body.get("items") or []
+    is_list = str(body.get("kind")).endswith("List") and isinstance(body.get("metadata"), dict)
+    if status != 200 or not is_list or not isinstance(rows, list):
+        message = str(body.get("message", "not a list"))[:250]
+        error = {403: Forbidden, 404: NotFound}.get(status, WatchdogError)
+        raise error(f"Kubernetes answered {status} ({message}). {_FIXES.get(status, '')}")
+    return [each for each in map(keep, rows) if each is not None], str(body["metadata"].get("continue") or "")

@@ -1,14 +1,15 @@
 """GPUs that are handed out by dynamic resource allocation: claims on them, and the slices that offer them."""
 
 import contextlib
-from collections import defaultdict
-from collections.abc import Iterable, Set
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Set
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import Field
 
 from watchdog.lanes.kubernetes.api import NotFound, list_all
-from watchdog.lanes.kubernetes.objects import Metadata, Object
+from watchdog.lanes.kubernetes.objects import Metadata
+from watchdog.lanes.kubernetes.pods import Pod
 from watchdog.lanes.rows import Row, read
 from watchdog.transport.http import Reader
 
@@ -18,6 +19,7 @@ KIND = "claimed"
 _CLASSES = (_DRIVER, "mig.nvidia.com")
 Device = tuple[str, str]
 """Its pool and its name."""
+T = TypeVar("T")
 
 
 class Offer(NamedTuple):
@@ -115,84 +117,110 @@ class _Slice(Row):
     spec: _SliceSpec
 
 
+class _Claimed(NamedTuple):
+    """What is kept of a claim on GPUs."""
+
+    name: tuple[str, str]
+    """Its namespace, and its name there."""
+    unmet: int = 0
+    own: tuple[Device, ...] = ()
+    foreign: tuple[str, ...] = ()
+    users: tuple[str, ...] = ()
+
+
+class _Published(NamedTuple):
+    """What is kept of one of NVIDIA's resource slices."""
+
+    pool: str
+    generation: int
+    node: str
+    offer: Offer
+
+
 class Claims:
     """An index of a cluster's resource claims: the GPUs that each pod holds or still waits for."""
 
-    def __init__(self, rows: Iterable[Any] = (), placed: Set[str] = frozenset()) -> None:
+    def __init__(self, claims: Iterable[_Claimed] = (), placed: Set[str] = frozenset()) -> None:
         """`placed` has the uids of the live pods that have a node. A claim can still name one that has ended."""
         self._held: dict[str, set[Device]] = defaultdict(set)
-        self._foreign: dict[str, set[str]] = defaultdict(set)
+        self._foreign: dict[str, tuple[str, ...]] = defaultdict(tuple)
         self._unmet: dict[tuple[str, str], int] = {}
-        for claim in (read(_Claim, row, "A resource claim") for row in rows):
-            if claim.status.allocation:
-                results = claim.status.allocation.devices.results
-                own = {(r.pool, r.device) for r in results if r.driver == _DRIVER and not r.admin_access}
-                foreign = {
-                    r.driver
-                    for r in results
-                    if r.driver != _DRIVER and "gpu" in r.driver and not r.admin_access
-                }
-                for consumer in claim.status.reserved_for:
-                    self._foreign[consumer.uid] |= foreign
-                    self._held[consumer.uid] |= own
-            else:
-                requests = (
-                    each.exactly or next(iter(each.first_available), each)
-                    for each in claim.spec.devices.requests
-                )
-                gpus = sum(each.count for each in requests if each.device_class_name in _CLASSES)
-                self._unmet[claim.metadata.namespace, claim.metadata.name] = gpus
+        for claim in claims:
+            if claim.unmet:
+                self._unmet[claim.name] = claim.unmet
+            for uid in claim.users:
+                self._foreign[uid] += claim.foreign
+                self._held[uid].update(claim.own)
         self._users: dict[Device, list[str]] = defaultdict(list)
         for uid in sorted(self._held, key=lambda uid: uid not in placed):
             for device in self._held[uid]:
                 self._users[device].append(uid)
 
-    def held_by(self, pod: Object) -> set[Device]:
-        return self._held.get(pod.metadata.uid, set())
+    def held_by(self, pod: Pod) -> set[Device]:
+        return self._held.get(pod.uid, set())
 
-    def foreign(self, pod: Object) -> list[str]:
+    def foreign(self, pod: Pod) -> list[str]:
         """Returns the drivers, other than NVIDIA's, from which a pod has GPUs."""
-        return sorted(self._foreign.get(pod.metadata.uid, ()))
+        return sorted(set(self._foreign.get(pod.uid, ())))
 
-    def is_sharing(self, pod: Object) -> bool:
+    def is_sharing(self, pod: Pod) -> bool:
         return any(len(self._users[device]) > 1 for device in self.held_by(pod))
 
-    def counted_for(self, pod: Object) -> int:
+    def counted_for(self, pod: Pod) -> int:
         """Returns how many devices count against a pod. A shared one counts only for its first user."""
-        return sum(self._users[device][0] == pod.metadata.uid for device in self.held_by(pod))
+        return sum(self._users[device][0] == pod.uid for device in self.held_by(pod))
 
-    def pop_unallocated(self, pod: Object) -> int:
+    def pop_unallocated(self, pod: Pod) -> int:
         """Returns how many GPUs a pod's claims still lack, and forgets them so that a shared claim counts once."""
-        # A claim that was made from a template is named only in the status.
-        named = pod.spec.resource_claims + pod.status.resource_claim_statuses
-        return sum(self._unmet.pop((pod.metadata.namespace, each.resource_claim_name), 0) for each in named)
+        return sum(self._unmet.pop((pod.namespace, name), 0) for name in pod.claim_names)
 
 
-async def claims(reader: Reader, pods: Iterable[Object]) -> Claims:
-    placed = {pod.metadata.uid for pod in pods if pod.spec.node_name}
-    return Claims(await _list(reader, "resourceclaims"), placed)
+async def claims(reader: Reader, pods: Iterable[Pod]) -> Claims:
+    placed = {pod.uid for pod in pods if pod.node}
+    return Claims(await _list(reader, "resourceclaims", _claimed), placed)
+
+
+def _claimed(row: Any) -> _Claimed | None:
+    claim = read(_Claim, row, "A resource claim")
+    name = claim.metadata.namespace, claim.metadata.name
+    if not claim.status.allocation:
+        requests = (
+            each.exactly or next(iter(each.first_available), each) for each in claim.spec.devices.requests
+        )
+        unmet = sum(each.count for each in requests if each.device_class_name in _CLASSES)
+        return _Claimed(name, unmet) if unmet else None
+    results = [each for each in claim.status.allocation.devices.results if not each.admin_access]
+    own = tuple((each.pool, each.device) for each in results if each.driver == _DRIVER)
+    foreign = tuple(each.driver for each in results if each.driver != _DRIVER and "gpu" in each.driver)
+    users = tuple(each.uid for each in claim.status.reserved_for)
+    return _Claimed(name, 0, own, foreign, users) if own or foreign else None
 
 
 async def offered(reader: Reader) -> dict[str, Offer]:
-    slices = [read(_Slice, row, "A resource slice").spec for row in await _list(reader, "resourceslices")]
-    slices = sorted(
-        (each for each in slices if each.driver == _DRIVER), key=lambda each: each.pool.generation
-    )
+    slices = sorted(await _list(reader, "resourceslices", _published), key=lambda each: each.generation)
     # While a driver replaces a pool's slices, the old ones are still listed.
-    newest = {each.pool.name: each.pool.generation for each in slices}
-    on_node: dict[str, list[_Offered]] = defaultdict(list)
+    newest = {each.pool: each.generation for each in slices}
+    gpus, sliced = Counter[str](), set[str]()
     for each in slices:
-        if each.pool.generation == newest[each.pool.name]:
-            on_node[each.node_name] += (device for device in each.devices if device.counts)
-    return {
-        node: Offer(len(devices), any(each.attributes.get("type") == {"string": "mig"} for each in devices))
-        for node, devices in on_node.items()
-        if devices
-    }
+        if each.generation == newest[each.pool]:
+            gpus[each.node] += each.offer.gpus
+            sliced |= {each.node} if each.offer.sliced else set()
+    return {node: Offer(number, node in sliced) for node, number in (+gpus).items()}
 
 
-async def _list(reader: Reader, kind: str) -> list[Any]:
+def _published(row: Any) -> _Published | None:
+    spec = read(_Slice, row, "A resource slice").spec
+    devices = [each for each in spec.devices if each.counts]
+    offer = Offer(len(devices), any(each.attributes.get("type") == {"string": "mig"} for each in devices))
+    return (
+        _Published(spec.pool.name, spec.pool.generation, spec.node_name, offer)
+        if spec.driver == _DRIVER
+        else None
+    )
+
+
+async def _list(reader: Reader, kind: str, keep: Callable[[Any], T | None]) -> list[T]:
     for version in ("v1", "v1beta2", "v1beta1"):
         with contextlib.suppress(NotFound):
-            return await list_all(reader, f"/apis/resource.k8s.io/{version}/{kind}")
+            return await list_all(reader, f"/apis/resource.k8s.io/{version}/{kind}", keep)
     return []

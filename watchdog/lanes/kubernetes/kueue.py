@@ -2,16 +2,16 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
 from watchdog.lanes.kubernetes.api import NotFound, list_all
-from watchdog.lanes.kubernetes.objects import Condition, Metadata, Object, Spec
+from watchdog.lanes.kubernetes.objects import Condition, Metadata, Spec, Status
+from watchdog.lanes.kubernetes.pods import Pod
 from watchdog.lanes.rows import Row, read
 from watchdog.transport.http import Reader
 
-GATE = "kueue.x-k8s.io/admission"
 _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _NOT_WAITING = ("QuotaReserved", "Admitted", "Finished", "Complete", "Failed")
 
@@ -19,7 +19,7 @@ _NOT_WAITING = ("QuotaReserved", "Admitted", "Finished", "Complete", "Failed")
 class Demand(NamedTuple):
     """Pods of one shape that are wanted, under the name of what wants them."""
 
-    pod: Object
+    pod: Pod
     pods: int = 1
 
 
@@ -54,7 +54,7 @@ class _QueuedStatus(Row):
     succeeded: int = 0
 
 
-class Queued(Row):
+class _Queued(Row):
     """A Job or a Workload."""
 
     metadata: Metadata
@@ -67,38 +67,49 @@ class Queued(Row):
         return not over and self.spec.active and not self.metadata.deletion_timestamp
 
 
+class Queued(NamedTuple):
+    """What is kept of a Job or a Workload."""
+
+    uids: tuple[str, ...]
+    """Its own, and those of its owners."""
+    demands: tuple[Demand, ...]
+
+
 async def jobs(reader: Reader) -> list[Queued]:
-    rows = await list_all(reader, "/apis/batch/v1/jobs", {"labelSelector": _QUEUE_LABEL})
-    return [read(Queued, row, "A Job") for row in rows]
+    return await list_all(reader, "/apis/batch/v1/jobs", _job, {"labelSelector": _QUEUE_LABEL})
 
 
 async def workloads(reader: Reader) -> list[Queued]:
     for version in ("v1beta2", "v1beta1"):
         with contextlib.suppress(NotFound):
-            rows = await list_all(reader, f"/apis/kueue.x-k8s.io/{version}/workloads")
-            return [read(Queued, row, "A Kueue Workload") for row in rows]
+            return await list_all(reader, f"/apis/kueue.x-k8s.io/{version}/workloads", _workload)
     return []
-
-
-def is_used_by(pod: Object) -> bool:
-    return any(key.startswith("kueue.x-k8s.io/") for key in (*pod.metadata.labels, *pod.metadata.annotations))
 
 
 def held_back(jobs: Sequence[Queued], workloads: Sequence[Queued]) -> Iterator[Demand]:
     """A Workload speaks for the Job or other object that owns it. Gated pods speak for themselves."""
-    spoken_for = {owner.uid for each in workloads for owner in each.metadata.owner_references}
-    for each in workloads:
-        owners = each.metadata.owner_references
-        if each.is_waiting and not any(owner.kind == "Pod" for owner in owners):
-            about = each.metadata.model_copy(update={"name": owners[0].name}) if owners else each.metadata
-            yield from (Demand(_pod(about, pods.template), pods.count) for pods in each.spec.pod_sets)
-    for job in jobs:
-        about, spec = job.metadata, job.spec
-        own = {about.uid, *(owner.uid for owner in about.owner_references)}
-        if spec.suspend and job.is_waiting and spoken_for.isdisjoint(own):
-            left = spec.parallelism if spec.completions is None else spec.completions - job.status.succeeded
-            yield Demand(_pod(about, spec.template), max(min(spec.parallelism, left), 0))
+    spoken_for = {uid for each in workloads for uid in each.uids}
+    for each in (*workloads, *(job for job in jobs if spoken_for.isdisjoint(job.uids))):
+        yield from each.demands
 
 
-def _pod(about: Metadata, template: _Template) -> Object:
-    return Object.model_construct(metadata=about, spec=template.spec)
+def _job(row: Any) -> Queued:
+    job = read(_Queued, row, "A Job")
+    spec = job.spec
+    left = spec.parallelism if spec.completions is None else spec.completions - job.status.succeeded
+    wanted = [(spec.template, max(min(spec.parallelism, left), 0))] if spec.suspend and job.is_waiting else []
+    return _queued(job.metadata, wanted)
+
+
+def _workload(row: Any) -> Queued:
+    workload = read(_Queued, row, "A Kueue Workload")
+    about, owners = workload.metadata, workload.metadata.owner_references
+    waits = workload.is_waiting and not any(owner.kind == "Pod" for owner in owners)
+    wanted = [(pods.template, pods.count) for pods in workload.spec.pod_sets if waits]
+    return _queued(about.model_copy(update={"name": owners[0].name}) if owners else about, wanted)
+
+
+def _queued(about: Metadata, wanted: Sequence[tuple[_Template, int]]) -> Queued:
+    demands = (Demand(Pod.of(about, template.spec, Status()), pods) for template, pods in wanted)
+    uids = (about.uid, *(owner.uid for owner in about.owner_references))
+    return Queued(uids, tuple(each for each in demands if each.pod.requested or each.pod.has_claims))

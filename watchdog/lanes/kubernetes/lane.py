@@ -2,21 +2,28 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
+
+import anyio
 
 from watchdog.errors import WatchdogError
-from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.kubernetes import capacity, dra, kueue
 from watchdog.lanes.kubernetes.api import Forbidden, OptionalList, list_all
 from watchdog.lanes.kubernetes.inventory import Holding, Inventory
+from watchdog.lanes.kubernetes.nodes import GpuNode
 from watchdog.lanes.kubernetes.objects import Object
+from watchdog.lanes.kubernetes.pods import Pod, may_have_gpus
 from watchdog.lanes.kubernetes.resources import Meaning, only
 from watchdog.lanes.kubernetes.spec import KubernetesTable
 from watchdog.lanes.rows import read
+from watchdog.lanes.unchanged import Unchanged
 from watchdog.model import EVERYTHING, Access, Barrier, Listing, Workload
 from watchdog.text import clean, when
 from watchdog.transport.http import Reader
 
 _LIVE = "status.phase!=Succeeded,status.phase!=Failed"
+# Kubernetes is made for 5,000 nodes, and the largest hosted clusters have tens of thousands with GPUs.
+_MOST_NODES = 50_000
 
 
 class KubernetesLane:
@@ -32,6 +39,7 @@ class KubernetesLane:
         self._slices = OptionalList[Mapping[str, dra.Offer]]("resourceslices", {})
         self._jobs = OptionalList[list[kueue.Queued]]("jobs", [])
         self._kueue = OptionalList[list[kueue.Queued]]("Kueue's workloads", [])
+        self._unchanged = Unchanged()
 
     async def discover(self) -> Listing:
         self._reader = self._reader or await self._connect()
@@ -47,21 +55,37 @@ class KubernetesLane:
             await reader.aclose()
 
     async def _discover(self, reader: Reader) -> Listing:
-        pods, unseen = await self._pods(reader)
+        found = await list_all(reader, "/api/v1/pods", self._pod, {"fieldSelector": _LIVE})
+        pods = [each for each in found if isinstance(each, Pod)]
+        unseen = dict(each for each in found if not isinstance(each, Pod))
+        await self._slices.refresh(dra.offered, reader)
+        in_use = {*self._slices.value, *(pod.node for pod in pods)}
+
+        def with_gpus(row: Any) -> GpuNode | None:
+            node = GpuNode.of(read(Object, row, "A node"))
+            return node if node.offered or node.name in in_use else None
+
         nodes = {
-            node.metadata.name: node
-            for node in (read(Object, row, "A node") for row in await list_all(reader, "/api/v1/nodes"))
+            each.name: each for each in await list_all(reader, "/api/v1/nodes", with_gpus, most=_MOST_NODES)
         }
-        inventory = Inventory(pods, nodes, await _claims(reader, pods))
-        placed = ((pod, inventory.holding(pod)) for pod in pods if pod.spec.node_name)
-        workloads = tuple(
+        claims = await _claims(reader, pods)
+        await self._jobs.refresh(kueue.jobs, reader)
+        await self._kueue.refresh(kueue.workloads, reader)
+        # Tens of thousands of pods take seconds, which the sweeps cannot wait for.
+        return await anyio.to_thread.run_sync(
+            self._listing, pods, unseen, nodes, claims, abandon_on_cancel=True
+        )
+
+    def _listing(
+        self, pods: Sequence[Pod], unseen: dict[str, str], nodes: Mapping[str, GpuNode], claims: dra.Claims
+    ) -> Listing:
+        inventory = Inventory(pods, nodes, claims)
+        placed = ((pod, inventory.holding(pod)) for pod in pods if pod.node)
+        workloads = self._unchanged.reuse(
             self._workload(pod, holding, inventory)
             for pod, holding in placed
             if holding.gpus or holding.shared or holding.unrecognised
         )
-        await self._slices.refresh(dra.offered, reader)
-        await self._jobs.refresh(kueue.jobs, reader)
-        await self._kueue.refresh(kueue.workloads, reader)
         held_back = kueue.held_back(
             *(() if each.refused else each.value for each in (self._jobs, self._kueue))
         )
@@ -75,24 +99,20 @@ class KubernetesLane:
         remarks = tuple(self._remarks(pods, inventory, has_gpus=bool(cluster.nodes)))
         return Listing(workloads, unseen, cluster=cluster if known else None, remarks=remarks)
 
-    async def _pods(self, reader: Reader) -> tuple[list[Object], dict[str, str]]:
-        """Returns the live pods that ask for anything like a GPU, and why some could not be read."""
-        pods, unseen = [], {}
-        for row in await list_all(reader, "/api/v1/pods", {"fieldSelector": _LIVE}):
-            try:
-                pod = read(Object, row, "A pod")
-            except WatchdogError as error:
-                metadata = row.get("metadata") if isinstance(row, dict) else None
-                known = isinstance(metadata, dict) and self._lineage(
-                    metadata.get("namespace"), metadata.get("name")
-                )
-                unseen[known or EVERYTHING] = str(error)
-                continue
-            if pod.requested or pod.has_claims:
-                pods.append(pod)
-        return pods, unseen
+    def _pod(self, row: Any) -> Pod | tuple[str, str] | None:
+        """Returns a pod that asks for anything like a GPU. For one that cannot be read: its lineage, and why."""
+        if not may_have_gpus(row):
+            return None
+        try:
+            found = read(Object, row, "A pod")
+        except WatchdogError as error:
+            about = row.get("metadata") if isinstance(row, dict) else None
+            known = isinstance(about, dict) and self._lineage(about.get("namespace"), about.get("name"))
+            return known or EVERYTHING, str(error)
+        pod = Pod.of(found.metadata, found.spec, found.status)
+        return pod if pod.requested or pod.has_claims else None
 
-    def _remarks(self, pods: Sequence[Object], inventory: Inventory, *, has_gpus: bool) -> Iterator[str]:
+    def _remarks(self, pods: Sequence[Pod], inventory: Inventory, *, has_gpus: bool) -> Iterator[str]:
         slices = self._slices
         # A role may leave slices out where the device plug-in hands out all the GPUs.
         claimed = slices.value or inventory.served_by_claims or any(map(inventory.claims.held_by, pods))
@@ -100,7 +120,7 @@ class KubernetesLane:
             yield f"GPUs that are free to be claimed may be miscounted. {slices.error}"
         # It may leave the queues out too, and is told so only where Kueue shows itself.
         errors = [each.error for each in (self._jobs, self._kueue) if each.error]
-        if errors and not self._kueue.value and (self._jobs.value or any(map(kueue.is_used_by, pods))):
+        if errors and not self._kueue.value and (self._jobs.value or any(pod.uses_kueue for pod in pods)):
             yield f"work that Kueue holds back may be missing from what is waiting. {errors[0]}"
         names = {name for node in inventory.nodes.values() for name in inventory.unrecognised(node.offered)}
         names.update(name for pod in pods for name in inventory.holding(pod).unrecognised)
@@ -116,7 +136,7 @@ class KubernetesLane:
     def _lineage(self, namespace: object, name: object) -> str:
         return f"kubernetes:{self._table.title}:{namespace}/{name}"
 
-    def _obstacle(self, pod: Object, holding: Holding) -> tuple[str | None, Barrier | None]:
+    def _obstacle(self, pod: Pod, holding: Holding) -> tuple[str | None, Barrier | None]:
         if not holding.gpus and not holding.shared:
             names = clean(", ".join(holding.unrecognised))
             return f"it holds {names}, which is not recognised as an NVIDIA GPU.", Barrier("unsampled")
@@ -124,63 +144,53 @@ class KubernetesLane:
             return "pods are sampled through Prometheus, and prometheus_url is not set.", Barrier("unsampled")
         if holding.shared:
             return "it shares cards with other pods, so their activity is not its own.", Barrier("shared")
-        if pod.status.phase == "Pending":
-            return "the pod is Pending" + when(pod.waiting_reason(), f" ({pod.waiting_reason()})"), None
+        if pod.pending:
+            return "the pod is Pending" + when(pod.waiting_reason, f" ({pod.waiting_reason})"), None
         return None, None
 
-    def _workload(self, pod: Object, holding: Holding, inventory: Inventory) -> Workload:
-        about, rate, node = (
-            pod.metadata,
-            self._table.usd_per_gpu_hour,
-            inventory.nodes.get(pod.spec.node_name),
-        )
-        labels = node.metadata.labels if node and holding.gpus else {}
+    def _workload(self, pod: Pod, holding: Holding, inventory: Inventory) -> Workload:
+        rate, node = self._table.usd_per_gpu_hour, inventory.nodes.get(pod.node)
+        labels = node.labels if node and holding.gpus else {}
         model = labels.get("nvidia.com/gpu.product") or next(
             filter(None, (labels.get(f"{name}.product") for name in holding.cards)), None
         )
-        start, placement = (
-            pod.status.start_time or about.creation_timestamp,
-            capacity.placement(pod, inventory),
-        )
+        placement = capacity.placement(pod, inventory)
         obstacle, barrier = self._obstacle(pod, holding)
-        parent = next(
-            (f", {each.kind} {each.name}" for each in about.owner_references if each.controller), ""
-        )
         return Workload(
-            id=f"kubernetes:{self._table.title}:{about.uid}:{pod.restarts()}",
-            lineage=self._lineage(about.namespace, about.name),
+            id=f"kubernetes:{self._table.title}:{pod.uid}:{pod.restarts}",
+            lineage=self._lineage(pod.namespace, pod.name),
             lane="kubernetes",
-            name=about.name,
+            name=pod.name,
             level="pod",
-            provider_id=f"{about.namespace}/{about.name}",
-            place=f"Kubernetes {self._table.title}, on {pod.spec.node_name}{parent}"
-            + when(about.deletion_timestamp, ", terminating"),
-            stage="booting" if pod.status.phase == "Pending" else "running",
-            owner=about.namespace,
-            labels=about.labels | {"namespace": about.namespace, "cluster": self._table.title},
+            provider_id=f"{pod.namespace}/{pod.name}",
+            place=f"Kubernetes {self._table.title}, on {pod.node}{when(pod.parent, f', {pod.parent}')}"
+            + when(pod.terminating, ", terminating"),
+            stage="booting" if pod.pending else "running",
+            owner=pod.namespace,
+            labels={**pod.labels, "namespace": pod.namespace, "cluster": self._table.title},
             gpu_count=holding.gpus or None,
             gpu_type=model,
             usd_per_hour=None
             if rate is None or not holding.gpus
             else rate * sum(each.gpus for each in placement),
-            started=start.timestamp() if start else None,
-            idle_ok=idle_ok(labels=about.annotations | about.labels),
+            started=pod.started,
+            idle_ok=pod.idle_ok,
             placement=placement,
             access=Access(
                 obstacle=obstacle,
                 barrier=barrier,
                 prometheus=None if obstacle else self._prometheus,
-                pod=f"{about.namespace}/{about.name}",
+                pod=f"{pod.namespace}/{pod.name}",
             ),
         )
 
 
-async def _claims(reader: Reader, pods: Sequence[Object]) -> dra.Claims:
+async def _claims(reader: Reader, pods: Sequence[Pod]) -> dra.Claims:
     if not any(pod.has_claims for pod in pods):
         return dra.Claims()
     try:
         return await dra.claims(reader, pods)
     except Forbidden:
-        if any(pod.spec.resource_claims for pod in pods):
+        if any(pod.has_own_claims for pod in pods):
             raise
         return dra.Claims()  # A pod that asks in the usual way says itself how many GPUs it has.

@@ -1,8 +1,5 @@
 """The parts of pods and nodes that matter here. A pod's environment is not among them."""
 
-from collections import Counter
-from functools import cached_property
-
 from pydantic import AwareDatetime, Field
 
 from watchdog.lanes.kubernetes.resources import Amounts
@@ -179,45 +176,3 @@ class Object(Row):
     metadata: Metadata
     spec: Spec = Field(default_factory=Spec)
     status: Status = Field(default_factory=Status)
-
-    def condition(self, kind: str) -> Condition:
-        return next(
-            (each for each in self.status.conditions if each.type == kind), Condition(type=kind, status="")
-        )
-
-    def restarts(self) -> int:
-        """Returns the restart count of the pod's GPU containers. Other containers' restarts are ignored."""
-        own = {each.name for each in self.spec.containers if any(each.gpus.values()) or each.resources.claims}
-        return sum(each.restart_count for each in self.status.container_statuses if each.name in own)
-
-    def waiting_reason(self) -> str:
-        """Returns why a container has not started, such as ImagePullBackOff."""
-        statuses = self.status.init_container_statuses + self.status.container_statuses
-        return next((each.state.waiting.reason for each in statuses if each.state.waiting.reason), "")
-
-    @property
-    def served_by_claim(self) -> set[str]:
-        """The resources that a pod requests in the usual way, and gets by dynamic resource allocation."""
-        return {each.resource_name for each in self.status.extended_resource_claim_status.request_mappings}
-
-    @property
-    def has_claims(self) -> bool:
-        return bool(self.spec.resource_claims or self.served_by_claim)
-
-    @cached_property
-    def offered(self) -> Counter[str]:
-        """The amount of each GPU resource that a node offers."""
-        return +Counter(self.status.allocatable)
-
-    @cached_property
-    def requested(self) -> Counter[str]:
-        """The amount of each GPU resource that a pod requests.
-
-        Sidecars run beside everything after them. Other init containers run one at a time.
-        """
-        sidecars, peak = Counter[str](), Counter[str]()
-        for container in self.spec.init_containers:
-            peak |= sidecars + Counter(container.gpus)
-            if container.restart_policy == "Always":
-                sidecars.update(container.gpus)
-        return peak | sum((Counter(each.gpus) for each in self.spec.containers), sidecars)

@@ -1,43 +1,46 @@
 """Runs Slurm's listing commands on the login node, or on the control host."""
 
 import secrets
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import anyio
+
 from watchdog.errors import WatchdogError
-from watchdog.lanes.slurm import json_listing, queue, text_listing
+from watchdog.lanes.slurm.feed import Feed, Take
 from watchdog.lanes.slurm.job import Job, ParsedJobs
-from watchdog.lanes.slurm.nodes import PartitionNode, parse_nodes
+from watchdog.lanes.slurm.json_listing import JsonListing
+from watchdog.lanes.slurm.nodes import Addresses, NodeTable, PartitionNode
+from watchdog.lanes.slurm.queue import Pending
+from watchdog.lanes.slurm.text_listing import Allocations, Details, JobTable
 from watchdog.model import Barrier, Cluster, Endpoint
 from watchdog.transport import commands
 from watchdog.transport.pool import Pool
 from watchdog.transport.shell import NoAnswer, NoShell
 from watchdog.transport.stream import Unreachable
 
-# A job takes 14 kB of JSON, and before 24.05 squeue gives everyone's.
-LISTING_LIMIT = 256 * 1024 * 1024
 # These mean that the cluster is in trouble, not that it lacks JSON.
 _OUTAGE = ("unable to contact", "timed out", "slurm_load_jobs", "invalid user")
+_SLOW = "may be down or busy. For tens of thousands of jobs, raise ssh.timeout."
 
 
 @dataclass(frozen=True)
 class _Output:
-    """A Slurm command's output and exit status, and the id of the user who ran it."""
+    """A Slurm command that has run: its output, its exit status, and the id of the user who ran it."""
 
-    text: str
+    feed: Feed
     status: str
     uid: str
 
-    def checked(self, program: str) -> str:
+    def check(self, program: str) -> None:
         if self.status == "0":
-            return self.text
+            return
         if self.status == "127":
             raise WatchdogError(f"{program} was not found. Set login to a host that has Slurm's commands.")
         if self.status == "137":
-            raise WatchdogError(
-                f"{program} did not finish in time. The Slurm controller may be down or busy."
-            )
-        said = (self.text.strip().splitlines() or ["nothing"])[-1][:200]
+            raise WatchdogError(f"{program} did not finish in time. The Slurm controller {_SLOW}")
+        said = (self.feed.tail.strip().splitlines() or ["nothing"])[-1][:200]
         down = " The Slurm controller may be down or busy." if "slurm_load" in said else ""
         raise WatchdogError(f'{program} said "{said}" (exit {self.status or "unknown"}).{down}')
 
@@ -60,39 +63,51 @@ class Client:
 
     async def jobs(self) -> ParsedJobs:
         if self._has_json:
-            output = await self._run("json")
-            listing = json_listing.parse(output.text)
+            parser = JsonListing()
+            output = await self._run("json", parser.take)
+            output.feed.finish()
+            listing = parser.result()
             if listing is not None and (self._users or output.uid or self._login.ssh.user):
-                output.checked("squeue")
+                output.check("squeue")
                 # Before 24.05, squeue ignores most filters when it prints JSON.
                 listing.jobs = [job for job in listing.jobs if self._is_watched(job, output.uid)]
                 return listing
-            if output.status in ("127", "137") or any(sign in output.text[:999].lower() for sign in _OUTAGE):
-                output.checked("squeue")
-        separator = _separator()
-        jobs = text_listing.parse_jobs((await self._run("jobs", separator)).checked("squeue"), separator)
+            if output.status in ("127", "137") or any(
+                sign in output.feed.head[:999].lower() for sign in _OUTAGE
+            ):
+                output.check("squeue")
+        table = JobTable(separator := _separator())
+        await self._read("squeue", "jobs", table.take, separator)
         self._has_json = False
-        return text_listing.add_detail(jobs, (await self._run("detail")).checked("scontrol") if jobs else "")
+        details = Details(table.jobs)
+        if table.jobs:
+            table.jobs.clear()
+            await self._read("scontrol", "detail", details.take)
+        return details.result()
 
     async def addresses(self) -> dict[str, str]:
         """Returns each node's address. A node's name need not be a host name."""
-        lines = (await self._run("nodes")).checked("sinfo").split()
-        return {node: address for node, _, address in (line.partition(",") for line in lines) if address}
+        addresses = Addresses()
+        await self._read("sinfo", "nodes", addresses.take)
+        return addresses.by_node
 
     async def queue(self, *, with_nodes: bool) -> Cluster:
         """Returns all users' waiting jobs, and the nodes too if a job waits or `with_nodes` is set."""
-        separator = _separator()
-        pending = queue.parse_pending((await self._run("pending", separator)).checked("squeue"), separator)
-        nodes = (await self._run("gres", separator)).checked("sinfo") if pending or with_nodes else ""
-        return queue.cluster(pending, nodes, separator)
+        pending = Pending(separator := _separator())
+        await self._read("squeue", "pending", pending.take, separator)
+        nodes = await self.nodes() if pending.jobs or with_nodes else []
+        return await anyio.to_thread.run_sync(pending.cluster, nodes, abandon_on_cancel=True)
 
     async def nodes(self) -> list[PartitionNode]:
-        separator = _separator()
-        return parse_nodes((await self._run("gres", separator)).checked("sinfo"), separator)
+        table = NodeTable(separator := _separator())
+        await self._read("sinfo", "gres", table.take, separator)
+        return table.rows
 
-    async def allocations(self) -> list[tuple[str, str]]:
-        """Returns the node and the GRES detail of all that the login can see, whatever its user or state."""
-        return text_listing.allocations((await self._run("detail")).checked("scontrol"))
+    async def allocations(self) -> Counter[tuple[str, str]]:
+        """Returns the host lists and GRES details of all that the login can see, whatever its user or state."""
+        allocations = Allocations()
+        await self._read("scontrol", "detail", allocations.take)
+        return allocations.parts
 
     def is_own(self, user: str) -> bool | None:
         """Says whether a name or an id is the login user's, or `None` if that is not known."""
@@ -104,20 +119,25 @@ class Client:
             return job.uid == uid if uid else job.user == self._login.ssh.user
         return not {"*", job.user, job.user.partition("@")[0], job.uid}.isdisjoint(self._users)
 
-    async def _run(self, what: commands.SlurmQuery, separator: str = "") -> _Output:
+    async def _read(self, program: str, what: commands.SlurmQuery, take: Take, separator: str = "") -> None:
+        """Has a parser take all the output of a command, which must succeed."""
+        output = await self._run(what, take, separator)
+        output.check(program)
+        output.feed.finish()
+
+    async def _run(self, what: commands.SlurmQuery, take: Take, separator: str = "") -> _Output:
         try:
-            return await self._ask(what, separator)
+            return await self._ask(what, Feed(take), separator)
         except NoAnswer as error:
-            raise WatchdogError(f"Slurm gave {error}. Its controller may be down or busy.") from None
+            raise WatchdogError(f"Slurm gave {error}. Its controller {_SLOW}") from None
         except Unreachable as error:
             raise Unreachable(str(error), error.barrier or Barrier("gateway", self._login.name)) from None
 
-    async def _ask(self, what: commands.SlurmQuery, separator: str) -> _Output:
+    async def _ask(self, what: commands.SlurmQuery, feed: Feed, separator: str) -> _Output:
         if self._has_shell is not False:
             try:
-                reply = await self._pool.ask(
-                    self._login, "slurm", [what, ",".join(self._users), separator], limit=LISTING_LIMIT
-                )
+                arguments = [what, ",".join(self._users), separator]
+                reply = await self._pool.ask(self._login, "slurm", arguments, sink=feed.add)
             except NoShell:
                 # A login that allows only a few commands turns `sh` down, and has done so from the start.
                 if self._has_shell:
@@ -125,11 +145,7 @@ class Client:
             else:
                 self._has_shell = True
                 self._own_names |= {reply.get(section, "").strip() for section in ("uid", "user")}
-                return _Output(
-                    reply.get("out", ""), reply.get("out.exit", "").strip(), reply.get("uid", "").strip()
-                )
-        status, text = await self._pool.list_without_shell(
-            self._login, what, self._users, separator, LISTING_LIMIT
-        )
+                return _Output(feed, reply.get("out.exit", "").strip(), reply.get("uid", "").strip())
+        status = await self._pool.list_without_shell(self._login, what, self._users, separator, feed.add)
         self._has_shell = False if status == 0 else self._has_shell
-        return _Output(text, "" if status is None else str(status), "")
+        return _Output(feed, "" if status is None else str(status), "")

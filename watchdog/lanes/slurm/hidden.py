@@ -5,7 +5,9 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+
+from anyio import to_thread
 
 from watchdog.lanes.slurm.client import Client
 from watchdog.lanes.slurm.job import Job
@@ -22,13 +24,13 @@ _LOOKS = 2
 
 async def find(client: Client, jobs: Iterable[Job]) -> str | None:
     """Says which GPUs are hidden, if any. `jobs` is the listing that was just made."""
-    visible = _held(pair for job in jobs for pair in _gres_by_node(job))
+    visible = await to_thread.run_sync(_held, (pair for job in jobs for pair in _gres_by_node(job)))
     taken = _taken(await client.nodes())
     # The listing is filtered, and jobs start and end between two commands. So a GPU counts only if it stays
     # taken around each look at all the jobs that are visible, of any user and in any state.
     for _ in range(_LOOKS):
         if taken - visible:
-            visible |= _held(await client.allocations())
+            visible |= await to_thread.run_sync(_held, _each_node(await client.allocations()))
         if taken - visible:
             taken &= _taken(await client.nodes())
     if not (hidden := taken - visible):
@@ -49,6 +51,12 @@ def _gres_by_node(job: Job) -> Iterable[tuple[str, str]]:
         return zip(expand_hosts(job.nodes), job.gres, strict=False)
     except NotationError:
         return ()  # The listing reports it.
+
+
+def _each_node(parts: Counter[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    for nodes, detail in parts.elements():
+        with contextlib.suppress(NotationError):
+            yield from ((node, detail) for node in expand_hosts(nodes))
 
 
 def _taken(rows: Iterable[PartitionNode]) -> _Tally:

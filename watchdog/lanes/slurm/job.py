@@ -11,7 +11,7 @@ PAUSED = frozenset(("SUSPENDED", "STOPPED"))
 HOLDING = PAUSED | {"RUNNING", "CONFIGURING", "SIGNALING", "RESIZING"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Job:
     """A Slurm job that has been given its nodes."""
 
@@ -43,11 +43,15 @@ class Job:
 
 @dataclass
 class ParsedJobs:
-    """The jobs parsed from Slurm's output, and those that could not be parsed."""
+    """The jobs with a GRES that were parsed from Slurm's output, and those that could not be parsed."""
 
     jobs: list[Job] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)
     """Why a job, by id, could not be read. The empty id is a job whose id could not be read either."""
+
+    def add(self, job: Job) -> None:
+        if any(job.gres):
+            self.jobs.append(job)
 
 
 def log_glob(job: Job, configured: str | None, first_node: str) -> str | None:

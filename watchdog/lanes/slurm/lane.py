@@ -1,8 +1,9 @@
 """Turns a cluster's GPU jobs into workloads, each with its own GPUs alone."""
 
-import contextlib
+import functools
 import math
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import anyio
@@ -12,9 +13,10 @@ from watchdog.errors import WatchdogError
 from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.slurm import hidden
 from watchdog.lanes.slurm.client import Client
-from watchdog.lanes.slurm.job import Job, log_glob
+from watchdog.lanes.slurm.job import Job, ParsedJobs, log_glob
 from watchdog.lanes.slurm.notation import GpuAllocation, expand_hosts, parse_gres
 from watchdog.lanes.slurm.spec import SlurmTable
+from watchdog.lanes.unchanged import Unchanged
 from watchdog.model import (
     EVERYTHING,
     Access,
@@ -34,6 +36,8 @@ from watchdog.transport.pool import Pool
 _QUEUE_SECONDS = 5 * 60
 # No workload is in this scope, so the jobs that are visible are still seen to end.
 _HIDDEN = "hidden jobs"
+_Holder = tuple[Job, list[str], list[GpuAllocation]]
+"""A job, its nodes, and what it holds on each."""
 
 
 class SlurmLane:
@@ -49,6 +53,8 @@ class SlurmLane:
         self._cluster: Cluster | None = None
         self._hidden: str | None = None
         self._unchecked: str | None = None
+        self._no_queue: str | None = None
+        self._unchanged = Unchanged()
         self._table = table
         self.login = endpoint_at(table.login, ssh) if table.login else Endpoint(table.name, None, ssh)
         # The user in `login` holds for the nodes too; its port does not.
@@ -56,6 +62,7 @@ class SlurmLane:
         self._client = Client(pool, self.login, table.users or ())
         self._addresses: dict[str, str] = {}
         self._placed: set[tuple[str, str]] = set()
+        """The id and the host list of each job, as of the last time that the addresses were known."""
         self._is_connected = pool.is_connected
 
     async def discover_with_queue(self) -> Listing:
@@ -73,25 +80,27 @@ class SlurmLane:
         if "*" in users or queue_is_due or self._hidden:
             await self._look_for_hidden(listing.jobs)
         if queue_is_due:
-            self._queue_due, self._cluster = anyio.current_time() + self._queue_every, None
-            with contextlib.suppress(WatchdogError):  # The jobs can be watched without it.
-                self._cluster = await self._client.queue(with_nodes=False)
-        unread, holders = dict(listing.unread), []
-        for job in listing.jobs:
-            try:
-                held = [parse_gres(detail) for detail in job.gres]
-                if any(each.indexes or each.obstacle for each in held):
-                    holders.append((job, expand_hosts(job.nodes), held))
-            except WatchdogError as error:
-                unread[job.id] = f"job {job.label}: {error}"
-        await self._learn_addresses({(job.id, node) for job, nodes, _ in holders for node in nodes})
-        errors = {self._lineage(job_id) if job_id else EVERYTHING: why for job_id, why in unread.items()}
+            await self._read_queue()
+        # Tens of thousands of jobs take seconds, which the sweeps cannot wait for.
+        holders = await anyio.to_thread.run_sync(_holders, listing, abandon_on_cancel=True)
+        await self._learn_addresses(holders)
+        endpoint = functools.cache(self._node)
+        made = (self._workload(*holder, endpoint) for holder in holders)
+        workloads = await anyio.to_thread.run_sync(self._unchanged.reuse, made, abandon_on_cancel=True)
+        errors = {self._lineage(key) if key else EVERYTHING: why for key, why in listing.unread.items()}
         return Listing(
-            tuple(self._workload(*holder) for holder in holders),
+            workloads,
             ({_HIDDEN: self._hidden} if self._hidden else {}) | errors,
             cluster=self._cluster,
             remarks=tuple(self._remarks(found=bool(holders))),
         )
+
+    async def _read_queue(self) -> None:
+        self._queue_due, self._cluster, self._no_queue = anyio.current_time() + self._queue_every, None, None
+        try:
+            self._cluster = await self._client.queue(with_nodes=False)
+        except WatchdogError as error:  # The jobs can be watched without it.
+            self._no_queue = f"waiting jobs cannot be listed, so contention would go unnoticed: {error}"
 
     def _watches_others(self) -> bool:
         return any(user == "*" or self._client.is_own(user) is False for user in self._table.users or ())
@@ -118,18 +127,21 @@ class SlurmLane:
                 'sample_via = "srun" cannot sample other users\' jobs, unless the login is root or SlurmUser. '
                 'Set sample_via to "ssh" or "prometheus", or remove users.'
             )
-        if self._unchecked:
-            yield self._unchecked
+        yield from filter(None, (self._unchecked, self._no_queue))
 
-    async def _learn_addresses(self, placed: set[tuple[str, str]]) -> None:
+    async def _learn_addresses(self, holders: list[_Holder]) -> None:
         """Reads the nodes' addresses again when a job lands on one, as a cloud node's changes at power-up."""
-        fresh = (self._node(node) for _, node in placed - self._placed)
-        if self._table.sample_via == "ssh" and not all(map(self._is_connected, fresh)):
+        if self._table.sample_via != "ssh":
+            return
+        fresh = {
+            node for job, nodes, _ in holders if (job.id, job.nodes) not in self._placed for node in nodes
+        }
+        if not all(self._is_connected(self._node(node)) for node in fresh):
             try:
                 self._addresses = await self._client.addresses()
             except WatchdogError:
                 return  # Most nodes answer to their names, so the listing stands. The next one tries again.
-        self._placed = placed
+        self._placed = {(job.id, job.nodes) for job, _, _ in holders}
 
     def _lineage(self, job_id: str) -> str:
         return f"slurm:{self._table.name}:{job_id}"
@@ -141,7 +153,9 @@ class SlurmLane:
             node, node, self._node_ssh, via=self.login if self.login.host else None, routes=routes
         )
 
-    def _workload(self, job: Job, nodes: list[str], held: list[GpuAllocation]) -> Workload:
+    def _workload(
+        self, job: Job, nodes: list[str], held: list[GpuAllocation], endpoint: Callable[[str], Endpoint]
+    ) -> Workload:
         obstacle = next((each.obstacle for each in held if each.obstacle), None)
         if len(held) != len(nodes):
             obstacle = f"Slurm lists GPUs for {len(held)} of its {len(nodes)} nodes."
@@ -153,8 +167,6 @@ class SlurmLane:
         pairs = () if obstacle else zip(nodes, held, strict=True)
         gpu_count = sum(len(each.indexes) for each in held) or None
         rate = self._table.usd_per_gpu_hour
-        labels = {"partition": job.partition, "account": job.account, "cluster": self._table.name}
-        labels["job_state"] = when(job.suspended, "suspended")
         return Workload(
             id=f"{self._lineage(job.id)}:{int(job.started) if job.started else job.start_text}",
             lineage=self._lineage(job.id),
@@ -165,10 +177,10 @@ class SlurmLane:
             place=clean(f"Slurm {self._table.name}, job {job.label} on {job.nodes}", 120)
             + when(job.suspended, ", suspended"),
             stage="booting" if job.configuring else "running",
-            owner=clean(job.user) or None,
-            labels={key: clean(value) for key, value in labels.items() if value},
+            owner=sys.intern(clean(job.user)) or None,
+            labels=_labels(job.partition, job.account, self._table.name, job.suspended),
             gpu_count=gpu_count,
-            gpu_type=next((clean(each.gpu_type).upper() for each in held if each.gpu_type), None),
+            gpu_type=next((sys.intern(clean(each.gpu_type).upper()) for each in held if each.gpu_type), None),
             usd_per_hour=rate * gpu_count if rate is not None and gpu_count else None,
             started=job.started,
             deadline=None if job.suspended else job.deadline,  # Its clock stands still.
@@ -180,7 +192,7 @@ class SlurmLane:
             idle_ok=idle_ok(job.comment, job.name),
             access=Access(
                 shares=tuple(
-                    Share(self._node(node), each.indexes, job.id, self._table.gpu_order, sluid=job.sluid)
+                    Share(endpoint(node), each.indexes, job.id, self._table.gpu_order, sluid=job.sluid)
                     for node, each in pairs
                     if each.indexes
                 ),
@@ -192,3 +204,23 @@ class SlurmLane:
                 phase_log=log_glob(job, self._table.phase_log, nodes[0] if nodes else ""),
             ),
         )
+
+
+def _holders(listing: ParsedJobs) -> list[_Holder]:
+    """Returns the jobs that hold GPUs. Those whose notation cannot be read are added to the listing's `unread`."""
+    holders, hosts = [], functools.cache(expand_hosts)
+    for job in listing.jobs:
+        try:
+            held = [parse_gres(detail) for detail in job.gres]
+            if any(each.indexes or each.obstacle for each in held):
+                holders.append((job, hosts(job.nodes), held))
+        except WatchdogError as error:
+            listing.unread[job.id] = f"job {job.label}: {error}"
+    return holders
+
+
+@functools.lru_cache(4096)
+def _labels(partition: str, account: str, cluster: str, suspended: bool) -> dict[str, str]:
+    labels = {"partition": partition, "account": account, "cluster": cluster}
+    labels["job_state"] = when(suspended, "suspended")
+    return {key: clean(value) for key, value in labels.items() if value}

@@ -1,5 +1,6 @@
 """Slurm's notations for host lists, and for the GPUs that are asked for, offered or held."""
 
+import functools
 import itertools
 import math
 import re
@@ -55,6 +56,7 @@ def expand_hosts(hostlist: str) -> list[str]:
     return hosts
 
 
+@functools.lru_cache(1024)
 def parse_gres(detail: str) -> GpuAllocation:
     """Reads one node's entry, such as `gpu:h100:2(IDX:0-1),tmp(CNT:5)`."""
     indexes: list[int] = []
