@@ -88,6 +88,7 @@ def _set_up_gcp(world):
         "spot-1/vm.log": "step 1\n",
     }.items():
         world.gcp.objects[f"{RUNS.removeprefix('gs://')}/{path}"] = text.encode(), NOW
+    world.gcp.machine_types.remove("g4-standard-48")  # The release was recorded without it.
     world.gcp.quotas["global"] = {"GPUS_ALL_REGIONS": (10, 32), "CPUS_ALL_REGIONS": (220, 512)}
     world.gcp.quotas["us-central1"] = {
         "NVIDIA_L4_GPUS": (2, 2),

@@ -23,6 +23,10 @@ class Idle:
     """It escalates early, because it holds several GPUs in a phase that needs none."""
     never_worked: bool = False
     """It has been watched since it started, and has not once used its GPUs."""
+    spikes: bool = False
+    """A sample of this episode read above 0%."""
+    cards: SomeIdle | None = None
+    """On a shared host, the cards that are held. The others are free."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,32 @@ class PartialIdle:
     condition: ClassVar = Condition.PARTIAL_IDLE
     kind: ClassVar = Kind.PARTIAL_IDLE
     idle: SomeIdle
+
+
+@dataclass(frozen=True)
+class LowUse:
+    """A workload works, but barely. The figures are of the last `window` seconds."""
+
+    condition: ClassVar = Condition.LOW_USE
+    kind: ClassVar = Kind.LOW_USE
+    percent: float
+    """The mean utilisation of its busiest card."""
+    window: float
+    busy_share: float
+    """Of its samples."""
+    unused_share: float
+    """Of all its cards."""
+
+
+@dataclass(frozen=True)
+class UnusedRuns:
+    """Runs of one family have ended without using their GPUs."""
+
+    condition: ClassVar = Condition.UNUSED_RUNS
+    kind: ClassVar = Kind.UNUSED_RUNS
+    count: int
+    latest: str
+    """What its provider calls the latest of them."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +122,7 @@ class UnreadableJobs:
 
     condition: ClassVar = Condition.UNREADABLE_JOBS
     kind: ClassVar = Kind.UNOBSERVABLE
-    cause: Literal["adopted", "shared"]
+    cause: Literal["adopted", "shared", "managed"]
     reason: Reason
     jobs: int
 
@@ -343,6 +373,29 @@ class Digest:
 
 
 @dataclass(frozen=True)
+class MissedAlert:
+    """The last that was said of an episode which quiet hours kept from ringing."""
+
+    headline: str
+    owner: str | None
+    time: float
+    state: Literal["open", "over", "once"]
+
+
+@dataclass(frozen=True)
+class QuietHoursEnded:
+    """The summary of the episodes that would have rung in one channel."""
+
+    condition: ClassVar = Condition.DIGEST
+    kind: ClassVar = Kind.DIGEST
+    listed: tuple[MissedAlert, ...]
+    count: int
+    open: int
+    usd_per_hour: float
+    """Of those that are still open."""
+
+
+@dataclass(frozen=True)
 class OwnerUnreachable:
     """A destination refuses messages to an owner's own channel."""
 
@@ -368,6 +421,8 @@ Facts = (
     Idle
     | CrashLoop
     | PartialIdle
+    | LowUse
+    | UnusedRuns
     | Hang
     | Fault
     | Unobservable
@@ -391,6 +446,7 @@ Facts = (
     | ReloadRefused
     | Digest
     | OwnerUnreachable
+    | QuietHoursEnded
     | Preworded
 )
 

@@ -6,10 +6,21 @@ from watchdog.frozen import replace
 from watchdog.model import Alert, Subject, Tier, facts
 from watchdog.model.alert import Circumstances
 from watchdog.text import span
-from watchdog.wording import bill, blind_spots, clusters, machines, own_state, resolutions, runs, workloads
+from watchdog.wording import (
+    bill,
+    blind_spots,
+    clusters,
+    machines,
+    own_state,
+    resolutions,
+    runs,
+    underuse,
+    workloads,
+)
 from watchdog.wording.message import Message, Strong, one_each
 from watchdog.wording.owners import unreachable
 from watchdog.wording.phrases import listed_finding
+from watchdog.wording.recap import quiet_hours_ended
 
 
 def word(alert: Alert) -> Message:
@@ -47,6 +58,10 @@ def _word(alert: Alert) -> Message:
             return workloads.crash_loop(alert, told)
         case facts.PartialIdle():
             return workloads.partial_idle(alert, told)
+        case facts.LowUse():
+            return underuse.low_use(alert, told)
+        case facts.UnusedRuns():
+            return underuse.unused_runs(alert, told)
         case facts.Hang():
             return workloads.hang(alert, told)
         case facts.Fault():
@@ -85,6 +100,8 @@ def _word(alert: Alert) -> Message:
             return bill.digest(told)
         case facts.OwnerUnreachable():
             return unreachable(told)
+        case facts.QuietHoursEnded():
+            return quiet_hours_ended(alert, told)
         case facts.Preworded(condition=facts.Digest.condition):
             return Message("🧾", [Strong(told.headline)], one_each(told.lines))
         case facts.Preworded(condition=facts.RunEnded.condition):

@@ -15,6 +15,7 @@ from watchdog.model import (
     Tunnel,
     Workload,
 )
+from watchdog.model.workload import Family
 from watchdog.store.codec import (
     FLAG,
     NUMBER,
@@ -33,7 +34,9 @@ from watchdog.store.codec import (
 MOMENT = Form(Moment, epoch=NUMBER, steady=NUMBER, clock=TEXT)
 BARRIER = Form(
     Barrier,
-    kind=HeldIn("cause", choice("gateway", "expired", "listing", "adopted", "shared", "unsampled")),
+    kind=HeldIn(
+        "cause", choice("gateway", "expired", "listing", "adopted", "shared", "unsampled", "managed")
+    ),
     name=TEXT,
 )
 EVIDENCE = Form(
@@ -92,6 +95,7 @@ _ACCESS = Form(
     prometheus=optional(TEXT),
     pod=optional(TEXT),
     blind_after=optional(NUMBER),
+    refusal_advice=optional(TEXT),
 )
 SUBJECT = Form(
     Subject,
@@ -101,7 +105,16 @@ SUBJECT = Form(
     name=TEXT,
     place=TEXT,
     type=choice(
-        "workload", "detached-run", "node", "namespace", "cluster", "project", "source", "gateway", "watchdog"
+        "workload",
+        "family",
+        "detached-run",
+        "node",
+        "namespace",
+        "cluster",
+        "project",
+        "source",
+        "gateway",
+        "watchdog",
     ),
     provider_id=optional(TEXT),
     owner=optional(TEXT),
@@ -125,6 +138,8 @@ WORKLOAD = Form(
     stated_phase=optional(TEXT),
     idle_ok=optional(NUMBER),
     placement=list_of(row(Placed, TEXT, WHOLE, TEXT)),
+    family=optional(row(Family, TEXT, TEXT)),
+    shared=FLAG,
     access=_ACCESS,
 )
 MACHINE = Form(
@@ -136,4 +151,5 @@ MACHINE = Form(
     cpus=optional(WHOLE),
     spot=FLAG,
     run_prefix=optional(TEXT),
+    preemptible_quota=FLAG,
 )
