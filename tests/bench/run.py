@@ -15,7 +15,7 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
-from tests.bench import clients, many_rules
+from tests.bench import big_clusters, clients, many_rules
 from tests.bench.rig import PORT, Rig, addresses
 from tests.support.prometheus import Exporter, Prometheus
 from tests.support.standins.runpod import Runpod
@@ -201,6 +201,14 @@ def rules(rig):
     many_rules.measure(rig, show)
 
 
+def slurm(rig, form, gpus):
+    big_clusters.slurm(rig, show, form, int(gpus))
+
+
+def kubernetes(rig, gpus):
+    big_clusters.kubernetes(rig, show, int(gpus))
+
+
 def main():
     raise_limit()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
@@ -215,6 +223,10 @@ def main():
             "on_the_host",
             "prometheus",
             "rules",
+            "slurm:json:50000",
+            "slurm:text:50000",
+            "slurm:json:10000",
+            "kubernetes:10000",
             "replay",
         ):
             name, *arguments = part.split(":")

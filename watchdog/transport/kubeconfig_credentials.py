@@ -15,7 +15,7 @@ import yaml
 from pydantic import AwareDatetime, Field
 
 from watchdog.errors import WatchdogError
-from watchdog.text import clean, hide
+from watchdog.text import RotatingSecret, clean
 from watchdog.transport.kubeconfig_files import Cluster, Entry, PlugIn, User, parse
 from watchdog.transport.local import spawn
 from watchdog.transport.stream import Unreachable, read_all
@@ -42,6 +42,7 @@ class Credentials:
         self._user = user
         self._tls = tls
         self._token = user.token
+        self._hidden = RotatingSecret()
         self._good_until = 0.0
         self._cluster_info = (
             _describe(cluster) if user.plug_in and user.plug_in.provide_cluster_info else None
@@ -69,7 +70,7 @@ class Credentials:
         scheme, secret = "Bearer", self._token.strip()
         if user.username and not secret:
             scheme, secret = "Basic", base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
-        hide(secret)
+        self._hidden.hide(secret)
         if not secret.isascii() or not secret.isprintable():
             raise WatchdogError("the kubeconfig's token has a character that no token has. Copy it again.")
         return ({"Authorization": f"{scheme} {secret}"} if secret else {}) | _impersonation(user)
