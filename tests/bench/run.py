@@ -14,7 +14,7 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
-from tests.bench import big_clusters, clients, cpu_per_host, many_rules
+from tests.bench import big_clusters, clients, cpu_per_host, floods, many_rules, rotating_token
 from tests.bench.rig import PORT, Rig, addresses
 from tests.support.prometheus import Exporter, Prometheus
 from tests.support.standins.runpod import Runpod
@@ -198,6 +198,14 @@ def kubernetes(rig, gpus):
     big_clusters.kubernetes(rig, show, int(gpus))
 
 
+def endless(rig, *names):
+    floods.measure(rig, show, *names)
+
+
+def token(rig):
+    rotating_token.measure(rig, show)
+
+
 def main():
     raise_limit()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
@@ -219,6 +227,8 @@ def main():
             "slurm:text:50000",
             "slurm:json:10000",
             "kubernetes:10000",
+            "endless",
+            "token",
             "replay",
         ):
             name, *arguments = part.split(":")

@@ -124,7 +124,7 @@ async def test_in_a_pod_with_pages_sidecars_and_claims(k8s, tmp_path, monkeypatc
     (tmp_path / "token").write_text("reader-token\n")
     (tmp_path / "ca.crt").write_bytes(k8s.authority.read_bytes())
     monkeypatch.setattr(kubeconfig, "SERVICE_ACCOUNT", tmp_path)
-    monkeypatch.setattr("watchdog.lanes.kubernetes.api._PAGE", "2")
+    monkeypatch.setattr("watchdog.lanes.kubernetes.api._PAGE", 2)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", k8s.url.rpartition(":")[2])
 

@@ -24,6 +24,10 @@ LARGEST_REPLY = 64 * 1024 * 1024
 _RETRY_WAITS = (0.2, 1.0)
 
 
+class TooLarge(WatchdogError):
+    """A reply is over the limit."""
+
+
 class Credentials(Protocol):
     """A source of the headers that authorise HTTP requests."""
 
@@ -168,7 +172,5 @@ class Reader:
                     if tail and got.is_success:
                         del body[:-tail]  # A server is free to ignore the range.
                     if len(body) > LARGEST_REPLY:
-                        raise WatchdogError(
-                            f"{got.url.host} sent over {LARGEST_REPLY >> 20} MB. Check api_url."
-                        )
+                        raise TooLarge(f"{got.url.host} sent over {LARGEST_REPLY >> 20} MB. Check api_url.")
         return Response(got.status_code, got.headers, bytes(body))

@@ -6,6 +6,7 @@ import math
 import ssl
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
@@ -23,6 +24,8 @@ from watchdog.transport.stream import Unreachable, read_all
 _PLUG_IN_SECONDS = 30
 # A credential is renewed this long before it expires, so that it lasts through a listing.
 _MARGIN_SECONDS = 60
+# By where the tokens come from. A lane makes new `Credentials` after each failure, and at each reload.
+_HIDDEN: dict[object, RotatingSecret] = defaultdict(RotatingSecret)
 
 
 class _Credential(Entry):
@@ -42,7 +45,7 @@ class Credentials:
         self._user = user
         self._tls = tls
         self._token = user.token
-        self._hidden = RotatingSecret()
+        self._hidden = _HIDDEN[cluster.server, user.folder / user.token_file, repr(user.plug_in)]
         self._good_until = 0.0
         self._cluster_info = (
             _describe(cluster) if user.plug_in and user.plug_in.provide_cluster_info else None

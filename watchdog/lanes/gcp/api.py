@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, Field
 from watchdog.errors import WatchdogError
 from watchdog.lanes import MOST_PAGES
 from watchdog.lanes.gcp import refusals
-from watchdog.lanes.paging import all_pages
+from watchdog.lanes.paging import PackedRows, all_pages
 from watchdog.lanes.rows import Row, Text, read
 from watchdog.model import EVERYTHING
 from watchdog.text import when
@@ -211,7 +211,7 @@ class Compute:
 
     async def instances(self) -> tuple[list[tuple[str, Any]], dict[str, str]]:
         """Returns each VM's zone and raw row, and the reason for each zone that is missing."""
-        rows: list[tuple[str, Any]] = []
+        rows = PackedRows[tuple[str, Any]]("Google's list of VMs")
         unseen: dict[str, str] = {}
         tokens = [""]
         while len(tokens) <= MOST_PAGES:
@@ -223,9 +223,9 @@ class Compute:
             if page.warning.code in _INCOMPLETE and not unseen:
                 unseen[EVERYTHING] = "Google listed only some zones."
             for name, scope in page.items.items():
-                rows += ((name.rpartition("/")[2], row) for row in scope.instances)
+                rows.add((name.rpartition("/")[2], row) for row in scope.instances)
             if not page.next_page_token:
-                return rows, unseen
+                return rows.unpacked(), unseen
             if page.next_page_token in tokens:
                 break
             tokens.append(page.next_page_token)

@@ -8,9 +8,12 @@ import anyio
 
 from watchdog.errors import WatchdogError
 from watchdog.lanes import MOST_PAGES
-from watchdog.transport.http import Reader, Response
+from watchdog.transport.http import LARGEST_REPLY, Reader, Response, TooLarge
 
-_PAGE = "500"
+_PAGE = 500
+# No object is over 1.5 MB, so this many fit in a reply.
+_SMALLEST_PAGE = 30
+_PROXY = "Check the kubeconfig's server, and any proxy in front of it."
 # Kubernetes is made for up to 150,000 pods of any kind in a cluster.
 MOST_KEPT = 150_000
 # A refusal is a line in the cluster's audit log, so what a role leaves out is rarely tried again.
@@ -60,12 +63,16 @@ async def list_all(
 ) -> list[T]:
     """Returns what `keep` makes of each object, unless that is `None`. Only one page is in memory at a time."""
     kept: list[T] = []
-    token, seen = "", set[str]()
+    token, seen, size = "", set[str](), _PAGE
     while token not in seen and len(seen) < MOST_PAGES:
+        query = {"limit": str(size), **(params or {})} | ({"continue": token} if token else {})
+        try:
+            response = await reader.get(path, query)
+        except TooLarge:
+            if (size := size // 4) < _SMALLEST_PAGE:
+                raise TooLarge(f"a page from Kubernetes is over {LARGEST_REPLY >> 20} MB. {_PROXY}") from None
+            continue
         seen.add(token)
-        response = await reader.get(
-            path, {"limit": _PAGE, **(params or {})} | ({"continue": token} if token else {})
-        )
         if response.status == 410 and again:  # The pages so far are of a listing that has expired.
             kept.clear()
             return await list_all(reader, path, keep, params, most=most, again=False)
@@ -74,13 +81,12 @@ async def list_all(
         if len(kept) > most:
             raise WatchdogError(
                 f"Kubernetes lists over {most:,} {path.rpartition('/')[2]} to do with GPUs, more than one watchdog "
-                "can hold. Check any proxy in front of the API server."
+                f"can hold. {_PROXY}"
             )
         if not token:
             return kept
     raise WatchdogError(
-        f"a list from Kubernetes never came to its last page, in {len(seen):,} of them. "
-        "Check any proxy in front of the API server."
+        f"a list from Kubernetes never came to its last page, in {len(seen):,} of them. {_PROXY}"
     )
 
 

@@ -9,6 +9,7 @@ from pydantic import AwareDatetime, Field
 
 from watchdog.errors import WatchdogError
 from watchdog.lanes import MOST_PAGES
+from watchdog.lanes.paging import PackedRows
 from watchdog.lanes.rows import Row, Text, read
 from watchdog.transport.allowed import Allowed
 from watchdog.transport.http import Reader, Response
@@ -155,20 +156,20 @@ class Runpod:
         return anyio.current_time() >= max(self._blocked_until, self._low_until)
 
     async def pods(self) -> list[Any]:
-        rows: list[Any] = []
+        rows = PackedRows[Any]("RunPod's list of pods")
         cursors = [""]
         while len(cursors) <= MOST_PAGES:
             params = {"includeClusterPods": "true", "limit": str(self._page_size)}
             response = await self._get("/v2/pods", params | ({"cursor": cursors[-1]} if cursors[-1] else {}))
             if response.status == 413 and self._page_size > 1:
                 # A cursor is good only for the size that gave it, so the list starts again.
-                self._page_size, rows, cursors = self._page_size // 2, [], [""]
-                continue
+                self._page_size //= 2
+                return await self.pods()
             body = _body(response, f"Check api_url, which has no path: {_ADDRESS}.")
             page = read(_Page, body, "The list of pods")
-            rows += page.pods
+            rows.add(page.pods)
             if not page.pagination.has_next_page:
-                return rows
+                return rows.unpacked()
             if page.pagination.next_cursor in cursors:
                 break
             cursors.append(page.pagination.next_cursor)
