@@ -56,6 +56,9 @@ class PreviousRuns:
         for lineage in lineages:
             if lineage not in self._runs:
                 self.keep(lineage, PreviousRun(now.epoch))
+            elif self._runs[lineage].id:
+                # It was seen to stop, so what runs next is a new run, even if its provider keeps the start time.
+                self.keep(lineage, replace(self._runs[lineage], id="", state=None))
 
     def end_lapsed_crash_loops(self, now: Moment) -> None:
         """Resolves each announced crash loop that has had no new run for a while, as far as listings can tell."""
