@@ -234,9 +234,9 @@ async def test_a_throttled_project_is_left_alone_for_a_while(world, project):
         ("a3-highgpu-8g", "FLEX_START", 38.32, ", flex-start"),
         ("a3-highgpu-2g", "FLEX_START", 9.58, ", flex-start"),
         ("a3-highgpu-8g", "SPOT", 52.79, ", spot"),
-        ("a3-highgpu-8g", "RESERVATION_BOUND", 41.60, ", reserved (billed even when stopped)"),
+        ("a3-highgpu-8g", "RESERVATION_BOUND", 41.60, ", reservation-bound"),
         ("a3-megagpu-8g", "FLEX_START", 40.32, ", flex-start"),
-        ("a3-ultragpu-8g-nolssd", "RESERVATION_BOUND", 59.36, ", reserved (billed even when stopped)"),
+        ("a3-ultragpu-8g-nolssd", "RESERVATION_BOUND", 59.36, ", reservation-bound"),
         ("a4-highgpu-8g", "FLEX_START", 64.44, ", flex-start"),
         ("a4-highgpu-8g", "SPOT", 39.63, ", spot"),
         ("g2-standard-4", "FLEX_START", 0.7068, ", flex-start"),
@@ -247,6 +247,7 @@ async def test_each_provisioning_model_has_its_own_price(world, project, machine
     world.gcp.add_vm("a", "127.0.0.9", machine_type, scheduling={"provisioningModel": model})
     [vm] = (await project.discover()).workloads
     assert (vm.usd_per_hour, vm.place) == (price, f"GCP us-central1-a{words}")
+    assert vm.billing == ("reserved" if model == "RESERVATION_BOUND" else "running")
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,12 @@ SubjectType = Literal[
     "gateway",
     "watchdog",
 ]
+Billing = Literal[
+    "running",  # It costs while it runs.
+    "until-terminated",  # Shutting it down saves nothing.
+    "reserved",  # Its reservation costs the same with or without it.
+    "prepaid",  # Its whole time has been paid for.
+]
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class Subject:
     gpu_type: str | None = None
     usd_per_hour: float | None = None
     price_is_estimate: bool = False
+    billing: Billing = "running"
     own_hardware: bool = False
     """Nobody pays for it by the hour."""
     deadline: float | None = None

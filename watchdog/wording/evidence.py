@@ -74,6 +74,8 @@ def advice(alert: Alert, facts: Idle) -> str:
 
 
 def _advice(alert: Alert, facts: Idle) -> str:
+    is_committed = alert.subject.billing in ("reserved", "prepaid")
+    release = "offer the GPUs to someone else" if is_committed else "release the GPUs"
     seen = alert.circumstances.evidence or Evidence()
     busy_with, loaded = bottleneck(seen), _holds_memory(seen, alert.subject.gpu_count)
     if busy_with == "upload":
@@ -90,7 +92,7 @@ def _advice(alert: Alert, facts: Idle) -> str:
     is_known = seen.cores_busy is not None and seen.gpu_mib is not None
     if is_known and not loaded:
         return "Nothing is running: " + (
-            "ask whoever is logged in." if seen.people else "release the GPUs, or start the work."
+            "ask whoever is logged in." if seen.people else f"{release}, or start the work."
         )
     if facts.cpu_only_phase and (is_known or alert.tier is Tier.LOUD):
         is_upload = "upload" in (alert.circumstances.phase or "").lower()
@@ -102,6 +104,4 @@ def _advice(alert: Alert, facts: Idle) -> str:
         return "Model loaded, and someone is logged in: ask them whether they still need it."
     if is_known and not alert.circumstances.phase:
         return "Model loaded, no requests: it may be a forgotten server or notebook, or a dead worker."
-    return (
-        "If it is finished or stuck, release the GPUs." if alert.loud else "Check that it still needs them."
-    )
+    return f"If it is finished or stuck, {release}." if alert.loud else "Check that it still needs them."

@@ -7,6 +7,11 @@ from watchdog.text import dollars, gpus, span, when
 from watchdog.wording.message import Line, Link, Message, Strong, dotted, one_each
 
 NOTHING_STOPPED = "Nothing was stopped."
+_BILLING = {
+    "until-terminated": "It bills even when it is shut down. Only terminating it in the console ends the cost.",
+    "reserved": "It runs in a reservation, which bills even when it is stopped.",
+    "prepaid": "Its time is paid for, so ending it early saves nothing.",
+}
 
 
 def held(subject: Subject) -> str:
@@ -28,9 +33,16 @@ def running_cost(subject: Subject, now: float, share: float = 1) -> str:
         return f"Its time limit is in {span(left)}" if left > 0 else ""
     rate = subject.usd_per_hour * share
     price = f"${rate:,.2f}/h" + (" (estimate)" if subject.price_is_estimate else "")
+    if subject.billing == "prepaid":
+        return f"{price}, paid in advance" + when(left > 0, f"; its time ends in {span(left)}")
     if left > 0:
         return f"{price}; about {dollars(rate * left / 3600)} more before its time limit in {span(left)}"
     return f"{price}; about {dollars(rate * 24)} for each further day"
+
+
+def billing(subject: Subject) -> str:
+    """Says so where stopping a subject would not end its cost."""
+    return _BILLING.get(subject.billing, "")
 
 
 def whereabouts(subject: Subject, link: Link | None = None) -> Line:

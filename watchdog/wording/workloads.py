@@ -5,7 +5,7 @@ from watchdog.model.facts import CrashLoop, Fault, Hang, Idle, LowUse, PartialId
 from watchdog.text import count, dollars, span, when
 from watchdog.wording import evidence, reasons
 from watchdog.wording.message import Line, Message, dotted
-from watchdog.wording.phrases import NOTHING_STOPPED, held, icon, running_cost, title, whereabouts
+from watchdog.wording.phrases import NOTHING_STOPPED, billing, held, icon, running_cost, title, whereabouts
 
 
 def idle(alert: Alert, facts: Idle) -> Message:
@@ -134,6 +134,7 @@ def circumstances(alert: Alert, *observations: str, wasteful: bool = True) -> li
     return [
         dotted(known.phase and f"Phase {known.phase}", *observations),
         whereabouts(alert.subject),
+        [billing(alert.subject)],
         [
             when(
                 wasteful and known.waiting_jobs,

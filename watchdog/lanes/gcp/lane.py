@@ -136,6 +136,7 @@ class GcpLane:
             gpu_type=gpu_type,
             usd_per_hour=machines.price(machine_type, gpu_count, gpu_type, provisioning.model(vm)),
             price_is_estimate=True,
+            billing="reserved" if provisioning.is_reserved(vm) else "running",
             started=started,
             deadline=deadline.timestamp() if deadline else None,
             link=f"https://console.cloud.google.com/compute/instancesDetail/zones/{quote(zone)}"

@@ -20,8 +20,6 @@ def model(vm: Instance) -> Model:
 
 def words(vm: Instance) -> str:
     """Returns what a message says of the terms, after the VM's zone."""
-    if _is_reserved(vm):
-        return ", reserved (billed even when stopped)"
     return "" if model(vm) == "standard" else f", {model(vm)}"
 
 
@@ -33,9 +31,9 @@ def takes_preemptible_quota(vm: Instance, gpus: int) -> bool:
     if limits.termination_time and started:
         seconds = (limits.termination_time - started).total_seconds()
     is_short = limits.instance_termination_action not in _KEPT_AT_THE_END and 0 < seconds <= _SHORT_RUN
-    return bool(gpus) and is_short and not _is_reserved(vm)
+    return bool(gpus) and is_short and not is_reserved(vm)
 
 
-def _is_reserved(vm: Instance) -> bool:
+def is_reserved(vm: Instance) -> bool:
     consumed = vm.resource_status.reservation_consumption_info.consumed_reservation
     return bool(consumed) or model(vm) == "reservation-bound"

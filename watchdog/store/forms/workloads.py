@@ -123,6 +123,7 @@ SUBJECT = Form(
     gpu_type=optional(TEXT),
     usd_per_hour=optional(NUMBER),
     price_is_estimate=FLAG,
+    billing=choice("running", "until-terminated", "reserved", "prepaid"),
     own_hardware=FLAG,
     deadline=optional(NUMBER),
     link=optional(TEXT),
