@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from watchdog.errors import WatchdogError
 from watchdog.model import Gpu, Sample
 from watchdog.text import some_of
-from watchdog.transport.ssh_login import KeyChanged
+from watchdog.transport.host_keys import KeyChanged
 from watchdog.transport.stream import Unreachable
 
 
