@@ -24,6 +24,7 @@ def configure(form: str = "auto", level: int = logging.INFO, *, never_wait: bool
         _Writer.queue = LogQueue(stream, _report_dropped)
     if form == "auto":
         form = "journal" if _is_journal() else "console" if sys.stderr.isatty() else "json"
+    _Writer.form = form
     colours = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
     renderers: dict[str, list[Any]] = {
         "journal": [_journal_line],
@@ -51,6 +52,11 @@ def configure(form: str = "auto", level: int = logging.INFO, *, never_wait: bool
     return form
 
 
+def is_for_people() -> bool:
+    """Whether a line that says nothing new is better left out. Programs, which read `json`, may count on each."""
+    return _Writer.form != "json"
+
+
 def dropped_lines() -> int:
     return _Writer.queue.dropped if _Writer.queue else 0
 
@@ -71,6 +77,7 @@ class _Writer:
     """Puts each finished line on standard error."""
 
     queue: ClassVar[LogQueue | None] = None
+    form: ClassVar[str] = "json"
 
     def msg(self, line: str) -> None:
         if self.queue:

@@ -36,6 +36,13 @@ def test_work_gaps_and_the_idle_stretch_are_where_they_belong(cards):
     assert (at(100)[0] < 80, at(130), at(270), at(238.7)) == (True, chart._GAP, chart._EMPTY, chart._WASTE)
 
 
+def test_the_power_labels_are_level_with_the_lines_that_they_name():
+    margin = Image.open(io.BytesIO(chart.draw("a", story(8), None, UTC))).convert("L").crop((0, 0, 118, 860))
+    for level in chart._POWER:
+        _, top, _, bottom = margin.crop((0, level - 20, 118, level + 20)).point(lambda v: v < 200).getbbox()
+        assert (top + bottom) / 2 == pytest.approx(20, abs=3)
+
+
 def test_one_failed_sample_and_an_odd_name_can_be_drawn():
     assert chart.draw("模型\n" * 99, [(Sample(), Moment(START, 0))], ("idle", START + 999), UTC).startswith(
         b"\x89PNG"

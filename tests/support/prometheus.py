@@ -50,12 +50,12 @@ class Exporter(StandIn):
 
 
 class Prometheus:
-    def __init__(self, folder, exporter, every="500ms", labels="{}"):
+    def __init__(self, folder, exporter, every="500ms", labels="{}", job="dcgm"):
         self._program = program("prometheus", "apt-get install prometheus")
         self.folder, self.exporter = folder, exporter
         folder.mkdir()
         (folder / "config.yml").write_text(
-            f"global: {{scrape_interval: {every}, scrape_timeout: {every}}}\nscrape_configs:\n- job_name: dcgm\n"
+            f"global: {{scrape_interval: {every}, scrape_timeout: {every}}}\nscrape_configs:\n- job_name: {job}\n"
             f"  static_configs: [{{targets: ['{exporter.url[7:]}'], labels: {labels}}}]\n"
         )
         [self._port] = free_ports(1)

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from watchdog.cli.table import Cell, print_table
-from watchdog.reports.fleet_summary import named, summary, worst_first
+from watchdog.reports.fleet_summary import by_state, named, summary
 from watchdog.text import clean, dollars, gpus, span, when
 
 Row = dict[str, Any]
@@ -36,7 +36,7 @@ def show(
     more: Row | None = None,
 ) -> None:
     """`notes` follow the table, and `more` is further fields of the JSON."""
-    workloads = worst_first(workloads)
+    workloads = by_state(workloads)
     if as_json:
         click.echo(
             json.dumps(

@@ -9,7 +9,7 @@ import click
 from watchdog.cli import options
 from watchdog.config.state_dir import state_dir
 from watchdog.errors import WatchdogError
-from watchdog.reports.explain import clock_time
+from watchdog.reports.explanation import clock_time
 from watchdog.store import queries
 from watchdog.store.database import Database
 from watchdog.store.reader import StateReader

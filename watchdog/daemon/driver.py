@@ -9,10 +9,11 @@ import structlog
 from watchdog import clock
 from watchdog.config.people import People
 from watchdog.config.schema import DestinationTable
+from watchdog.daemon.counters import Counters
 from watchdog.engine import records
 from watchdog.engine.engine import Engine
 from watchdog.engine.events import Announced, Configured, Event, Silenced, StoreReplaced, Tick
-from watchdog.model import Alert, Condition, Outcome
+from watchdog.model import Alert, Outcome
 from watchdog.notify import renames
 from watchdog.notify.routing import route
 from watchdog.policy.state import Tracked, WorkloadState
@@ -38,6 +39,7 @@ class Driver:
         """The workloads that the latest event ended."""
         self._destinations: Sequence[DestinationTable] = ()
         self._people: People | None = None
+        self.counters = Counters()
         self.unusable_samples: Counter[str] = Counter()
         """For each lane, the samples of running workloads that proved nothing."""
 
@@ -64,6 +66,8 @@ class Driver:
                     self._note(output)
             except Exception:
                 log.exception("saving a change crashed", change=type(output).__name__)
+        if self._ended:
+            self.store.history.flush()  # So that `explain` has the whole of their totals at once.
         if isinstance(event, Tick):
             self.store.outbox.end_sweep(self.engine.open_episodes())
 
@@ -94,27 +98,23 @@ class Driver:
     def _note(self, change: records.Change) -> None:
         match change:
             case records.Judged(each, _, before):
+                self.counters.book(change)
                 workload = each.judged
                 self.unusable_samples[workload.lane] += (
                     workload.stage == "running" and each.state.idle_gpus is None
                 )
                 _log_sample(workload.name, each.state, before)
-            case records.WorkloadChanged(each, is_new=True):
-                log.info(
-                    "found", workload=each.listed.name, lane=each.listed.lane, gpus=each.listed.gpu_count
-                )
+            case records.WorkloadChanged(each, is_new):
+                self.counters.of(workload := each.judged)
+                if is_new:
+                    log.info("found", workload=workload.name, lane=workload.lane, gpus=each.listed.gpu_count)
             case records.WorkloadEnded(each, outcome) if outcome is not Outcome.BOOTED:
                 log.info(_ENDINGS.get(outcome, "gone"), workload=each.listed.name, lane=each.listed.lane)
 
 
-def _steady_status(state: WorkloadState) -> str:
-    """Returns the status without the flicker of single samples: a stray busy one leaves an episode as it is."""
-    return "idle" if state.status == "busy" and Condition.IDLE in state.timers else state.status
-
-
 def _log_sample(name: str, state: WorkloadState, before: WorkloadState) -> None:
-    status = _steady_status(state)
-    if status != _steady_status(before) or (status == "unknown" and state.reason != before.reason):
+    status = state.steady_status
+    if status != before.steady_status or (status == "unknown" and state.reason != before.reason):
         log.info("state changed", workload=name, state=status, reason=reasons.say(state.reason))
     if state.phase is not before.phase and state.phase.name != before.phase.name:
         log.info("phase changed", workload=name, phase=state.phase.name)

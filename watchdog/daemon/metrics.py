@@ -9,9 +9,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from watchdog import logs
+from watchdog.daemon.counters import Usage
 from watchdog.daemon.driver import Driver
 from watchdog.daemon.health import Health
 from watchdog.daemon.watch import Watch
+from watchdog.model import Kind
 from watchdog.wording.status import workload_row
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -21,6 +23,14 @@ _PER_WORKLOAD = {
     "wasted_usd": ("wasted_usd", "What the current episode has cost."),
     "usd_per_hour": ("hourly_price_usd", "What the workload costs."),
     "gpu_count": ("gpus", "The GPUs that the workload holds."),
+}
+_USAGE = {
+    "held_gpu_seconds": "GPU time that workloads held while they were watched.",
+    "idle_gpu_seconds": "The part of the held time that was idle or hung.",
+    "low_use_gpu_seconds": "The unused share of GPUs that barely worked. It is not idle time.",
+    "unobserved_gpu_seconds": "The part of the held time that could not be read.",
+    "spent_usd": "What the held time cost, where there is a price.",
+    "wasted_usd": "What the idle time cost, where there is a price.",
 }
 Series = Iterable[tuple[Sequence[str], float | None]]
 
@@ -33,10 +43,10 @@ def _gauge(name: str, meaning: str, labels: Sequence[str], series: Series) -> Me
     return family
 
 
-def _counter(name: str, meaning: str, label: str, counts: dict[str, int]) -> Metric:
-    family = CounterMetricFamily(f"gpu_watchdog_{name}", meaning, labels=[label])
-    for value, number in counts.items():
-        family.add_metric([value], number)
+def _counter(name: str, meaning: str, labels: Sequence[str], series: Series) -> Metric:
+    family = CounterMetricFamily(f"gpu_watchdog_{name}", meaning, labels=labels)
+    for values, value in series:
+        family.add_metric(values, value or 0)
     return family
 
 
@@ -57,6 +67,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._workloads()
         yield from self._daemon()
+        yield from self._counters()
 
     def _workloads(self) -> Iterator[Metric]:
         views = map(workload_row, self.driver.engine.workloads.values())
@@ -77,20 +88,28 @@ class Metrics(Collector):
         for name, meaning, value in (
             ("healthy", "1 while /healthz passes.", float(not self.health.problems())),
             ("sweep_duration_seconds", "Of the latest sweep.", watch.sweep_seconds),
+            ("sweep_interval_seconds", "The config's sample_every.", watch.interval),
             ("last_sweep_timestamp_seconds", "When the latest sweep ended.", watch.sweep_epoch),
             ("outbox_messages", "Alerts that are not delivered yet.", outbox.undelivered()),
         ):
             yield _gauge(name, meaning, (), [((), value)])
         lanes = (((lane["lane"], lane["name"]), float(lane["ok"])) for lane in watch.sources.values())
         yield _gauge("lane_up", "1 if the latest listing was whole.", ("lane", "name"), lanes)
-        failures = (
-            dict.fromkeys((lane["lane"] for lane in watch.sources.values()), 0) | self.driver.unusable_samples
-        )
-        yield _counter(
-            "probe_failures", "Samples of running workloads that proved nothing.", "lane", failures
-        )
-        yield _counter("alerts", "Alerts raised since the daemon started.", "kind", outbox.raised)
-        yield CounterMetricFamily(
-            "gpu_watchdog_log_lines_dropped", "Lines that nothing read in time.", logs.dropped_lines()
-        )
         yield _gauge("build_info", "The release.", ("version",), [((version("gpu-idle-watchdog"),), 1)])
+
+    def _counters(self) -> Iterator[Metric]:
+        """Each series is there at 0 before anything counts, or `increase()` would miss its first step."""
+        driver, lanes = self.driver, [lane["lane"] for lane in self.watch.sources.values()]
+        usage = {(lane, ""): Usage() for lane in lanes} | driver.counters.usage
+        for name, meaning in _USAGE.items():
+            series = ((key, getattr(each, name)) for key, each in usage.items())
+            yield _counter(name, meaning, ("lane", "owner"), series)
+        failures = (([lane], driver.unusable_samples[lane]) for lane in dict.fromkeys(lanes))
+        yield _counter(
+            "probe_failures", "Samples of running workloads that proved nothing.", ["lane"], failures
+        )
+        alerts = (([kind.value], driver.store.outbox.raised[kind]) for kind in Kind)
+        yield _counter("alerts", "Alerts raised since the daemon started.", ["kind"], alerts)
+        yield _counter(
+            "log_lines_dropped", "Lines that nothing read in time.", (), [((), logs.dropped_lines())]
+        )

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import anyio
 import structlog
 
-from watchdog import clock
+from watchdog import clock, logs
 from watchdog.collector import open_files
 from watchdog.collector.detached import follow_runs
 from watchdog.collector.sources import LISTING_SECONDS, Lister, scrapers_of
@@ -30,6 +30,22 @@ FIRST_LISTING_SECONDS = 5
 SWEEPS_PER_TOTAL = 5
 # Matching, storing and logging this many takes some 50 ms.
 NEWCOMERS_PER_TURN = 200
+# In a log that people read, a sweep that finds nothing new gets a line this often, as a sign of life.
+QUIET_SWEEP_SECONDS = 15 * 60
+
+
+class Changes:
+    """Tells when a value is worth saying again: it has changed, or has not been said for `seconds`."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._said: tuple[object, float] | None = None
+
+    def is_due(self, value: object, now: float) -> bool:
+        if self._said and self._said[0] == value and now - self._said[1] < self._seconds:
+            return False
+        self._said = value, now
+        return True
 
 
 class Watch:
@@ -45,6 +61,7 @@ class Watch:
         self._sampler = sampler
         self._all_tried = anyio.Event()
         self._sweeps = 0
+        self._sweep_lines = Changes(QUIET_SWEEP_SECONDS)
         self._few_files = False
         self._swept_at = anyio.current_time()
         self._listed_at = {each.source.key: anyio.current_time() for each in listers}
@@ -125,7 +142,10 @@ class Watch:
         driver.store.metadata.set("swept", {**asdict(now), "every": self.interval})
         self.sweep_epoch, self.sweep_seconds = now.epoch, round(self._swept_at - began, 3)
         self.swept.set()
-        log.info("sweep", workloads=len(driver.engine.workloads), **self.counts(), seconds=self.sweep_seconds)
+        fleet = driver.engine.workloads
+        steady = Counter(each.state.steady_status for each in fleet.values())
+        if self._sweep_lines.is_due(steady, self._swept_at) or not logs.is_for_people():
+            log.info("sweep", workloads=len(fleet), **self.counts(), seconds=self.sweep_seconds)
 
     async def _take_newcomers(self, source: str, listing: Listing) -> None:
         """Hands over a listing's new machines and jobs a few at a time, as thousands would hold up the other loops.

@@ -149,6 +149,11 @@ class WorkloadState:
     def in_crash_loop(self) -> bool:
         return self.crash_loop is not None and self.crash_loop.runs >= CRASH_LOOP_RUNS
 
+    @property
+    def steady_status(self) -> Status:
+        """The status without the flicker of single samples: a stray busy one leaves an episode as it is."""
+        return "idle" if self.status == "busy" and Condition.IDLE in self.timers else self.status
+
     def has_announced(self, condition: Condition) -> bool:
         return condition in self.timers and self.timers[condition].announced
 

@@ -8,7 +8,7 @@ from datetime import datetime, tzinfo
 from PIL import Image, ImageDraw, ImageFont
 
 from watchdog.model import Moment, Sample
-from watchdog.text import clean, span
+from watchdog.text import clean
 
 Samples = Sequence[tuple[Sample, Moment]]
 Colour = tuple[int, int, int]
@@ -30,7 +30,7 @@ _TICKS = (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 
 
 def draw(title: str, samples: Samples, marked: tuple[str, float] | None, zone: tzinfo) -> bytes:
-    """`marked` names a stretch that runs from a time to the end, such as the idle one."""
+    """`marked` has the words for a stretch that runs to the end, such as the idle one, and its start."""
     chart = _Chart(samples)
     chart.text((30, 20), clean(title, 48), 40)
     chart.bands()
@@ -101,8 +101,9 @@ class _Chart:
                 self._box(left, top, right, bottom, (253, 244, 230))
                 self._box(left, bottom - (bottom - top) * mean / most, right, bottom, _WATTS)
         if most > 1:
-            self.text((_LEFT - 12, top), f"{most:.0f} W", 28, _FAINT, "ra")
-            self.text((_LEFT - 12, bottom), "0", 28, _FAINT, "rd")
+            for level, label in ((top, f"{most:.0f} W"), (bottom, "0")):
+                self._box(_LEFT - 8, level - 1, _LEFT, level + 1, _FAINT)
+                self.text((_LEFT - 14, level), label, 28, _FAINT, "rm")
 
     def phases(self) -> None:
         changes = [
@@ -120,9 +121,7 @@ class _Chart:
         self._pen.rectangle(
             (min(left, _RIGHT - 4), _BANDS[0] - 4, _RIGHT + 3, _POWER[1] + 3), outline=_WASTE, width=5
         )
-        self.text(
-            (_RIGHT, 78), f"{what} for {span(max(0, self._samples[-1][1].epoch - since))}", 34, _WASTE, "ra"
-        )
+        self.text((_RIGHT, 78), what, 34, _WASTE, "ra")
 
     def axis(self, zone: tzinfo) -> None:
         step = next((tick for tick in _TICKS if (self._end - self._start) / tick <= 6), 86400)

@@ -1,184 +1,79 @@
-"""Why one workload did or did not alert, and what happens next. The reasons are the policy's own."""
+"""Finds what a name means, and explains it: a running workload, one that has ended, or whatever an alert names."""
 
-from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime, tzinfo
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
-from watchdog.engine.forecast import Case, NoAlert, forecast
-from watchdog.model import Alert, Condition, Moment, Sample
-from watchdog.model.delivery import Progress
-from watchdog.model.facts import Lingering
-from watchdog.policy.phase import is_cpu_only
-from watchdog.policy.thresholds import DERIVED_BACKSTOP, Thresholds
-from watchdog.store import queries
+from watchdog.errors import WatchdogError
+from watchdog.policy.thresholds import Rulebook
+from watchdog.reports import explanation
+from watchdog.reports.explain_ended import explain_ended
+from watchdog.reports.explain_running import explain_running
+from watchdog.reports.explanation import Explanation, View
+from watchdog.reports.fleet_summary import Row, worst_first
+from watchdog.store import open_alerts, past, queries
+from watchdog.store.past import EndedRun
 from watchdog.store.reader import StateReader
-from watchdog.text import dollars, span, when
-from watchdog.wording import evidence, phrases, reasons
-from watchdog.wording.alerts import word
-from watchdog.wording.machines import lingering_for
-from watchdog.wording.policy import why_no_alert
 
-Section = tuple[str, list[str]]
-At = Callable[[float], str]
+Rules = Callable[[], Rulebook]
+"""Gives the present rules. Only a workload that has ended needs them."""
 
-_COLUMNS = 60
-_MOST_CARDS = 64
-_MOST_MESSAGES = 10
-_BARS = "▂▃▄▅▆▇█"
-_SHOWN = (
-    "idle_percent",
-    "advisory_after",
-    "escalation_after",
-    "backstop_after",
-    "remind_after",
-    "once_per_phase",
-    "partial_after",
-    "hang_after",
-    "loud_gpu_hours",
-    "unobservable_after",
-)
+# An array can have thousands of tasks of one name.
+MOST_ENDED = 100
 
 
-def explain(
-    reader: StateReader, workload_id: str, now: float, *, brief: bool = False, zone: tzinfo | None = None
-) -> list[Section]:
-    """`brief` is for a phone: no sparklines, and only the thresholds that someone set."""
-    case = queries.case(reader, workload_id, now)
-    every = (reader.metadata("swept") or {}).get("every", 60)
-    last = case.state.last_seen.epoch if case.state.last_seen else now
-    window = _COLUMNS * 3 * max(every, case.workload.access.sample_every or 0)
-    samples = [] if brief else queries.recent_samples(reader, workload_id, last - window)
-    sent = queries.alerts(reader, case.workload.lineage, 3 if brief else _MOST_MESSAGES)
-    at = partial(clock_time, now=now, zone=zone)
-    held = [
-        f"{who} is on it: no reminders until {at(silence.until)}"
-        if silence.condition
-        else f"snoozed by {who} until {at(silence.until)}"
-        for silence, who in queries.silences(reader, case.workload.lineage, now)
-    ]
-    sections = [
-        ("Now", list(_now(case, now, at))),
-        ("Next", [*held, ("after that: " if held else "") + _next(case, last, now, at)]),
-        ("Phase", [_phase(case)]),
-        ("Samples", _sparklines(samples, case.thresholds.idle_percent)),
-        ("Rules", list(_rules(case, brief))),
-        ("Sent", [_sent(*each, at) for each in sent] or ["nothing"]),
-    ]
-    return [(title, lines) for title, lines in sections if lines]
+class Found(NamedTuple):
+    """One thing that a name can mean."""
+
+    row: Row
+    """It has at least `id`, `name`, `lane`, `owner` and `state`."""
+    explain: Callable[[Rules, View], Explanation]
 
 
-def clock_time(epoch: float, now: float, zone: tzinfo | None = None) -> str:
-    local = datetime.fromtimestamp(epoch, UTC).astimezone(zone)
-    return local.strftime("%H:%M %Z" if abs(epoch - now) < 12 * 3600 else "%Y-%m-%d %H:%M %Z")
+def find(reader: StateReader, name: str, *, only_ended: bool = False) -> list[Found]:
+    """Returns the running workloads of a name, worst first; failing that those that have ended, latest first.
+
+    The empty name is that of all that the reader shows.
+    """
+    hint = ""
+    try:
+        rows = [] if only_ended else queries.find(reader, name) if name else reader.workload_rows()
+    except queries.NoSuchWorkload as error:
+        rows, hint = [], error.hint
+    if rows:
+        return [Found(row, partial(_running, reader, row)) for row in worst_first(rows)]
+    if runs := past.ended_runs(reader, name, MOST_ENDED):
+        return [Found(_row(run), partial(_ended, reader, run)) for run in runs]
+    if sent := past.alerts_naming(reader, name, 1):
+        row = explanation.common_fields(sent[0].alert.subject, ())
+        return [Found(row, partial(_named_by_alerts, reader, row["id"]))]
+    if not name:
+        raise WatchdogError("nothing is kept of that any more.")
+    where = "among those that have ended" if only_ended else "running or ended"
+    fix = hint or "Try its job id. Ended runs are kept for keep_totals."
+    raise WatchdogError(f"no workload is called {name}, {where}. {fix}")
 
 
-def _now(case: Case, now: float, at: At) -> Iterator[str]:
-    workload, state = case.workload, case.state
-    age = f" (sampled {span(max(0, now - state.last_seen.epoch))} ago)" if state.last_seen else ""
-    yield f"{state.status}: {reasons.say(state.reason)}{age}"
-    yield " · ".join(
-        filter(
-            None,
-            (phrases.held(workload), workload.place, workload.owner, phrases.running_cost(workload, now)),
-        )
-    )
-    if idle := state.timers.get(Condition.IDLE):
-        cost = f", about {dollars(idle.usd)}" if workload.usd_per_hour else ""
-        yield f"idle for {span(idle.seconds)} of observed time since {at(idle.since)}{cost}"
-    if state.crash_loop and state.in_crash_loop:
-        seconds = state.timers[Condition.CRASH_LOOP].seconds
-        yield f"crash loop: {state.crash_loop.runs} runs in {span(seconds)} without work"
-    if case.lingering and isinstance(case.lingering.facts, Lingering):
-        yield lingering_for(case.lingering.facts, case.lingering.timer.seconds)
-    if seen := evidence.observations(state.evidence, workload.gpu_count):
-        yield " · ".join(seen)
+def _row(run: EndedRun) -> Row:
+    return explanation.common_fields(run.workload, ()) | {"state": "ended"}
 
 
-def _next(case: Case, last: float, now: float, at: At) -> str:
-    coming = forecast(case)
-    if isinstance(coming, NoAlert):
-        return f"no alert, because {why_no_alert(coming, case.thresholds)}"
-    due = f"in {span(coming.seconds)}, at {at(max(now, last + coming.seconds))}"
-    what = f"{coming.alert.kind} ({'loud' if coming.alert.loud else 'silent'})"
-    return f"{what} {'at the next sample' if coming.at_next_sample else due}, if nothing changes"
+def _running(reader: StateReader, row: Row, _: Rules, view: View) -> Explanation:
+    return explain_running(reader, row, view)
 
 
-def _phase(case: Case) -> str:
-    phase, words = case.state.phase, case.thresholds.gpu_phases
-    if not phase.name:
-        stale = (
-            f' ("{phase.stated}" is left over from before its restart)'
-            if phase.stale and phase.stated
-            else ""
-        )
-        return f"not known{stale}, so not CPU-only"
-    source = "its guest attribute" if phase.stated and not phase.stale else "its log"
-    if is_cpu_only(phase.name, words):
-        return f"{phase.name}, from {source}: CPU-only, as it holds none of gpu_phases"
-    part = next((part for part in words if part.lower() in phase.name.lower()), None)
-    return f"{phase.name}, from {source}: not CPU-only" + (f', as it holds "{part}"' if part else "")
+def _ended(reader: StateReader, run: EndedRun, rules: Rules, view: View) -> Explanation:
+    return explain_ended(reader, run, rules(), view)
 
 
-def _sparklines(samples: Sequence[tuple[Sample, Moment]], idle_percent: float) -> list[str]:
-    """Each column is the highest reading in its stretch of time."""
-    if not samples:
-        return []
-    first, length = samples[0][1].epoch, samples[-1][1].epoch - samples[0][1].epoch
-    columns = min(_COLUMNS, round(length / max(samples[-1][0].interval, 0.001)) + 1)
-    cards = max(len(sample.gpus) for sample, _ in samples)
-    peaks: list[list[float | None]] = [[None] * columns for _ in range(min(max(cards, 1), _MOST_CARDS))]
-    for sample, moment in samples:
-        column = round((moment.epoch - first) / length * (columns - 1)) if length else 0
-        for row, gpu in zip(peaks, sample.gpus, strict=False):
-            if gpu.util is not None:
-                row[column] = max(row[column] or 0, gpu.util)
-
-    def bar(util: float | None) -> str:
-        return "·" if util is None else "▁" if util <= idle_percent else _BARS[min(int(util * 7 / 100), 6)]
-
-    lines = [
-        f"GPU {number:<{len(str(len(peaks)))}} {''.join(map(bar, row))}" for number, row in enumerate(peaks)
-    ]
-    more = when(cards > len(peaks), f"; {cards - len(peaks)} more GPUs not shown")
-    return [*lines, f"the last {span(length)}: ▁ idle, █ 100%, · no reading{more}"]
-
-
-def _rules(case: Case, brief: bool) -> Iterator[str]:
-    thresholds, declared = case.thresholds, case.workload.idle_ok
-    yield f"{thresholds.rule} matches" if thresholds.rule else "no [[rule]] matches"
-    set_here = [
-        key for key in ("ignore", "owner", "usd_per_hour", *thresholds.routing) if key in thresholds.origins
-    ]
-    for key in (*_SHOWN, *(["linger_after"] if case.lingering else []), *set_here):
-        origin = thresholds.origins.get(key, "default")
-        if not brief or origin not in ("default", DERIVED_BACKSTOP):
-            yield f"{key} = {_value(thresholds, key)} ({origin})"
-    if declared:
-        capped = when(declared > thresholds.idle_ok_cap, f", capped from {span(declared)} by idle_ok_cap")
-        yield f"its idle tiers wait {span(min(declared, thresholds.idle_ok_cap))} longer (watchdog-idle-ok{capped})"
-
-
-def _value(thresholds: Thresholds, key: str) -> str:
-    if key in thresholds.routing:
-        return str(thresholds.routing[key])
-    value = getattr(thresholds, key)
-    if isinstance(value, str):
-        return value
-    if key.endswith("_after"):
-        return span(value) if value else "off"
-    return f"{value:g}" if isinstance(value, float) else str(value).lower()
-
-
-def _sent(alert: Alert, deliveries: dict[str, Progress], at: At) -> str:
-    outcomes = [when(len(deliveries) > 1, f"{name}: ") + _outcome(each) for name, each in deliveries.items()]
-    outcome = "; ".join(outcomes) or "logged only, as the config had no destination"
-    return f"{at(alert.time)} [{alert.kind}] {word(alert).headline} – {outcome}"
-
-
-def _outcome(progress: Progress) -> str:
-    return {
-        "sent": "delivered",
-        "pending": f"not delivered yet: {progress.error or 'it is next in line.'}",
-        "superseded": "not sent, as a later message said more",
-        "dropped": f"dropped: {progress.error}",
-    }[progress.status]
+def _named_by_alerts(reader: StateReader, subject_id: str, _: Rules, view: View) -> Explanation:
+    """Explains something that has no samples, such as a node, a cluster or a VM with no GPUs."""
+    sent = past.alerts_naming(reader, subject_id, view.most_alerts)
+    subject = sent[-1].alert.subject
+    kinds = [each.kind for each in open_alerts.beyond_the_fleet(reader) if each.subject.id == subject_id]
+    now = f"open: {', '.join(kinds)}" if kinds else "no alert is open for it"
+    sections = {
+        "Now": [now, *filter(None, [subject.place])],
+        "Sent": list(explanation.sent_lines(sent, view)),
+    }
+    return Explanation(sections, explanation.common_fields(subject, sent))

@@ -3,17 +3,35 @@
 from typing import Any
 
 from watchdog.text import count, unique_names, when
+from watchdog.wording import conditions
 
 Row = dict[str, Any]
 
 # What needs a person comes first.
 STATES = ("idle", "hung", "fault", "partial", "unknown", "starting", "busy")
+# What has no price is ranked as if it cost this, so that 64 idle cards of a cluster come before one cheap pod.
+_ORDERING_USD_PER_GPU_HOUR = 2
 
 
-def worst_first(rows: list[Row]) -> list[Row]:
+def by_state(rows: list[Row]) -> list[Row]:
+    """Returns rows in the order of the table, which has room for all."""
     return sorted(
         rows, key=lambda row: (STATES.index(row["state"]), -(row["usd_per_hour"] or 0), row["name"])
     )
+
+
+def worst_first(rows: list[Row]) -> list[Row]:
+    """Those with an open alert come first, then other trouble. Within each, by cost so far and then by price."""
+
+    def badness(row: Row) -> tuple[Any, ...]:
+        held = conditions.holding(row)
+        state = "partial" if held else row["state"]
+        rank = 0 if any(each["alert"] for each in held) else max(STATES.index(state), STATES.index("partial"))
+        costs = [each["wasted_usd"] or _ORDERING_USD_PER_GPU_HOUR * each["gpu_hours"] for each in held]
+        price = row["usd_per_hour"] or _ORDERING_USD_PER_GPU_HOUR * (row["gpu_count"] or 0)
+        return row["ignored"], rank, -max(costs, default=row["wasted_usd"] or 0), -price, row["name"]
+
+    return sorted(rows, key=badness)
 
 
 def named(rows: list[Row], limit: int = 60, key: str = "name") -> list[Row]:

@@ -3,15 +3,15 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 from watchdog.engine.forecast import Case
 from watchdog.errors import WatchdogError
 from watchdog.frozen import replace
 from watchdog.model import Alert, Condition, Moment, Sample, Workload
-from watchdog.model.delivery import Progress
+from watchdog.model.delivery import Delivery
 from watchdog.policy.silences import Silence
 from watchdog.store import sample_codec
 from watchdog.store.forms.alerts import ALERT
@@ -34,9 +34,23 @@ _UNLISTED = f"""
         AND json_extract(alert, '$.subject.name') = :name
     UNION {_LINGERING}
 """
-_DELIVERIES = """
-    SELECT trim(destination || ' ' || recipient), CAST(progress AS BLOB) FROM deliveries WHERE alert_id = ?
-"""
+_DELIVERIES = "SELECT destination, CAST(progress AS BLOB) FROM deliveries WHERE alert_id = ?"
+
+
+class Sent(NamedTuple):
+    """An alert, with its way to each destination."""
+
+    alert: Alert
+    deliveries: list[Delivery]
+
+
+class NoSuchWorkload(WatchdogError):
+    """No running workload has a name."""
+
+    def __init__(self, name: str, close: list[str]) -> None:
+        self.hint = f"Did you mean {' or '.join(close)}?" if close else ""
+        fix = self.hint or "It may have ended; status lists what there is."
+        super().__init__(f"no workload is called {name}. {fix}")
 
 
 def find(reader: StateReader, name: str) -> list[dict[str, Any]]:
@@ -57,13 +71,7 @@ def find(reader: StateReader, name: str) -> list[dict[str, Any]]:
             f"{name} has no GPUs, but is still running after its run. `gpu-watchdog triage` says more."
         )
     if not found:
-        close = get_close_matches(name, {row["name"] for row in rows}, 3)
-        fix = (
-            f"Did you mean {' or '.join(close)}?"
-            if close
-            else "It may have ended; status lists what there is."
-        )
-        raise WatchdogError(f"no workload is called {name}. {fix}")
+        raise NoSuchWorkload(name, get_close_matches(name, {row["name"] for row in rows}, 3))
     return found
 
 
@@ -128,14 +136,16 @@ def case(reader: StateReader, workload_id: str, now: float) -> Case:
         ) from None
 
 
-def alerts(reader: StateReader, lineage: str, most: int) -> list[tuple[Alert, dict[str, Progress]]]:
-    """Returns a subject's latest alerts, oldest first, each with its progress at each destination."""
+def alerts_where(reader: StateReader, condition: str, values: Mapping[str, Any], most: int) -> list[Sent]:
+    """Returns the latest alerts that meet a condition in SQL, oldest first."""
     execute, found = reader.connection.execute, []
-    query = "SELECT id, CAST(alert AS BLOB) FROM alerts WHERE lineage = ? ORDER BY id DESC LIMIT ?"
-    for key, text in reversed(execute(query, (lineage, most)).fetchall()):
-        rows = execute(_DELIVERIES, (key,))
+    query = f"SELECT id, CAST(alert AS BLOB) FROM alerts WHERE {condition} ORDER BY id DESC LIMIT {most:d}"
+    for key, text in reversed(execute(query, values).fetchall()):
         with contextlib.suppress(ValueError):
-            found.append((ALERT.load(text), {name: PROGRESS.load(progress) for name, progress in rows}))
+            alert, rows = ALERT.load(text), execute(_DELIVERIES, (key,))
+            found.append(
+                Sent(alert, [Delivery(key, name, alert, PROGRESS.load(each)) for name, each in rows])
+            )
     return found
 
 

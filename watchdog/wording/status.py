@@ -10,6 +10,7 @@ from watchdog.policy.detection import ActiveCondition
 from watchdog.policy.judge import as_seen
 from watchdog.policy.state import Tracked
 from watchdog.wording import reasons
+from watchdog.wording.conditions import condition_rows
 
 Row = dict[str, Any]
 
@@ -66,6 +67,7 @@ def workload_row(tracked: Tracked, *, timed: bool = True) -> Row:
         "gpu_idle_since_epoch": int(idle.since) if idle else 0,
         "gpu_idle_advised_phases": list(state.idle.advised_phases),
         "gpu_idle_escalated_phases": list(state.idle.escalated_phases),
+        "conditions": condition_rows(timers, priced=workload.usd_per_hour is not None),
         "ignored": tracked.thresholds.ignore,
         "snoozed_until": None,
         "snoozed_by": None,

@@ -11,12 +11,13 @@ import structlog
 from watchdog import clock
 from watchdog.destinations.telegram.chats import Chats
 from watchdog.errors import WatchdogError
-from watchdog.model import Condition
 from watchdog.model.delivery import Channel
 from watchdog.notify.destination import Address
-from watchdog.store import queries
+from watchdog.policy.state import WorkloadState
+from watchdog.store import past, queries
 from watchdog.store.reader import StateReader
-from watchdog.wording import phrases
+from watchdog.text import span
+from watchdog.wording import conditions, phrases
 
 log = structlog.get_logger()
 
@@ -63,11 +64,19 @@ class Charts:
         from watchdog.reports import chart  # Pillow is loaded only when it is first needed.
 
         with StateReader(self._state_dir) as reader:
-            case = queries.case(reader, workload_id, clock.now().epoch)
-            seen, timers = case.state.last_seen, case.state.timers
-            samples = queries.recent_samples(reader, workload_id, seen.epoch - _SECONDS) if seen else []
-        marked = ("idle", timers[Condition.IDLE].since) if Condition.IDLE in timers else None
-        if case.state.status == "hung":
-            marked = "may be hung", timers[Condition.HANG].since
-        title = f"{case.workload.name}: {phrases.held(case.workload)}"
+            if ended := past.ended_run(reader, workload_id):
+                workload, samples, marked = ended.workload, past.last_samples(reader, ended, _SECONDS), None
+            else:
+                case = queries.case(reader, workload_id, clock.now().epoch)
+                workload, seen, marked = case.workload, case.state.last_seen, _marked(case.state)
+                samples = queries.recent_samples(reader, workload_id, seen.epoch - _SECONDS) if seen else []
+        title = f"{workload.name}: {phrases.held(workload)}"
         return chart.draw(title, samples, marked, self._zone) if samples else None
+
+
+def _marked(state: WorkloadState) -> tuple[str, float] | None:
+    """Returns the words for the stretch that matters, with its observed time as the alert gives it, and its start."""
+    timers = conditions.condition_rows(state.timers, priced=False)
+    for each in conditions.holding({"state": state.status, "conditions": timers}):
+        return f"{conditions.words_of(each).phrase} for {span(each['seconds'])}", each["since"]
+    return None

@@ -3,37 +3,34 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import anyio
 
-from watchdog.config.people import People
+from watchdog.config.load import Config
 from watchdog.config.values import parse_duration
-from watchdog.destinations.telegram.targets import SeveralOwners, Target, find_target, replied_scope
+from watchdog.destinations.telegram.targets import Lookup, SeveralOwners, Target, find_target, replied_scope
 from watchdog.errors import WatchdogError
 from watchdog.model import Subject
-from watchdog.reports import bill, fleet_summary
-from watchdog.reports.explain import explain
-from watchdog.store import queries
+from watchdog.reports import bill, brief_status, explain
+from watchdog.reports.explanation import View
 from watchdog.store.reader import StateReader
 from watchdog.store.scope import Scope
 from watchdog.store.snoozes import Snoozes
-from watchdog.text import count, dollars, gpus, span, when
+from watchdog.text import count, span, when
 from watchdog.wording import bill as bill_wording
 
 T = TypeVar("T")
 
 HELP = {
     "status": "the fleet, worst first",
-    "why": "NAME: why it did or did not alert, with a chart",
+    "why": "NAME: why it did or did not alert, with a chart. It may have ended",
     "snooze": "NAME DURATION: silence it for a time, such as 90m or 2d",
     "unsnooze": "NAME: end a snooze",
     "report": "the last week's waste; or give a time, such as 24h",
     "help": "this list",
 }
 _AS_A_REPLY = "In a reply to an alert, leave NAME out."
-_MOST_ROWS = 20
 
 
 class Answer(NamedTuple):
@@ -58,11 +55,12 @@ class Question(NamedTuple):
 class Commands:
     """Answers each command from the stored state. None of them can change a machine."""
 
-    def __init__(self, state_dir: Path, snoozes: Snoozes, zone: tzinfo, people: People) -> None:
-        self._state_dir = state_dir
+    def __init__(self, config: Config, snoozes: Snoozes, zone: tzinfo) -> None:
+        self._state_dir = config.settings.state_dir
+        self._rules = config.rules
         self._snoozes = snoozes
         self._zone = zone
-        self._people = people
+        self._people = config.people
 
     def until(self, epoch: float) -> str:
         return datetime.fromtimestamp(epoch, self._zone).strftime("%a %H:%M %Z")
@@ -112,9 +110,8 @@ class Commands:
         return await anyio.to_thread.run_sync(look, abandon_on_cancel=True)
 
     async def _target(self, question: Question, name: str, after: str = "") -> Target:
-        find = partial(
-            find_target, self._state_dir, self._people, question.scope, question.replied_to, name, after
-        )
+        lookup = Lookup(self._state_dir, self._people, with_ended=question.command == "why")
+        find = partial(find_target, lookup, question.scope, question.replied_to, name, after)
         return await anyio.to_thread.run_sync(find, abandon_on_cancel=True)
 
     async def _snooze(self, question: Question, now: float) -> str:
@@ -133,43 +130,26 @@ class Commands:
         return f"🔕 {question.who} snoozed {target.title}{several} for {span(seconds)}, until {until}."
 
     def _status(self, reader: StateReader, scope: Scope, now: float) -> list[str]:
-        rows = fleet_summary.named(fleet_summary.worst_first(reader.workload_rows()))
-        lanes, swept = reader.metadata("lanes") or [], reader.metadata("swept")
-        more = [f"… and {len(rows) - _MOST_ROWS} more"] if len(rows) > _MOST_ROWS else []
         return [
             *_whose(scope),
-            fleet_summary.summary(rows, whole=all(lane["ok"] for lane in lanes)),
-            *(
-                # An error can name hosts and accounts, and only the operators can act on it.
-                f"Cannot list {lane['lane']} {lane['name']}"
-                + (f": {lane['error']}" if scope.owners is None else ".")
-                for lane in lanes
-                if not lane["ok"]
-            ),
-            *map(self._line, rows[:_MOST_ROWS]),
-            *more,
-            f"Last sweep {span(max(0, now - swept['epoch']))} ago."
-            if swept
-            else "No sweep has finished yet.",
+            *brief_status.lines(reader, now, self.until, with_errors=scope.owners is None),
         ]
 
-    def _line(self, row: dict[str, Any]) -> str:
-        idle = f" for {span(row['idle_seconds'])}" if row["idle_seconds"] else ""
-        cost = f", {dollars(row['wasted_usd'])}" if row["wasted_usd"] else ""
-        snoozed = f", snoozed until {self.until(row['snoozed_until'])}" if row["snoozed_until"] else ""
-        return (
-            f"• {row['name']}: {gpus(row['gpu_count'], row['gpu_type'])} {row['state']}{idle}{cost}{snoozed}"
-        )
-
     def _why(self, reader: StateReader, target: Target, now: float) -> Answer:
-        if not (rows := queries.find(reader, target.name) if target.name else reader.workload_rows()):
-            raise WatchdogError("that workload has ended.")
-        first, *others = fleet_summary.worst_first(rows)
-        sections = explain(reader, first["id"], now, brief=True, zone=self._zone)
-        lines = [when(not n, f"{title}: ") + line for title, part in sections for n, line in enumerate(part)]
+        first, *others = explain.find(reader, target.name)
+        sections = first.explain(lambda: self._rules, View(now, brief=True, zone=self._zone)).sections
+        lines = [
+            when(not n, f"{title}: ") + line
+            for title, part in sections.items()
+            for n, line in enumerate(part)
+        ]
         alike = "have this name" if target.name else "are in that alert"
-        more = [f"{len(others)} more {alike}; this is the worst."] if others else []
-        return Answer([first["name"], *lines, *more], first["id"])
+        if others and first.row["state"] == "ended":
+            ids = ", ".join(dict.fromkeys(each.row["provider_id"] or each.row["id"] for each in others[:5]))
+            lines.append(f"This one ended last. Before it: {ids}{when(others[5:], ' and more')}.")
+        elif others:
+            lines.append(f"{len(others)} more {alike}; this is the worst.")
+        return Answer([first.row["name"], *lines], first.row["id"])
 
 
 def _whose(scope: Scope) -> list[str]:

@@ -52,7 +52,7 @@ class Listener:
         self._charts = charts
         self._store = store
         self._permissions = Permissions(table, config, chats)
-        self._commands = Commands(config.settings.state_dir, store.snoozes, table.zone, config.people)
+        self._commands = Commands(config, store.snoozes, table.zone)
         self._buttons = Buttons(chats, store, self._permissions, self._commands, config.people)
         self._bot: dict[str, Any] | None = None
         self._greeted: set[int] = set()
@@ -168,7 +168,7 @@ class Listener:
         shown = await shown_in(
             self._store, [chat, *self._permissions.names_of(chat)], message.reply_to_message.message_id
         )
-        return [each.alert.subject for each in shown if each.alert.subject.type == "workload"]
+        return [each.alert.subject for each in shown if not each.alert.subject.is_collective]
 
     async def _reply(self, message: ChatMessage, answer: Answer) -> None:
         text = text_fields(fitted(answer.lines), keep=[f"/{name}" for name in HELP])

@@ -30,6 +30,8 @@ _ANSWERABLE = (
     Condition.IDLE,
     Condition.CRASH_LOOP,
     Condition.PARTIAL_IDLE,
+    Condition.LOW_USE,
+    Condition.UNUSED_RUNS,
     Condition.HANG,
     Condition.FAULT,
     Condition.UNOBSERVABLE,

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 _STARTER = """\
 [telegram]                      # the token comes from $TELEGRAM_BOT_TOKEN, or credentials/telegram_bot_token
 #chat_id = -1001234567890       # `gpu-watchdog doctor` finds yours
+#commands = true                # buttons under alerts, and /status. The bot must be the watchdog's alone
+#digest = "weekly"              # or "daily": the spend, the waste and its trend
+#time_zone = "Europe/Berlin"    # for the digest and for charts. The default is UTC
 """
 
 

@@ -1,6 +1,5 @@
 """Works out which workloads a command means: from a name, from OWNER/NAME, or from the alert that it replies to."""
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 from watchdog.config.people import People
 from watchdog.errors import WatchdogError
 from watchdog.model import Subject
+from watchdog.reports import explain
 from watchdog.store import queries
 from watchdog.store.reader import StateReader
 from watchdog.store.schema import StoreError
@@ -27,6 +27,15 @@ class Target(NamedTuple):
     """What finds them within `scope`. It is empty if they are all of it."""
     scope: Scope
     lineages: list[str]
+
+
+class Lookup(NamedTuple):
+    """Where a name is looked for."""
+
+    state_dir: Path
+    people: People
+    with_ended: bool
+    """Workloads that have ended count too. The target then has no `lineages`."""
 
 
 class SeveralOwners(WatchdogError):
@@ -54,16 +63,18 @@ def replied_scope(scope: Scope, replied_to: Sequence[Subject]) -> Scope:
     return Scope(scope.owners, [each.lineage for each in replied_to] or None)
 
 
-def find_target(
-    state_dir: Path, people: People, scope: Scope, replied_to: Sequence[Subject], name: str, after: str
-) -> Target:
+def find_target(lookup: Lookup, scope: Scope, replied_to: Sequence[Subject], name: str, after: str) -> Target:
     """`after` is the rest of the command. An error names nothing outside `scope`."""
+    state_dir, people, with_ended = lookup
 
     def named(name_there: str, within: Scope, *, may_ask: bool = True) -> Target:
         with StateReader(state_dir) as reader:
             within.narrow(reader)
-            lineages = queries.lineages(reader, name_there)
-            if may_ask and people and len(by_owner := _by_owner(reader, name_there, people)) > 1:
+            if with_ended:
+                lineages, rows = [], [each.row for each in explain.find(reader, name_there)]
+            else:
+                lineages, rows = queries.lineages(reader, name_there), _running(reader, name_there)
+            if may_ask and people and len(by_owner := _by_owner(rows, people)) > 1:
                 raise SeveralOwners(name, after, by_owner)
         return Target(name, name_there, within, lineages)
 
@@ -108,11 +119,17 @@ def _of_owner(owner: str, scope: Scope, people: People) -> Scope:
     return Scope([name for name in names if scope.has_owner(name)])
 
 
-def _by_owner(reader: StateReader, name: str, people: People) -> dict[str, list[dict[str, Any]]]:
-    """Groups the running workloads of a name. All of one person's names are one owner."""
+def _running(reader: StateReader, name: str) -> list[dict[str, Any]]:
+    try:
+        return queries.find(reader, name)
+    except WatchdogError:
+        return []
+
+
+def _by_owner(rows: list[dict[str, Any]], people: People) -> dict[str, list[dict[str, Any]]]:
+    """All of one person's names are one owner."""
     groups = defaultdict(list)
-    with contextlib.suppress(WatchdogError):
-        for row in queries.find(reader, name):
-            person = people.of(row["owner"])
-            groups[person.owners[0] if person else row["owner"] or _NOBODY].append(row)
+    for row in rows:
+        person = people.of(row["owner"])
+        groups[person.owners[0] if person else row["owner"] or _NOBODY].append(row)
     return groups
