@@ -33,6 +33,14 @@ CORRECTED = {
         '1772443200, "kind": "gpu-idle-advisory", "workload": "crasher"',
     ),
 }
+# It gave the time and cost only of idleness. These lines now end the section "Now".
+CONDITIONS = {
+    "explain-pod-ssh.txt": "possibly hung for 1 h 40 min of observed time since 08:10 UTC, about $13",
+    "explain-tiny.txt": "possibly hung for 1 h 20 min of observed time since 08:30 UTC, about $2.67",
+    "explain-wide.txt": "partly idle for 3 h 20 min of observed time since 06:30 UTC, about $40",
+    "explain-dark.txt": "out of sight for 3 h 20 min of observed time since 06:30 UTC",
+    "explain-flaky.txt": "showing a GPU fault for 2 h 10 min of observed time since 07:40 UTC",
+}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -42,6 +50,8 @@ def test_it_says_the_same_and_changes_nothing(tmp_path, name):
     done = command_at(tmp_path, *COMMANDS[name])
     assert (done.returncode, done.stderr) == (0, "")
     text = (FORMAT_1 / "commands" / name).read_text(encoding="utf-8")
+    if name in CONDITIONS:
+        text = text.replace("  Next ", f"{'':11}{CONDITIONS[name]}\n  Next ")
     released = parse(name, text.replace(*CORRECTED[name]) if name in CORRECTED else text)
     if name == "replay.jsonl":
         released.sort(key=lambda alert: alert["time"])
