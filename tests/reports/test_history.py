@@ -44,6 +44,7 @@ def test_a_csv_file_and_the_difference_that_another_config_makes(world, daemons)
             "workload": "train",
             "wasted_usd": 30,
             "loud": False,
+            "resolves": None,
         },
         {
             "time": 1798203600,
@@ -51,6 +52,7 @@ def test_a_csv_file_and_the_difference_that_another_config_makes(world, daemons)
             "workload": "train",
             "wasted_usd": 60,
             "loud": True,
+            "resolves": None,
         },
     ]
     assert [(a["change"], a["time"]) for a in replayed(daemons, file, "--against", other)] == [
@@ -83,6 +85,7 @@ def test_history_replays_to_what_was_sent_and_explain_tells_the_story(world, dae
         assert part in story
     assert "Did you mean pod?" in daemons.command("explain", "pood").stderr
     world.runpod.pods.clear()
+    world.network.unplug("pod")
     daemons.until_messages(2)
     daemons.stop()
     assert [(alert["workload"], alert["kind"]) for alert in replayed(daemons)] == daemons.alerts()

@@ -1,6 +1,7 @@
 """Reads back one run that has ended, and the alerts that concern a run. The history is never loaded whole."""
 
 import contextlib
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ _CALLED = """
 _ENDED = f"""
     SELECT key, CAST(workload AS BLOB), ended FROM (
         SELECT *, json_extract(workload, '$.name') AS name, json_extract(workload, '$.provider_id') AS provider_id
-        FROM runs WHERE ended IS NOT NULL AND json_valid(workload)
+        FROM runs WHERE ended IS NOT NULL AND workload LIKE :piece AND json_valid(workload)
     ) WHERE :name = '' OR {_CALLED} ORDER BY ended DESC, key DESC LIMIT :most
 """
 _TOTALS = """
@@ -71,7 +72,9 @@ class Totals(NamedTuple):
 
 def ended_runs(reader: StateReader, name: str, most: int) -> list[EndedRun]:
     """Returns the runs of a name or id that ended last, the latest first. The empty name is that of all."""
-    return _runs(reader.connection.execute(_ENDED, {"name": name, "most": most}))
+    # Looking for a piece of the name, as JSON leaves it, is far quicker than parsing each record.
+    piece = max(re.split(r"[^A-Za-z0-9:.-]", name), key=len)
+    return _runs(reader.connection.execute(_ENDED, {"name": name, "piece": f"%{piece}%", "most": most}))
 
 
 def ended_run(reader: StateReader, workload_id: str) -> EndedRun | None:

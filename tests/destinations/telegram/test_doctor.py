@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from watchdog.destinations.telegram.doctor import check
@@ -100,3 +102,10 @@ async def test_a_person_who_cannot_be_reached_is_a_note_and_none_is_rung(world, 
     assert (unknown.startswith("note telegram, bo:"), "send it /start" in unknown) == (True, True)
     assert "admin = true" in no_admin
     assert "does not answer /start" in (await doctor(person=people))[-1]
+
+
+def test_init_offers_buttons_and_the_digest(world, daemons):
+    assert daemons.command("init", "host=127.0.0.1").returncode == 0
+    world.config_file.write_text(re.sub(r"(?m)^#(?=\w+ = )", "", world.config_file.read_text()))
+    [table] = load_config(world.config_file).destinations
+    assert (table.commands, table.digest) == (True, "weekly")

@@ -184,6 +184,17 @@ def test_an_admin_acts_on_all_and_is_asked_which_owner(lab, daemons):
     assert lab.snoozed() == JOBS[:3]
 
 
+def test_why_finds_jobs_that_have_ended_under_the_same_permissions(lab, world, daemons):
+    lab.start()
+    world.network.servers["login"].machine.run_jobs(slurm_job(9, "other", "n1", "gpu:1(IDX:0)"))
+    daemons.until(lambda: len(lab.rows()) == 1)
+    assert "/why bo/interactive – ended, on slurm" in lab.ask(ADMIN, "/why interactive")
+    assert "This one ended last. Before it: 1." in lab.ask(ADMIN, "/why ada/interactive")
+    assert "no workload is called" in lab.ask(ADA, "/why secret-plan")
+    assert "Now: ended" in lab.ask(BO, "/why 4")
+    daemons.until(lambda: any(photo.chat == BO for photo in lab.telegram.photos))
+
+
 def test_a_stranger_learns_their_id_and_nothing_else(lab):
     lab.start()
     lab.telegram.chats.add(-200)
