@@ -16,6 +16,7 @@ from datetime import datetime
 from pathlib import Path
 
 from tests.bench import clients
+from tests.bench.history import history  # noqa: F401  # Parts are found by name.
 from tests.bench.rig import PORT, Rig, addresses
 from tests.support.prometheus import Exporter, Prometheus
 from tests.support.standins.runpod import Runpod
@@ -211,6 +212,7 @@ def main():
             "on_the_host",
             "prometheus",
             "replay",
+            "history",
         ):
             name, *arguments = part.split(":")
             globals()[name](rig, *arguments)

@@ -52,7 +52,8 @@ async def deliveries(folder):
 
 
 async def test_nothing_is_lost(folder):
-    untouched = [f"SELECT * FROM {table}" for table in ("pins", "runs", "samples", "totals", "waits")]
+    untouched = [f"SELECT * FROM {table}" for table in ("pins", "runs", "samples", "waits")]
+    untouched.append("SELECT hour, run, held, idle, unobserved, unpriced_idle, wasted_usd FROM totals")
     before = [rows(folder, query) for query in untouched]
     facts = {name: json.loads(value) for name, value in rows(folder, "SELECT * FROM facts")}
     ids, pasts = (

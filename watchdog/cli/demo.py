@@ -4,10 +4,11 @@ import textwrap
 import time
 from pathlib import Path
 
+import anyio
 import click
 
-from watchdog.cli import options, status
-from watchdog.demo import story
+from watchdog.cli import options, report, status
+from watchdog.demo import past, story
 from watchdog.demo.world import World
 from watchdog.errors import WatchdogError
 
@@ -16,8 +17,14 @@ _SECONDS = 50
 
 @click.command("demo")
 @options.config
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    metavar="FILE",
+    help="Also write the fleet's page, with two made-up weeks of history.",
+)
 @click.pass_context
-def command(context: click.Context, config_file: Path | None) -> None:
+def command(context: click.Context, config_file: Path | None, html: Path | None) -> None:
     """Run the real daemon against a simulated fleet on loopback, for about 20 seconds.
 
     It uses no config, credentials or state of yours.
@@ -26,6 +33,8 @@ def command(context: click.Context, config_file: Path | None) -> None:
     deadline = time.monotonic() + _SECONDS
     with tempfile.TemporaryDirectory(prefix="gpu-watchdog-demo-") as folder, World(Path(folder)) as world:
         story.set_up(world)
+        if html:
+            anyio.run(past.record, world.state_dir)
         log = world.folder / "daemon.log"
         daemon = world.start_daemon(log)
         try:
@@ -33,12 +42,15 @@ def command(context: click.Context, config_file: Path | None) -> None:
                 if number == story.ALERTS:
                     story.resume_notebook(world)
                 _print_message(world, number, daemon, log, deadline)
+            if html:
+                context.invoke(report.command, html=html, config_file=world.config_file)
         finally:
             daemon.terminate()
             daemon.wait()
         click.secho("$ gpu-watchdog status", bold=True)
         context.invoke(status.command, config_file=world.config_file)
-    click.echo("\nAll of that was simulated. To look at a real machine: gpu-watchdog scan user@host")
+    click.echo(f"\nIts page is {html}." if html else "\nFor its web page: gpu-watchdog demo --html demo.html")
+    click.echo("All of that was simulated. To look at a real machine: gpu-watchdog scan user@host")
 
 
 def _print_message(

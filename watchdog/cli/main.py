@@ -16,7 +16,7 @@ COMMANDS = {
     "explain": "Say why a workload did or did not alert, and what is next.",
     "alerts": "List what is open and what was sent, and where to.",
     "snooze": "Silence a workload for a time.",
-    "report": "Print idle GPU-hours and dollars.",
+    "report": "Print what was spent and wasted, or write it as a page.",
     "replay": "Run recorded samples through a policy.",
     "capacity": "Show who holds and who waits for a cluster's GPUs.",
     "triage": "Say what became of a detached GCP run.",

@@ -39,6 +39,8 @@ def between_keys(raw: dict[str, Any], plugins: Sequence[type[PluginTable]]) -> I
                 yield f"{key}.{field} is the same as in {seen[title.strip()]}. Give each its own {field}."
     for key, table in tables_in(raw, "rule"):
         yield from _rule(key, table, raw, plugins)
+    if raw.get("page") is True and "listen" not in raw:
+        yield 'page = true needs an address to be served on. Add listen = "127.0.0.1:9835".'
     yield from people.mistakes(tables_in(raw, "person"))
 
 

@@ -99,6 +99,7 @@ class Settings(Table):
     keep_samples: Duration = 7 * 86400.0
     keep_totals: Duration = 400 * 86400.0
     listen: Listen | None = None
+    page: bool = False
     prometheus_url: Url | None = None
     heartbeat_url: Url | None = None
     policy: PolicyTable = Field(default_factory=PolicyTable)

@@ -21,6 +21,7 @@ from watchdog.daemon.driver import Driver
 from watchdog.daemon.health import Health
 from watchdog.daemon.setup import Setup
 from watchdog.daemon.signals import Signals
+from watchdog.daemon.start_up import open_state
 from watchdog.daemon.watch import Watch
 from watchdog.engine import events
 from watchdog.engine.engine import Engine
@@ -33,7 +34,8 @@ from watchdog.plugins import destination_advice, load_config
 from watchdog.probe.sampler import Sampler
 from watchdog.store.liveness import daemon_lock
 from watchdog.store.pins import StoredPins
-from watchdog.store.recovery import open_or_recover
+from watchdog.store.pruning import prune
+from watchdog.store.recovery import check_in_full
 from watchdog.store.store import Store
 from watchdog.transport.pool import Pool
 from watchdog.wording.policy import early_escalation
@@ -58,9 +60,12 @@ async def serve(config: Config) -> None:
     ):
         locks.enter_context(daemon_lock(config.settings.state_dir))
         open_files.raise_limit()
-        async with aclosing(await open_or_recover(config.settings.state_dir)) as database:
+        signals = Signals(received)
+        if not (database := await open_state(config.settings.state_dir, signals)):
+            return
+        async with aclosing(database):
             store, records, unreadable = await Store.load(database)
-            daemon = Daemon(Driver(Engine(records), store), config, Signals(received), locks)
+            daemon = Daemon(Driver(Engine(records), store), config, signals, locks)
             await daemon.run(config, [events.Announced(unreadable)] if unreadable else [])
 
 
@@ -74,6 +79,7 @@ class Daemon:
         self._store = driver.store
         self._pool = Pool(StoredPins(driver.store.writes.database), config.settings.sample_every)
         self._sampler = Sampler(self._pool, 0)
+        self._history_checked = False
 
     async def run(self, config: Config, news: Sequence[events.Event]) -> None:
         """`news` is what happened while the state was opened."""
@@ -129,10 +135,17 @@ class Daemon:
             loops += destination.loops() if isinstance(destination, Interactive) else ()
             if isinstance(table, AudienceTable) and table.digest:
                 loops.append(partial(send_digests, table, driver, watch))
+        loops.append(partial(self._check_history, watch))
         if settings.heartbeat_url:
             loops.append(partial(health.beat, settings.heartbeat_url))
         if setup.web:
-            setup.web.pages = self._pages(watch, health)
+            setup.web.pages = dict(self._pages(watch, health))
+        if setup.web and settings.page:
+            from watchdog.daemon.live_page import LivePage
+
+            page = LivePage(settings.state_dir, store.outbox)
+            setup.web.pages["/"] = page.get
+            loops.append(page.keep_ready)
         async with anyio.create_task_group() as tasks:
             for loop in loops:
                 tasks.start_soon(_supervise, loop)
@@ -193,11 +206,23 @@ class Daemon:
                 self._locks.close()  # Its folder may be a new one too.
                 self._locks.enter_context(daemon_lock(settings.state_dir))
 
+    async def _check_history(self, watch: Watch) -> None:
+        await watch.swept.wait()
+        if not self._history_checked:
+            self._history_checked = True
+            await check_in_full(self._store.writes.database)
+        await anyio.sleep_forever()
+
     async def _prune(self, settings: Settings) -> None:
         while True:
             now = clock.now()
-            self._store.history.prune(now, settings.keep_samples, settings.keep_totals)
             self._store.outbox.prune(now.epoch)
+            with suppress(
+                WatchdogError
+            ):  # A disk that refuses this refuses the next commit too, which is reported.
+                await prune(
+                    self._store.writes.database, now.epoch, settings.keep_samples, settings.keep_totals
+                )
             await anyio.sleep(min(PRUNE_SECONDS, settings.keep_samples / 4 or PRUNE_SECONDS))
             self._driver.take(events.Pruned())
 

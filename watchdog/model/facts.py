@@ -355,6 +355,11 @@ class BillSummary:
     unobserved_gpu_hours: float
     total: Waste
     worst: tuple[Waste, ...]
+    spent_usd: float | None = None
+    unpriced_gpu_hours: float = 0.0
+    low_use_gpu_hours: float | None = None
+    previous: "BillSummary | None" = None
+    """The period before, if the history covers it."""
 
 
 @dataclass(frozen=True)

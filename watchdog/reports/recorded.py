@@ -14,8 +14,14 @@ from watchdog.store.reader import StateReader
 
 
 def history(reader: StateReader, since: float) -> Iterator[Timed]:
+    if (first := queries.first_sample(reader)) is None:
+        return iter(())
+    # Runs are kept far longer than their samples, and those that ended earlier can be in no crash loop.
+    since = max(since, first - LONGEST_PAUSE)
     # The recorded phase is the one that was in force, so nothing else may override it.
-    runs = {key: (replace(w, stated_phase=None), ended) for key, (w, ended) in queries.runs(reader).items()}
+    runs = {
+        key: (replace(w, stated_phase=None), ended) for key, (w, ended) in queries.runs(reader, since).items()
+    }
     samples = (
         (runs[key][0], sample, now) for key, sample, now in queries.all_samples(reader, since) if key in runs
     )

@@ -23,6 +23,9 @@ from watchdog.store.schema import (
 T = TypeVar("T")
 Statement = tuple[str, Sequence[Any]]
 
+# The write-ahead log grows while something reads for long, and is cut back to this afterwards.
+_LOG_BYTES_KEPT = 16 * 2**20
+
 
 class Database:
     """A connection that can write. It leaves an older format as it is, since an older daemon may be using it."""
@@ -66,6 +69,9 @@ class Database:
             )
             raise StoreError(f"{self.path} cannot be used: {error}. {fix}") from None
 
+    async def repair(self) -> None:
+        """Is told that the file is damaged. Only the daemon's database does anything about that."""
+
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(lambda: self._connection.close(), limiter=self._turn)
@@ -93,6 +99,9 @@ def connect(path: Path, create: bool) -> sqlite3.Connection:
             # A power cut can then lose the last commits, but a state change and its alerts only together.
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA temp_store = MEMORY")  # A read-only container has no /tmp to write to.
+            # Some builds overwrite each page that is freed, which sends all that is pruned through the log.
+            connection.execute("PRAGMA secure_delete = FAST")
+            connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES_KEPT}")
         except BaseException:
             connection.close()
             raise

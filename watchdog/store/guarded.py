@@ -2,13 +2,13 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Self, TypeVar
 
 from watchdog.model.facts import StateRestored, StateSetAside
 from watchdog.store import files
-from watchdog.store.database import Database, connect
+from watchdog.store.database import Database, Statement, connect
 from watchdog.store.migration import migrate
 from watchdog.store.salvage import salvage
 from watchdog.store.schema import ENGINE_TABLES, TABLES, is_corrupt, unusable
@@ -21,12 +21,21 @@ class GuardedDatabase(Database):
 
     _files: files.Identity | None = None
     _version = 0
+    _in_memory: tuple[str, ...] = ()
+    """The tables that need no salvaging. Until the daemon first writes, it may not have loaded them."""
 
     @classmethod
     async def open(cls, folder: Path, *, create: bool = True) -> Self:
         database = await super().open(folder, create=create)
         await database.run(lambda _: None)  # The first use notes which files are its own.
         return database
+
+    async def write(self, statements: Iterable[Statement]) -> None:
+        self._in_memory = ENGINE_TABLES
+        await super().write(statements)
+
+    async def repair(self) -> None:
+        await self.run(lambda _: self._replace_corrupt())
 
     def _work(self, work: Callable[[sqlite3.Connection], T]) -> T:
         self._check_files()
@@ -79,7 +88,7 @@ class GuardedDatabase(Database):
         try:
             with files.draft(self.path) as (new, target):
                 migrate(target)
-                damaged = salvage(self._connection, target, TABLES.keys() - ENGINE_TABLES)
+                damaged = salvage(self._connection, target, TABLES.keys() - self._in_memory)
             aside = files.set_aside(self.path, "corrupt")
             self._switch_to(new)
         except OSError as error:

@@ -1,21 +1,30 @@
 """Records each sample and, by the hour, each workload's totals and each cluster's queue."""
 
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from operator import attrgetter
 
 from watchdog.frozen import replace
 from watchdog.model import Access, Moment, WaitingJob, Workload
-from watchdog.policy.waste import Waste
+from watchdog.policy.waste import Cause, Waste
 from watchdog.store.forms.workloads import WORKLOAD
 from watchdog.store.write_buffer import WriteBuffer
 
 # These two add nothing for a run that a damaged file has lost, and so cannot fail the commit that they are in.
 _ADD_SAMPLE = "REPLACE INTO samples SELECT ?, key, ? FROM runs WHERE id = ?"
 _ADD_TOTALS = """
-    INSERT INTO totals SELECT ?, key, ?, ?, ?, ?, ? FROM runs WHERE id = ? ON CONFLICT (hour, run) DO UPDATE SET
+    INSERT INTO totals SELECT ?, key, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM runs WHERE id = ?
+    ON CONFLICT (hour, run) DO UPDATE SET
         held = held + excluded.held, idle = idle + excluded.idle, unobserved = unobserved + excluded.unobserved,
-        unpriced_idle = unpriced_idle + excluded.unpriced_idle, wasted_usd = wasted_usd + excluded.wasted_usd
+        unpriced_idle = unpriced_idle + excluded.unpriced_idle, wasted_usd = wasted_usd + excluded.wasted_usd,
+        lane = excluded.lane, owner = excluded.owner, spent_usd = spent_usd + excluded.spent_usd,
+        unpriced = unpriced + excluded.unpriced, low_use = coalesce(low_use, 0) + excluded.low_use
+"""
+_ADD_CAUSE = """
+    INSERT INTO causes VALUES (?, ?, ?, ?, ?) ON CONFLICT (hour, cause) DO UPDATE SET
+        gpu_seconds = gpu_seconds + excluded.gpu_seconds, unpriced = unpriced + excluded.unpriced,
+        usd = usd + excluded.usd
 """
 _ADD_WAIT = """
     INSERT INTO waits VALUES (?, ?, ?, ?) ON CONFLICT (hour, cluster, owner) DO UPDATE SET
@@ -25,7 +34,6 @@ _PUT_RUN = """
     INSERT INTO runs (id, workload) VALUES (?, ?)
     ON CONFLICT (id) DO UPDATE SET workload = excluded.workload, ended = NULL
 """
-_PRUNE_RUNS = "DELETE FROM runs WHERE ended < ?"
 
 
 @dataclass(slots=True)
@@ -37,6 +45,23 @@ class _Totals:
     unobserved: float = 0.0
     unpriced_idle: float = 0.0
     wasted_usd: float = 0.0
+    lane: str = ""
+    owner: str | None = None
+    spent_usd: float = 0.0
+    unpriced: float = 0.0
+    low_use: float = 0.0
+
+
+@dataclass(slots=True)
+class _OfCause:
+    """What one cause of waste adds to one hour."""
+
+    gpu_seconds: float = 0.0
+    unpriced: float = 0.0
+    usd: float = 0.0
+
+
+_TOTALS_ROW, _CAUSE_ROW = (attrgetter(*(each.name for each in fields(cls))) for cls in (_Totals, _OfCause))
 
 
 class History:
@@ -45,7 +70,8 @@ class History:
     def __init__(self, writes: WriteBuffer) -> None:
         self._writes = writes
         self._runs: dict[str, Workload] = {}
-        self._totals: dict[tuple[int, str], _Totals] = {}
+        self._totals: defaultdict[tuple[int, str], _Totals] = defaultdict(_Totals)
+        self._causes: defaultdict[tuple[int, str], _OfCause] = defaultdict(_OfCause)
         self.keeps_samples = True
 
     def describe(self, workload: Workload) -> None:
@@ -66,17 +92,40 @@ class History:
 
     def count(self, workload: Workload, waste: Iterable[Waste] | None, seconds: float, now: Moment) -> None:
         """Books the time since a workload's last sample. `waste` is `None` if this one proved nothing."""
-        key, held = (int(now.epoch // 3600), workload.id), workload.gpu_count or 0
-        totals = self._totals.get(key) or self._totals.setdefault(key, _Totals())
-        totals.held += held * seconds
-        if waste is None:
-            totals.unobserved += held * seconds
-        for _, idle_gpus, seconds in (each for each in waste or () if each.cause != "low-use"):
-            totals.idle += idle_gpus * seconds
-            if workload.usd_per_hour is None:
-                totals.unpriced_idle += idle_gpus * seconds
+        held, price = workload.gpu_count or 0, workload.usd_per_hour
+        for hour, part in _by_hour(now.epoch, seconds) if held else ():
+            totals = self._totals_of(workload, hour)
+            totals.held += held * part
+            if waste is None:
+                totals.unobserved += held * part
+            if price is None:
+                totals.unpriced += held * part
             else:
-                totals.wasted_usd += workload.usd_per_hour * idle_gpus / max(held, idle_gpus) * seconds / 3600
+                totals.spent_usd += price * part / 3600
+        for each in waste or () if held else ():
+            for hour, part in _by_hour(now.epoch, each.seconds):
+                self._count_waste(workload, each.cause, hour, min(each.gpus, held) * part, held)
+
+    def _count_waste(
+        self, workload: Workload, cause: Cause, hour: int, gpu_seconds: float, held: int
+    ) -> None:
+        totals, of_cause = self._totals_of(workload, hour), self._causes[hour, cause]
+        unpriced = gpu_seconds if workload.usd_per_hour is None else 0
+        usd = (workload.usd_per_hour or 0) * gpu_seconds / held / 3600
+        of_cause.gpu_seconds += gpu_seconds
+        of_cause.unpriced += unpriced
+        of_cause.usd += usd
+        if cause == "low-use":
+            totals.low_use += gpu_seconds
+        else:
+            totals.idle += gpu_seconds
+            totals.unpriced_idle += unpriced
+            totals.wasted_usd += usd
+
+    def _totals_of(self, workload: Workload, hour: int) -> _Totals:
+        totals = self._totals[hour, workload.id]
+        totals.lane, totals.owner = workload.lane, workload.owner
+        return totals
 
     def count_queue(self, cluster: str, queue: Iterable[WaitingJob], seconds: float, now: Moment) -> None:
         """Books the time since a cluster's last listing."""
@@ -96,17 +145,18 @@ class History:
 
     def flush(self) -> None:
         if not self._writes.error:
-            for (hour, run), t in self._totals.items():
-                if t.held:
-                    values = (t.held, t.idle, t.unobserved, t.unpriced_idle, t.wasted_usd)
-                    self._writes.stage(object(), _ADD_TOTALS, hour, *values, run)
+            for (hour, run), totals in self._totals.items():
+                self._writes.stage(object(), _ADD_TOTALS, hour, *_TOTALS_ROW(totals), run)
+            for key, of_cause in self._causes.items():
+                self._writes.stage(object(), _ADD_CAUSE, *key, *_CAUSE_ROW(of_cause))
             self._totals.clear()
+            self._causes.clear()
 
-    def prune(self, now: Moment, keep_samples: float, keep_totals: float) -> None:
-        self._writes.stage(
-            "prune samples", "DELETE FROM samples WHERE time < ?", (now.epoch - keep_samples) * 1000
-        )
-        hour = (now.epoch - keep_totals) / 3600
-        self._writes.stage("prune totals", "DELETE FROM totals WHERE hour + 1 < ?", hour)
-        self._writes.stage("prune waits", "DELETE FROM waits WHERE hour + 1 < ?", hour)
-        self._writes.stage("prune runs", _PRUNE_RUNS, now.epoch - max(keep_samples, keep_totals) - 2 * 3600)
+
+def _by_hour(end: float, seconds: float) -> Iterator[tuple[int, float]]:
+    """Yields each clock hour of the `seconds` up to `end`, latest first, with the part of them that lies in it."""
+    hour, part = int(end // 3600), end % 3600
+    while seconds > 0:
+        if part:
+            yield hour, min(part, seconds)
+        hour, seconds, part = hour - 1, seconds - part, 3600

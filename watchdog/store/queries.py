@@ -143,13 +143,20 @@ def recent_samples(reader: StateReader, workload_id: str, since: float) -> list[
     return [sample_codec.decode(ms / 1000, data) for ms, data in rows]
 
 
-def runs(reader: StateReader) -> dict[int, tuple[Workload, float | None]]:
-    """Returns every workload in the history, and when it ended, by its key in order of first sight."""
+def runs(reader: StateReader, since: float) -> dict[int, tuple[Workload, float | None]]:
+    """Returns each run that had not ended by `since`, and when it did, by its key in order of first sight."""
+    query = "SELECT key, CAST(workload AS BLOB), ended FROM runs WHERE ended >= ? OR ended IS NULL"
     found = {}
-    for key, text, ended in reader.connection.execute("SELECT key, CAST(workload AS BLOB), ended FROM runs"):
+    for key, text, ended in reader.connection.execute(query, (since,)):
         with contextlib.suppress(ValueError):
             found[key] = WORKLOAD.load(text), ended
-    return found
+    return dict(sorted(found.items()))
+
+
+def first_sample(reader: StateReader) -> float | None:
+    """Returns the time of the oldest sample that is kept."""
+    [(ms,)] = reader.connection.execute("SELECT min(time) FROM samples")
+    return None if ms is None else float(ms / 1000)
 
 
 def count_samples(reader: StateReader, since: float) -> int:

@@ -12,6 +12,9 @@ from watchdog.store.schema import FILE_NAME, StoreError, missing, refuse_newer, 
 
 # A destination repeats a warning that still holds at least once a minute.
 _WARNING_SECONDS = 180
+_SCRATCH_KIB = 16 * 1024
+# A reader writes nothing else.
+_NO_SCRATCH = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_GETTEMPPATH")
 
 
 class StateReader:
@@ -25,7 +28,9 @@ class StateReader:
                 raise missing(folder)
             self.connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, isolation_level=None)
             try:
-                self.connection.execute("PRAGMA temp_store = MEMORY")  # A read-only container has no /tmp.
+                # Only what outgrows memory goes to a file, such as the sorting of a year's runs.
+                self.connection.execute("PRAGMA temp_store = FILE")
+                self.connection.execute(f"PRAGMA temp.cache_size = -{_SCRATCH_KIB}")
                 self.connection.execute("BEGIN")
                 refuse_newer(self.connection, path)
                 show_as_present_format(self.connection)
@@ -42,6 +47,10 @@ class StateReader:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.connection.close()
+        if getattr(error, "sqlite_errorname", "") in _NO_SCRATCH:
+            raise StoreError(
+                f"there is no room for a temporary file ({error}). Set SQLITE_TMPDIR to a folder that has some."
+            ) from None
         if isinstance(error, sqlite3.Error):
             raise unusable(self._folder, error) from None
 

@@ -10,7 +10,7 @@ import anyio
 
 from watchdog.model.facts import StateSetAside
 from watchdog.store import files
-from watchdog.store.database import Database
+from watchdog.store.database import Database, connect
 from watchdog.store.guarded import GuardedDatabase
 from watchdog.store.migration import migrate, show_as_present_format
 from watchdog.store.salvage import salvage
@@ -23,7 +23,12 @@ from watchdog.store.schema import (
     StoreError,
     is_corrupt,
     refuse_newer,
+    unusable,
 )
+
+# A file of up to this many bytes is checked in a moment. Of a larger one, only what follows the live fleet is.
+_CHECKED_AT_ONCE = 32 * 2**20
+_GROWING = (*HISTORY_TABLES, "alerts", "deliveries", "outbox")
 
 
 async def open_or_recover(folder: Path) -> Database:
@@ -36,7 +41,7 @@ async def open_or_recover(folder: Path) -> Database:
         try:
             database = await _open_checked(folder)
         except Corrupt:
-            repairs.append(await anyio.to_thread.run_sync(_replace_corrupt, path))
+            repairs.append(await anyio.to_thread.run_sync(_replace_corrupt, path, abandon_on_cancel=True))
             database = await _open_checked(folder)
     except FromNewerRelease:
         raise
@@ -50,26 +55,58 @@ async def open_or_recover(folder: Path) -> Database:
     return database
 
 
-def _is_whole(connection: sqlite3.Connection) -> bool:
+async def check_in_full(database: Database) -> None:
+    """Reads all of a file that was too large for that at start-up, beside the daemon's work, and repairs it."""
+
+    def is_whole() -> bool:
+        with contextlib.closing(
+            sqlite3.connect(f"{database.path.absolute().as_uri()}?mode=ro", uri=True)
+        ) as connection:
+            return not _is_large(connection) or _passes(connection, "1")
+
+    repairs = len(database.repairs)
     try:
-        return bool(connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",))
+        whole = await anyio.to_thread.run_sync(is_whole, abandon_on_cancel=True)
     except sqlite3.Error as error:
-        if is_corrupt(error):
-            return False
-        raise
+        whole = not is_corrupt(error)
+    if not whole and not database.unsaved and repairs == len(database.repairs):
+        with contextlib.suppress(
+            StoreError
+        ):  # With no room for a copy, it goes on with the file that it has.
+            await database.repair()
 
 
 async def _open_checked(folder: Path) -> Database:
     with contextlib.suppress(OSError):  # Opening it will say why.
         files.set_aside_foreign_log(folder / FILE_NAME)
-    database = await Database.open(folder)
-    try:
-        if not await database.run(_is_whole):
-            raise Corrupt(f"the state in {folder} is corrupt.")
-        await database.run(migrate)
-        return await GuardedDatabase.open(folder)
-    finally:
-        await database.aclose()
+    # A migration is safe to kill, so the daemon need not wait for one when it is told to end.
+    await anyio.to_thread.run_sync(_check_and_migrate, folder / FILE_NAME, abandon_on_cancel=True)
+    return await GuardedDatabase.open(folder)
+
+
+def _check_and_migrate(path: Path) -> None:
+    with contextlib.closing(connect(path, create=True)) as connection:
+        try:
+            parts = ["1"]
+            if _is_large(connection):
+                tables = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+                parts = [f"'{name}'" for (name,) in tables if name not in _GROWING]
+            if not all(_passes(connection, part) for part in parts):
+                raise Corrupt(f"the state in {path.parent} is corrupt.")
+            connection.execute("PRAGMA temp_store = FILE")  # An index of the history is sorted there.
+            migrate(connection)
+        except sqlite3.Error as error:
+            raise unusable(path.parent, error) from None
+
+
+def _is_large(connection: sqlite3.Connection) -> bool:
+    [(size,)] = connection.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+    return bool(size > _CHECKED_AT_ONCE)
+
+
+def _passes(connection: sqlite3.Connection, part: str) -> bool:
+    """`part` is a table's name in quotes, or 1 for the whole file up to its first fault."""
+    return bool(connection.execute(f"PRAGMA quick_check({part})").fetchone() == ("ok",))
 
 
 def _replace_corrupt(path: Path) -> StateSetAside:

@@ -12,6 +12,14 @@ from watchdog.errors import WatchdogError
 
 FILE_NAME = "state.db"
 FORMAT = 2
+# The columns of `totals` that format 1 lacked.
+ADDED_TO_TOTALS = (
+    "lane TEXT",  # These two are the run's at that hour. With them here, a year adds up without reading its runs.
+    "owner TEXT",
+    "spent_usd REAL",
+    "unpriced REAL",  # GPU-seconds held with no price.
+    "low_use REAL",  # GPU-seconds. NULL where it was not measured.
+)
 TABLES = {
     "workloads": """(
         id TEXT PRIMARY KEY, lineage TEXT NOT NULL, source TEXT NOT NULL,
@@ -58,7 +66,7 @@ TABLES = {
         sample BLOB NOT NULL,
         PRIMARY KEY (time, run)
     ) WITHOUT ROWID""",
-    "totals": """(
+    "totals": f"""(
         hour INTEGER, -- since 1970
         run INTEGER,
         held REAL NOT NULL, -- GPU-seconds, like the next three
@@ -66,7 +74,16 @@ TABLES = {
         unobserved REAL NOT NULL,
         unpriced_idle REAL NOT NULL,
         wasted_usd REAL NOT NULL,
+        {", ".join(ADDED_TO_TOTALS)},
         PRIMARY KEY (hour, run)
+    ) WITHOUT ROWID""",
+    "causes": """(
+        hour INTEGER,
+        cause TEXT,
+        gpu_seconds REAL NOT NULL, -- of the whole fleet
+        unpriced REAL NOT NULL, -- those of them that have no price
+        usd REAL NOT NULL,
+        PRIMARY KEY (hour, cause)
     ) WITHOUT ROWID""",
     "waits": """(
         hour INTEGER, cluster TEXT, owner TEXT, gpu_seconds REAL NOT NULL, PRIMARY KEY (hour, cluster, owner)
@@ -74,13 +91,14 @@ TABLES = {
 }
 # The engine holds all of these in memory.
 ENGINE_TABLES = ("workloads", "states", "previous_runs", "conditions", "detached_runs")
-HISTORY_TABLES = ("runs", "samples", "totals", "waits")
-_INDEXES = (
-    ("workloads_by_lineage", "workloads", "(lineage)"),
-    ("alerts_by_lineage", "alerts", "(lineage)"),
-    ("deliveries_by_message", "deliveries", "(message_id)"),
-    ("deliveries_pending", "deliveries", "(alert_id) WHERE status = 'pending'"),
-)
+HISTORY_TABLES = ("runs", "samples", "totals", "causes", "waits")
+_INDEXES = {
+    "workloads_by_lineage": ("workloads", "(lineage)"),
+    "alerts_by_lineage": ("alerts", "(lineage)"),
+    "deliveries_by_message": ("deliveries", "(message_id)"),
+    "deliveries_pending": ("deliveries", "(alert_id) WHERE status = 'pending'"),
+    "runs_by_end": ("runs", "(ended)"),
+}
 
 
 class StoreError(WatchdogError):
@@ -129,9 +147,14 @@ def refuse_newer(connection: sqlite3.Connection, path: Path) -> None:
 def create_tables(connection: sqlite3.Connection, names: Iterable[str], schema: str = "main") -> None:
     for name in names:
         connection.execute(f"CREATE TABLE {schema}.{name} {TABLES[name]}")
-        for index, table, columns in _INDEXES:
+        for index, (table, _) in _INDEXES.items():
             if table == name:
-                connection.execute(f"CREATE INDEX {schema}.{index} ON {table} {columns}")
+                create_index(connection, index, schema)
+
+
+def create_index(connection: sqlite3.Connection, name: str, schema: str = "main") -> None:
+    table, columns = _INDEXES[name]
+    connection.execute(f"CREATE INDEX {schema}.{name} ON {table} {columns}")
 
 
 def set_aside(name: str, *columns: object) -> tuple[str, tuple[str, bytes]]:

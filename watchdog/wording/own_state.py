@@ -22,7 +22,7 @@ _CONTENTS = {
     "waiting and past alerts": ("alerts", "deliveries"),
     "snoozes": ("snoozes",),
     "pinned host keys": ("pins",),
-    "totals": ("runs", "totals", "waits"),
+    "totals": ("runs", "totals", "causes", "waits"),
     "samples": ("runs", "samples"),
 }
 

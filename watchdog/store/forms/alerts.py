@@ -22,6 +22,7 @@ from watchdog.store.codec import (
     WHOLE,
     Form,
     choice,
+    later,
     list_of,
     member_of,
     one_of,
@@ -94,7 +95,7 @@ _BLOCKER = Form(
     facts.Blocker, name=TEXT, owner=optional(TEXT), gpus=optional(WHOLE), waste=CONDITION, seconds=NUMBER
 )
 _WASTE = Form(facts.Waste, usd=optional(NUMBER), unpriced_gpu_hours=NUMBER, name=TEXT, owner=optional(TEXT))
-_BILL = Form(
+_BILL: Form[facts.BillSummary] = Form(
     facts.BillSummary,
     seconds=NUMBER,
     held_gpu_hours=NUMBER,
@@ -102,6 +103,10 @@ _BILL = Form(
     unobserved_gpu_hours=NUMBER,
     total=_WASTE,
     worst=list_of(_WASTE),
+    spent_usd=optional(NUMBER),
+    unpriced_gpu_hours=NUMBER,
+    low_use_gpu_hours=optional(NUMBER),
+    previous=optional(later(lambda: _BILL)),
 )
 FACT_FORMS: dict[str, Form[Any]] = {
     "idle": Form(facts.Idle, cpu_only_phase=FLAG, never_worked=FLAG, spikes=FLAG, cards=optional(_SOME_IDLE)),

@@ -2,6 +2,7 @@
 
 import sqlite3
 
+from watchdog.store.migration import history
 from watchdog.store.schema import FORMAT, TABLES, create_tables, format_of
 
 # Giving up would leave the daemon without its file until a restart, so another writer is waited for.
@@ -10,7 +11,7 @@ _PATIENCE_MILLISECONDS = 30_000
 
 def migrate(connection: sqlite3.Connection) -> None:
     """Creates or converts the tables in one transaction, so a kill at any moment leaves the old format whole."""
-    if format_of(connection) == FORMAT:
+    if format_of(connection) == FORMAT and history.is_complete(connection):
         connection.execute("PRAGMA journal_mode = WAL")  # A restored backup has another.
         return
     [(patience,)] = connection.execute("PRAGMA busy_timeout")
@@ -25,6 +26,8 @@ def migrate(connection: sqlite3.Connection) -> None:
             from watchdog.store.migration import format_1
 
             format_1.convert_in_place(connection)
+        if not history.is_complete(connection):
+            history.complete_in_place(connection)
         connection.execute(f"PRAGMA user_version = {FORMAT}")
     connection.execute(f"PRAGMA busy_timeout = {patience}")
     connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -36,3 +39,5 @@ def show_as_present_format(connection: sqlite3.Connection) -> None:
         from watchdog.store.migration import format_1
 
         format_1.convert_to_temporary(connection)
+    if format_of(connection) and not history.is_complete(connection):
+        history.show_as_complete(connection)

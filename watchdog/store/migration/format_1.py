@@ -1,4 +1,4 @@
-"""Converts the tables of format 1. The history and the pins are the same in both formats, and are not touched.
+"""Converts the tables of format 1. The pins stay as they are, and `history` sees to the history.
 
 It works on JSON alone, and uses none of today's classes, so that it goes on writing format 2 as they change.
 """
@@ -12,6 +12,7 @@ from typing import Any
 
 from watchdog.store.migration import format_1_alerts as alerts
 from watchdog.store.migration import format_1_state as state
+from watchdog.store.migration.progress import log_progress
 from watchdog.store.schema import create_tables, set_aside
 
 _OLD = ("workloads", "states", "pasts", "facts", "outbox", "snoozes")
@@ -37,6 +38,7 @@ _VIEWS = (
         progress_of(CAST(message AS BLOB)) AS progress
     FROM main.outbox WHERE status != 'logged'""",
 )
+_ALERTS_PER_LOG_LINE = 10_000
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError)
 _LATEST_SAMPLE = (
     "SELECT sample FROM main.samples WHERE time = ? AND run = (SELECT key FROM main.runs WHERE id = ?)"
@@ -157,7 +159,10 @@ class _Converter:
 
     def outbox(self) -> None:
         query = f"SELECT id, subject, raised, CAST(message AS BLOB) FROM {self._old}outbox"
-        for key, lineage, raised, text in self._connection.execute(query):
+        [(rows,)] = self._connection.execute(f"SELECT count(*) FROM {self._old}outbox")
+        for done, (key, lineage, raised, text) in enumerate(self._connection.execute(query)):
+            if done % _ALERTS_PER_LOG_LINE == 0:
+                log_progress("alerts", done, rows)
             with self._or_set_aside(f"outbox {key}", text):
                 message = json.loads(text)
                 alert, progress = alerts.alert(message["alert"]), alerts.progress(message)
