@@ -55,12 +55,21 @@ def show(
     for row in workloads:
         if row["state"] in _EXPLAINED:
             click.echo(clean(f"{row['name']}: {row['reason']}", 900))
+        if row["lane"] == "slurm" and row["labels"].get("job_state") == "suspended":
+            click.echo(clean(f"{row['name']}: suspended, and still holds its GPUs"))
+        if row.get("low_use"):
+            cost = when(
+                row["low_use_usd"], f"; the unused share has cost about {dollars(row['low_use_usd'] or 0)}"
+            )
+            click.echo(clean(f"{row['name']}: barely used for {span(row['low_use_seconds'])}{cost}"))
         if row["snoozed_until"]:
             left = span(max(0, row["snoozed_until"] - now()))
             click.echo(clean(f"{row['name']}: snoozed by {row['snoozed_by']} for another {left}"))
     for lane in lanes:
         if not lane["ok"]:
             click.secho(clean(f"Cannot list {lane['lane']} {lane['name']}: {lane['error']}", 2000), fg="red")
+        for note in lane.get("notes", ()):
+            click.secho(clean(f"{lane['lane']} {lane['name']}: {note}", 2000), fg="yellow")
     estimates = when(any(row["price_is_estimate"] for row in workloads), " Prices with ~ are estimates.")
     for line in (summary(workloads, whole=all(lane["ok"] for lane in lanes)) + estimates, *notes):
         click.echo(line)
@@ -73,7 +82,10 @@ def _cells(row: Row) -> list[Cell]:
         row["lane"],
         row["owner"] or "-",
         gpus(row["gpu_count"], row["gpu_type"]) if row["gpu_count"] else "-",
-        (row["state"] + when(row["ignored"], " (ignored)"), _COLOURS[row["state"]]),
+        (
+            row["state"] + when(row.get("low_use"), " (low use)") + when(row["ignored"], " (ignored)"),
+            "yellow" if row.get("low_use") else _COLOURS[row["state"]],
+        ),
         _utilisation(row["gpu_util"] or []),
         clean(row["phase"] or "-", 20),
         "-" if price is None else when(row["price_is_estimate"], "~") + f"{price:.2f}",

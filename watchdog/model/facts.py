@@ -122,7 +122,7 @@ class UnreadableJobs:
 
     condition: ClassVar = Condition.UNREADABLE_JOBS
     kind: ClassVar = Kind.UNOBSERVABLE
-    cause: Literal["adopted", "shared"]
+    cause: Literal["adopted", "shared", "managed"]
     reason: Reason
     jobs: int
 
@@ -227,6 +227,8 @@ class Blocker:
     gpus: int | None
     waste: Condition
     seconds: float = 0
+    idle_gpus: int | None = None
+    """Set if only some of its GPUs are idle."""
 
 
 @dataclass(frozen=True)
@@ -376,6 +378,29 @@ class Digest:
 
 
 @dataclass(frozen=True)
+class MissedAlert:
+    """The last that was said of an episode which quiet hours kept from ringing."""
+
+    headline: str
+    owner: str | None
+    time: float
+    state: Literal["open", "over", "once"]
+
+
+@dataclass(frozen=True)
+class QuietHoursEnded:
+    """The summary of the episodes that would have rung in one channel."""
+
+    condition: ClassVar = Condition.DIGEST
+    kind: ClassVar = Kind.DIGEST
+    listed: tuple[MissedAlert, ...]
+    count: int
+    open: int
+    usd_per_hour: float
+    """Of those that are still open."""
+
+
+@dataclass(frozen=True)
 class OwnerUnreachable:
     """A destination refuses messages to an owner's own channel."""
 
@@ -426,6 +451,7 @@ Facts = (
     | ReloadRefused
     | Digest
     | OwnerUnreachable
+    | QuietHoursEnded
     | Preworded
 )
 

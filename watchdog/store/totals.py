@@ -79,9 +79,9 @@ class Group(NamedTuple):
 
 
 def recorded(reader: StateReader) -> range:
-    """Returns the hours since 1970 from the first that has totals to the last."""
+    """Returns the hours since 1970 from the first that has totals to the last, whoever's they are."""
     first, last = (
-        reader.connection.execute(f"SELECT hour FROM totals ORDER BY hour {order} LIMIT 1").fetchone()
+        reader.connection.execute(f"SELECT hour FROM main.totals ORDER BY hour {order} LIMIT 1").fetchone()
         for order in ("ASC", "DESC")
     )
     return range(first[0], last[0] + 1) if first else range(0)

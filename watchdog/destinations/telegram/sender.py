@@ -5,18 +5,17 @@ from functools import partial
 from typing import Any
 
 from watchdog.destinations.spec import DestinationContext
-from watchdog.destinations.telegram.api import NO_PREVIEW, BotApi, NotEdited
+from watchdog.destinations.telegram.api import BotApi, ChatRefused, NotEdited
 from watchdog.destinations.telegram.charts import Charts
 from watchdog.destinations.telegram.chats import Chats
 from watchdog.destinations.telegram.listener import Listener
-from watchdog.destinations.telegram.markup import as_html, keyboard
+from watchdog.destinations.telegram.markup import html_fields, keyboard, mentions, plain_fields
 from watchdog.destinations.telegram.pace import Pace
-from watchdog.destinations.telegram.settings import TOKEN, TelegramTable, configured_chats
+from watchdog.destinations.telegram.settings import TOKEN, TelegramTable, chat_and_topic, configured_topics
 from watchdog.errors import WatchdogError
 from watchdog.model import Kind
 from watchdog.model.delivery import Channel, Receipt
-from watchdog.notify.destination import Address, Misconfigured, Outgoing, Retryable
-from watchdog.wording.message import Message, plain_text
+from watchdog.notify.destination import Address, ChannelRefused, Misconfigured, Outgoing, Retryable
 
 
 class TelegramSender:
@@ -27,28 +26,26 @@ class TelegramSender:
         context.stack.push_async_callback(api.aclose)
         self._table = table
         self._context = context
-        self._configured = configured_chats(table, context.config)
+        self._configured = configured_topics(table, context.config)
         self._chats = Chats(api, context.kept.setdefault("pace", Pace()), context.store.metadata)
         self._charts = Charts(self._chats, context.config.settings.state_dir, table.zone)
 
     def address(self, routing: Mapping[str, int | str]) -> Address:
-        chat, thread = routing.get("chat_id"), int(routing.get("message_thread_id", 0)) or None
+        chat, thread = chat_and_topic(self._table, routing)
         if chat not in self._configured:
             # What was owed to a chat that has since left the config goes to the default one.
-            chat, thread = self._configured[0], (None if chat else thread) or self._table.message_thread_id
-        return Address(self._chats.current(chat or 0), thread)
+            chat, thread = chat_and_topic(self._table, {})
+        return Address(self._chats.current(chat), thread)
 
     async def ready(self, channel: Channel) -> None:
         await self._chats.ready(channel)
 
     async def send(self, outgoing: Outgoing) -> Receipt:
         address, lead = outgoing.address, outgoing.alerts[0]
-        options = {"disable_notification": not outgoing.sound} | (
-            keyboard(lead) if self._table.commands else {}
-        )
+        options = {"disable_notification": not outgoing.sound}
         reply_to = outgoing.reply_to.message_id if outgoing.reply_to else None
-        sent = await _html_or_plain(
-            outgoing.message, lambda text: self._chats.send(address, text | options, reply_to=reply_to)
+        sent = await self._write(
+            outgoing, lambda text: self._chats.send(address, text | options, reply_to=reply_to)
         )
         if len(outgoing.alerts) == 1 and lead.kind in (Kind.ESCALATION, Kind.HANG):
             self._charts.want(address, lead.subject.id, sent.get("message_id"))
@@ -59,9 +56,8 @@ class TelegramSender:
             keyboard(outgoing.alerts[0]) if self._table.commands else {}
         )
         try:
-            await _html_or_plain(
-                outgoing.message,
-                lambda text: self._chats.call(receipt.channel, "editMessageText", text | which),
+            await self._write(
+                outgoing, lambda text: self._chats.call(receipt.channel, "editMessageText", text | which)
             )
         except NotEdited as error:
             return error.unchanged
@@ -79,16 +75,20 @@ class TelegramSender:
     def _has_alerts_waiting(self, chat: Channel) -> bool:
         pending = self._context.store.outbox.pending(self._table.title)
         # One that has failed may wait for a long time, and holds nothing back.
-        return any(not e.progress.error and self.address(e.progress.routing).channel == chat for e in pending)
+        waiting = (each.progress for each in pending if not each.progress.error)
+        return any((each.recipient.channel or self.address(each.routing).channel) == chat for each in waiting)
 
-
-async def _html_or_plain(
-    message: Message, call: Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
-) -> dict[str, Any]:
-    """Makes a call with a message as HTML. If Telegram turns that down, it makes it again with plain text."""
-    try:
-        return await call(NO_PREVIEW | {"text": as_html(message), "parse_mode": "HTML"})
-    except (Retryable, Misconfigured, NotEdited):
-        raise
-    except WatchdogError:
-        return await call(NO_PREVIEW | {"text": plain_text(message)[:2000]})
+    async def _write(
+        self, outgoing: Outgoing, call: Callable[[dict[str, Any]], Awaitable[dict[str, Any]]]
+    ) -> dict[str, Any]:
+        """Makes a call with a message as HTML. If Telegram turns that down, it makes it again with plain text."""
+        buttons = keyboard(outgoing.alerts[0]) if self._table.commands else {}
+        owners = mentions(outgoing.mentions, self._context.config.people, outgoing.address.channel)
+        try:
+            return await call(html_fields(outgoing.message, owners) | buttons)
+        except ChatRefused as error:
+            raise ChannelRefused(error.for_person if outgoing.to_owner else str(error)) from None
+        except (Retryable, Misconfigured, NotEdited):
+            raise
+        except WatchdogError:
+            return await call(plain_fields(outgoing.message) | buttons)

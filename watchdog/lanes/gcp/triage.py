@@ -17,7 +17,7 @@ from watchdog.model import EVERYTHING, Kind, Listing, Machine, Presence, RunFile
 from watchdog.model.alert import RUN_KINDS
 from watchdog.policy.run_verdict import CONFIRMING_LISTINGS, RunQuery, decide, locate
 from watchdog.policy.thresholds import Rulebook, priced
-from watchdog.text import dollars, scrub, span, when
+from watchdog.text import dollars, scrub_lookalikes, span, when
 from watchdog.wording import runs
 
 _LINES_SHOWN = 40
@@ -68,7 +68,7 @@ async def triage(run: RunFile, tables: Sequence[GcpTable], config: Config) -> di
         "hint": run_log.hint(tail, table),
         "notes": [*notes, note] if note else notes,
         "log_url": run_log.log_link(run.prefix, table) if files.has_log else None,
-        "log_tail": [_printable(scrub(line[:500])) for line in tail[-_LINES_SHOWN:]],
+        "log_tail": [_printable(scrub_lookalikes(line)[:500]) for line in tail[-_LINES_SHOWN:]],
     }
 
 
@@ -104,7 +104,7 @@ def _run_of(name: str, listing: Listing) -> RunFile:
     if prefix := next((machine.run_prefix for machine in named if machine.run_prefix), None):
         return RunFile(prefix, name, "", "")
     absent = next(iter(listing.errors.values()), "there is no such VM now")
-    why = "its metadata names no run prefix" if named else absent
+    why = "its metadata names no run prefix like gs://bucket/runs/1234" if named else absent
     raise WatchdogError(f"{name}: {why.rstrip('.')}. Give its run file or its gs:// prefix instead.")
 
 

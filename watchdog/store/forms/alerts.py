@@ -92,7 +92,13 @@ _QUOTA_HOLDER = Form(facts.QuotaHolder, name=TEXT, amount=NUMBER, waste=CONDITIO
 _LEAKED = Form(facts.LeakedWorkload, name=TEXT, gpus=WHOLE, status=TEXT)
 _BLOCKED = Form(facts.BlockedJob, name=TEXT, owner=TEXT, gpus=WHOLE, seconds=NUMBER)
 _BLOCKER = Form(
-    facts.Blocker, name=TEXT, owner=optional(TEXT), gpus=optional(WHOLE), waste=CONDITION, seconds=NUMBER
+    facts.Blocker,
+    name=TEXT,
+    owner=optional(TEXT),
+    gpus=optional(WHOLE),
+    waste=CONDITION,
+    seconds=NUMBER,
+    idle_gpus=optional(WHOLE),
 )
 _WASTE = Form(facts.Waste, usd=optional(NUMBER), unpriced_gpu_hours=NUMBER, name=TEXT, owner=optional(TEXT))
 _BILL: Form[facts.BillSummary] = Form(
@@ -108,6 +114,9 @@ _BILL: Form[facts.BillSummary] = Form(
     low_use_gpu_hours=optional(NUMBER),
     previous=optional(later(lambda: _BILL)),
 )
+_MISSED = Form(
+    facts.MissedAlert, headline=TEXT, owner=optional(TEXT), time=NUMBER, state=choice("open", "over", "once")
+)
 FACT_FORMS: dict[str, Form[Any]] = {
     "idle": Form(facts.Idle, cpu_only_phase=FLAG, never_worked=FLAG, spikes=FLAG, cards=optional(_SOME_IDLE)),
     "crash-loop": Form(facts.CrashLoop, restarts=WHOLE, unobservable=optional(REASON)),
@@ -121,7 +130,7 @@ FACT_FORMS: dict[str, Form[Any]] = {
         facts.BlindSpot, cause=choice("listing", "partial", "gateway", "expired"), reason=REASON, hidden=WHOLE
     ),
     "unreadable-jobs": Form(
-        facts.UnreadableJobs, cause=choice("adopted", "shared"), reason=REASON, jobs=WHOLE
+        facts.UnreadableJobs, cause=choice("adopted", "shared", "managed"), reason=REASON, jobs=WHOLE
     ),
     "run-ended": Form(facts.RunEnded, verdict=_RUN_VERDICT, files=_RUN_FILES, log=optional(_RUN_LOG)),
     "run-unreadable": Form(facts.RunUnreadable, problem=TEXT),
@@ -154,6 +163,9 @@ FACT_FORMS: dict[str, Form[Any]] = {
         storage=list_of(row(lambda *cells: cells, TEXT, NUMBER)),
     ),
     "owner-unreachable": Form(facts.OwnerUnreachable, owner=TEXT, destination=TEXT, error=TEXT),
+    "quiet-hours-ended": Form(
+        facts.QuietHoursEnded, listed=list_of(_MISSED), count=WHOLE, open=WHOLE, usd_per_hour=NUMBER
+    ),
     "preworded": Form(
         facts.Preworded,
         condition=CONDITION,
