@@ -15,6 +15,7 @@ from datetime import datetime
 from pathlib import Path
 
 from tests.bench import big_clusters, clients, cpu_per_host, floods, many_rules, rotating_token
+from tests.bench.history import history  # noqa: F401  # Parts are found by name.
 from tests.bench.rig import PORT, Rig, addresses
 from tests.support.prometheus import Exporter, Prometheus
 from tests.support.standins.runpod import Runpod
@@ -230,6 +231,7 @@ def main():
             "endless",
             "token",
             "replay",
+            "history",
         ):
             name, *arguments = part.split(":")
             globals()[name](rig, *arguments)

@@ -45,7 +45,7 @@ class Scope:
             where = f"CASE WHEN {tests[0]} THEN {' AND '.join(tests[1:])} END"
             execute(f"CREATE TEMP VIEW {table} AS SELECT * FROM main.{table} WHERE {where}")
         execute(
-            "CREATE TEMP VIEW totals AS SELECT * FROM main.totals WHERE run IN (SELECT key FROM temp.runs)"
+            "CREATE TEMP VIEW totals AS SELECT * FROM main.totals WHERE EXISTS (SELECT 1 FROM temp.runs WHERE key = run)"
         )
         # Any other history is about the whole fleet, and none of it is shown.
         for table in set(HISTORY_TABLES) - {*_TABLES, "totals", "samples"}:
