@@ -133,7 +133,7 @@ class Watch:
         self._few_files = self._few_files or open_files.warn_if_too_few(
             sum(not each.via for each in endpoints)
         )
-        await self._sampler.sweep(workloads, self._take_sample)
+        await self._sampler.sweep(workloads, self._take_sample, driver.store.writes.keep_up)
         driver.take(events.Tick())
         self._sweeps += 1
         if self._sweeps % SWEEPS_PER_TOTAL == 0:
@@ -159,7 +159,7 @@ class Watch:
         for number, workload in enumerate(newcomers if len(newcomers) > NEWCOMERS_PER_TURN else (), 1):
             self._driver.take(events.Appeared(source, workload))
             if number % NEWCOMERS_PER_TURN == 0:
-                await anyio.sleep(0)
+                await self._driver.store.writes.keep_up()
 
     def _take_sample(self, workload: Workload, sample: Sample) -> None:
         try:

@@ -1,9 +1,12 @@
 """Reads dcgm-exporter's metrics from Prometheus, with seven queries whatever the size of the fleet."""
 
-import re
+import json
+import sys
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import anyio
 
@@ -47,7 +50,20 @@ _FIGURES = {
     "power_w": ("POWER_USAGE", 1e4),
     "power_limit_w": ("POWER_MGMT_LIMIT", 1e4),
 }
-Series = list[tuple[dict[str, str], float]]
+Labels = dict[str, str]
+T = TypeVar("T")
+
+
+class _Card(NamedTuple):
+    """What one series of utilisation says of a card or a MIG slice."""
+
+    key: str
+    number: int
+    model: str
+    mig: bool
+    hosts: tuple[str, ...]
+    pod: str
+    util: float | None
 
 
 @dataclass
@@ -154,79 +170,101 @@ class Prometheus:
             most = f"max_over_time({series}[{max(1, round(interval))}s]) <= 100 or {series} <= 100"
             return f'label_replace({most}, "video_engine", "{engine}", "", "")'
 
-        queries = [peak(select("DEV_GPU_UTIL")), peak(select("PROF_GR_ENGINE_ACTIVE", 'GPU_I_ID!=""'))]
-        queries += (latest(select(f"DEV_{metric}")) for metric, _ in _FIGURES.values())
-        queries.append(f"max by ({_CARD}) ({video('ENC')} or {video('DEC')})")
+        async def ask(query: str, keep: Callable[[Labels, float], T]) -> tuple[list[T], bool]:
+            response = await self._reader.get("/api/v1/query", {"query": query})
+            return await anyio.to_thread.run_sync(partial(_series, response, keep), abandon_on_cancel=True)
+
+        queries = {name: (latest(select(f"DEV_{metric}")), most) for name, (metric, most) in _FIGURES.items()}
+        queries["encoders"] = f"max by ({_CARD}) ({video('ENC')} or {video('DEC')})", 100
         try:
-            responses = [await self._reader.get("/api/v1/query", {"query": each}) for each in queries]
-            return await anyio.to_thread.run_sync(_assemble, responses, abandon_on_cancel=True)
+            whole, some_whole = await ask(peak(select("DEV_GPU_UTIL")), _whole_card)
+            slices, some_slices = await ask(peak(select("PROF_GR_ENGINE_ACTIVE", 'GPU_I_ID!=""')), _slice)
+            figures = {}
+            for name, (query, most) in queries.items():
+                pairs, _ = await ask(query, lambda labels, value: (_key(labels), value))
+                figures[name] = {key: value for key, value in pairs if 0 <= value <= most}
+            cards, is_partial = whole + slices, some_whole or some_slices
+            return await anyio.to_thread.run_sync(
+                _assemble, cards, figures, is_partial, abandon_on_cancel=True
+            )
         except WatchdogError as error:
             return Scrape(problem=f"Prometheus cannot be read: {error}")
 
 
-def _series(response: Response) -> Series:
-    body: Any = response.json() or {}
-    if response.status != 200 or body.get("status") != "success":
-        raise WatchdogError(
-            f"it answered {response.status} ({str(body.get('error', 'no result'))[:200]}). Check prometheus_url."
-        )
+def _series(response: Response, keep: Callable[[Labels, float], T]) -> tuple[list[T], bool]:
+    """Returns what `keep` makes of each series in a reply, and whether the reply says that some are missing."""
+    kept: list[T] = []
+
+    # Whole, the series of 50,000 cards would take 100 MB, and keep the other threads waiting.
+    def take(found: dict[str, Any]) -> dict[str, Any] | None:
+        if not isinstance(found.get("metric"), dict):
+            return found
+        kept.append(keep(found["metric"], float(found["value"][1])))
+        return None
+
+    body: Any = response.json() if response.status != 200 else None
     try:
-        return [(dict(each["metric"]), float(each["value"][1])) for each in body["data"]["result"]]
-    except (KeyError, IndexError, TypeError, ValueError):
-        raise WatchdogError("its reply is not a vector.") from None
+        if response.status == 200 and response.body.lstrip()[:1] == b"{":
+            body = json.loads(response.body, object_hook=take)
+        if response.status != 200 or not body or body.get("status") != "success":
+            said = str((body or {}).get("error", "no result"))[:200]
+            raise WatchdogError(f"it answered {response.status} ({said}). Check prometheus_url.")
+        if body["data"]["result"] == [None] * len(kept):
+            return kept, bool(body.get("warnings") or body.get("isPartial"))
+    except (LookupError, TypeError, ValueError, RecursionError):
+        pass
+    raise WatchdogError("its reply is not a vector.")
 
 
-def _label(labels: dict[str, str], spellings: tuple[str, ...]) -> str:
+def _label(labels: Labels, spellings: tuple[str, ...]) -> str:
     for name in spellings:
         if value := labels.get(name):
             return str(value)
     return ""
 
 
-def _key(labels: dict[str, str]) -> str:
+def _key(labels: Labels) -> str:
     uuid = _label(labels, _UUID)[:64]
-    return f"{uuid}/{labels['GPU_I_ID']}" if uuid and labels.get("GPU_I_ID") else uuid
+    return sys.intern(f"{uuid}/{labels['GPU_I_ID']}" if uuid and labels.get("GPU_I_ID") else uuid)
 
 
-def _assemble(responses: list[Response]) -> Scrape:
-    whole, slices = _series(responses[0]), _series(responses[1])
-    limits = {name: most for name, (_, most) in _FIGURES.items()} | {"encoders": 100}
-    figures = [
-        (name, {_key(labels): value for labels, value in _series(response) if 0 <= value <= most})
-        for (name, most), response in zip(limits.items(), responses[2:], strict=True)
-    ]
-    # A MIG slice's GPU_UTIL is missing or always 0. Only its engine's activity counts.
-    readings = [(labels, None if labels.get("GPU_I_ID") else value) for labels, value in whole]
-    readings += ((labels, value * 100) for labels, value in slices)
-    utils: dict[str, float] = {}
-    for labels, value in readings:
-        if value is not None and 0 <= value <= 100:
-            utils[_key(labels)] = max(value, utils.get(_key(labels), 0))
-    scrape, holders, names = Scrape(), dict[str, str](), dict[str, str | None]()
-    scrape.partial = any(
-        re.search(rb'"warnings":\s*\[\s*"|"isPartial":\s*true', each.body) for each in responses[:2]
+def _card(labels: Labels, util: float | None) -> _Card:
+    index, pod = _label(labels, _INDEX), _label(labels, _POD)
+    return _Card(
+        _key(labels),
+        int(index) if index.isdecimal() and len(index) < 5 else -1,
+        sys.intern(_label(labels, _MODEL)),
+        bool(labels.get("GPU_I_ID")),
+        tuple(sys.intern(str(labels[label])) for label in _HOST_LABELS if label in labels),
+        pod and f"{_label(labels, _NAMESPACE)}/{pod}",
+        util if util is not None and 0 <= util <= 100 else None,
     )
-    for labels, _ in readings:
-        if not (key := _key(labels)):
+
+
+def _whole_card(labels: Labels, util: float) -> _Card:
+    # A MIG slice's GPU_UTIL is missing or always 0. Only its engine's activity counts.
+    return _card(labels, None if labels.get("GPU_I_ID") else util)
+
+
+def _slice(labels: Labels, activity: float) -> _Card:
+    return _card(labels, activity * 100)
+
+
+def _assemble(cards: list[_Card], figures: dict[str, dict[str, float]], is_partial: bool) -> Scrape:
+    utils: dict[str, float] = {}
+    for card in cards:
+        if card.util is not None:
+            utils[card.key] = max(card.util, utils.get(card.key, 0))
+    scrape, holders = Scrape(partial=is_partial), dict[str, str]()
+    names = {model: clean(model, 60) or None for model in {card.model for card in cards}}
+    for key, index, model, mig, hosts, pod, _ in cards:
+        if not key:
             continue
-        model, index = _label(labels, _MODEL), _label(labels, _INDEX)
-        gpu = Gpu(
-            uuid=key,
-            index=int(index) if index.isdecimal() and len(index) < 5 else -1,
-            util=utils.get(key),
-            name=names[model] if model in names else names.setdefault(model, clean(model, 60) or None),
-            mig=bool(labels.get("GPU_I_ID")),
-            **{name: values.get(key) for name, values in figures},  # type: ignore[arg-type]
-        )
-        for host in {
-            spelling
-            for label in _HOST_LABELS
-            if label in labels
-            for spelling in _index_keys(str(labels[label]))
-        }:
+        more: dict[str, Any] = {name: values.get(key) for name, values in figures.items()}
+        gpu = Gpu(uuid=key, index=index, util=utils.get(key), name=names[model], mig=mig, **more)
+        for host in {spelling for name in hosts for spelling in _index_keys(name)}:
             scrape.hosts[host][key] = gpu
-        if pod_name := _label(labels, _POD):
-            pod = f"{_label(labels, _NAMESPACE)}/{pod_name}"
+        if pod:
             scrape.pods[pod][key] = gpu
             if holders.setdefault(key, pod) != pod and "dcgm" not in pod + holders[key]:
                 scrape.shared.add(key)

@@ -1,11 +1,12 @@
 """Samples workloads in parallel, probing each endpoint once however many share it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import anyio
 import structlog
+from anyio.lowlevel import checkpoint
 
 from watchdog.errors import WatchdogError
 from watchdog.model import Barrier, Endpoint, Sample, Workload
@@ -28,6 +29,9 @@ log = structlog.get_logger()
 QUIET_PERCENT = 50
 
 OnSample = Callable[[Workload, Sample], None]
+Pause = Callable[[], Awaitable[None]]
+# Judging and staging this many takes some 30 ms.
+_BATCH = 200
 
 
 @dataclass
@@ -64,14 +68,17 @@ class Sampler:
         self._steps = StepSampler(pool)
         self._next_step: dict[str, float] = {}
 
-    async def sweep(self, workloads: Iterable[Workload], on_sample: OnSample) -> None:
+    async def sweep(
+        self, workloads: Iterable[Workload], on_sample: OnSample, pause: Pause = checkpoint
+    ) -> None:
         """Samples the workloads, passing each sample to `on_sample` as soon as it is complete.
 
-        Sweeps can overlap: a host that is still being probed is left out.
+        Sweeps can overlap: a host that is still being probed is left out. Where many samples come at once,
+        `pause` is awaited between batches of them.
         """
         plan: dict[Endpoint, list[_Pending]] = defaultdict(list)
         states: dict[Endpoint, _EndpointState] = {}
-        stepped = []
+        stepped, unreachable = [], []
         scraped: dict[str, list[Workload]] = defaultdict(list)
         for workload in workloads:
             if workload.access.sampled_by:
@@ -79,14 +86,7 @@ class Sampler:
             if workload.access.prometheus:
                 scraped[workload.access.prometheus].append(workload)
             elif not workload.access.shares:
-                on_sample(
-                    workload,
-                    Sample(
-                        problem=workload.access.obstacle,
-                        barrier=workload.access.barrier,
-                        interval=self.interval,
-                    ),
-                )
+                unreachable.append(workload)
             elif workload.access.launcher:
                 stepped.append(workload)
             else:
@@ -107,7 +107,8 @@ class Sampler:
                 tasks.start_soon(self._probe, endpoint, states[endpoint], holders, on_sample)
             for key in (scraped.keys() & self._scrapers.keys()) - self._scraping:
                 self._scraping.add(key)
-                tasks.start_soon(self._scrape, key, scraped[key], on_sample)
+                tasks.start_soon(self._scrape, key, scraped[key], on_sample, pause)
+            tasks.start_soon(_in_batches, unreachable, self._obstacle, on_sample, pause)
             for workload in stepped:
                 # Round to the nearest sweep.
                 if anyio.current_time() + self.interval / 2 >= self._next_step[workload.id]:
@@ -121,13 +122,15 @@ class Sampler:
         for each in self._states.values():
             each.in_flight = False
 
-    async def _scrape(self, key: str, workloads: list[Workload], on_sample: OnSample) -> None:
+    def _obstacle(self, workload: Workload) -> Sample:
+        return Sample(
+            problem=workload.access.obstacle, barrier=workload.access.barrier, interval=self.interval
+        )
+
+    async def _scrape(self, key: str, workloads: list[Workload], on_sample: OnSample, pause: Pause) -> None:
         try:
             scrape = await self._scrapers[key].scrape(self.interval)
-            for number, workload in enumerate(workloads):
-                on_sample(workload, scrape.sample(workload, self.interval))
-                if number % 200 == 0:
-                    await anyio.sleep(0)  # Tens of thousands must not hold up the other loops.
+            await _in_batches(workloads, lambda each: scrape.sample(each, self.interval), on_sample, pause)
         except Exception:
             log.exception("reading Prometheus crashed")
         finally:
@@ -214,3 +217,12 @@ class Sampler:
             if refused not in state.fields or refused in nvidia_smi.ESSENTIAL:
                 return reading.parse(reply, state.fields, state.counters, shared=is_shared)
             state.fields = nvidia_smi.without(state.fields, refused)
+
+
+async def _in_batches(
+    workloads: list[Workload], sample: Callable[[Workload], Sample], on_sample: OnSample, pause: Pause
+) -> None:
+    for number, workload in enumerate(workloads, 1):
+        on_sample(workload, sample(workload))
+        if number % _BATCH == 0:
+            await pause()

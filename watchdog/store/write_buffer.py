@@ -18,6 +18,8 @@ log = structlog.get_logger()
 # The samples of a sweep arrive one by one. Waiting this long turns them into a few transactions.
 _GATHER_SECONDS = 0.1
 _RETRY_SECONDS = 2
+# A statement takes about 1 kB while it waits.
+_BACKLOG = 5000
 
 
 class WriteBuffer:
@@ -63,6 +65,12 @@ class WriteBuffer:
                 finally:
                     for callback in callbacks:
                         callback()
+
+    async def keep_up(self) -> None:
+        """Yields to the other loops, and waits for a commit if much is staged. Call it between batches of work."""
+        await anyio.sleep(0)
+        if len(self._staged) > _BACKLOG and not self.error:
+            await self.commit()
 
     async def run(self) -> None:
         while True:
