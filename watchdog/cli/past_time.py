@@ -41,7 +41,7 @@ def _moment(text: str, now: float) -> float:
     from watchdog.config.values import parse_duration
 
     with contextlib.suppress(ValueError):
-        return now - parse_duration(text.removesuffix("ago"))
+        return now if text == "now" else now - parse_duration(text.removesuffix("ago"))
     return float(text) if _EPOCH.fullmatch(text) else _by_calendar(text, now)
 
 

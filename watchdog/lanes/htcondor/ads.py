@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import re
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,7 +22,7 @@ class Ad:
     """
 
     def __init__(self, attributes: Mapping[str, Any]) -> None:
-        self._attributes = {name.lower(): value for name, value in attributes.items()}
+        self._attributes = {sys.intern(name.lower()): value for name, value in attributes.items()}
 
     def text(self, name: str) -> str:
         value = self._attributes.get(name.lower())
@@ -39,15 +40,18 @@ class Ad:
         return tuple(re.findall(r"[^,\s]+", self.text(name)))
 
 
+_DECODER = json.JSONDecoder(strict=False, object_hook=Ad)
+
+
 def parse(text: str) -> list[Ad]:
     """Returns the ads in a command's output. An empty queue prints nothing; old releases, an array per schedd."""
     ads, position = [], 0
     while start := _ARRAY.search(text, position):
         try:
-            rows, position = json.JSONDecoder(strict=False).raw_decode(text, start.start())
+            rows, position = _DECODER.raw_decode(text, start.start())
         except (ValueError, RecursionError):
             raise WatchdogError("HTCondor's listing was cut short, or is not JSON.") from None
-        ads += [Ad(row) for row in rows if isinstance(row, dict)]
+        ads += [row for row in rows if isinstance(row, Ad)]
     if not position and text.strip() not in ("", "All queues are empty"):
         raise WatchdogError(f'HTCondor said "{text.strip()[:200]}" in place of a listing.')
     return ads
@@ -71,5 +75,5 @@ def salvage(text: str) -> list[Ad]:
     ads = []
     for start in _OBJECT.finditer(text):
         with contextlib.suppress(ValueError, RecursionError):
-            ads.append(Ad(json.JSONDecoder(strict=False).raw_decode(text, start.end())[0]))
+            ads.append(_DECODER.raw_decode(text, start.end())[0])
     return ads

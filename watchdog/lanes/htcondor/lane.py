@@ -5,6 +5,8 @@ import time
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from anyio import to_thread
+
 from watchdog.config.load import endpoint_at
 from watchdog.errors import WatchdogError
 from watchdog.lanes.declared import idle_ok
@@ -56,11 +58,16 @@ class HtcondorLane:
 
     async def _list(self) -> tuple[Listing, str | None]:
         """Returns a listing, and what its queue lacks."""
-        machines = startds.by_machine(ads.checked("condor_status", *await self._ask("condor_status")))
+        # A queue of 100,000 jobs takes seconds, which the sweeps cannot wait for.
+        slots = await to_thread.run_sync(ads.checked, "condor_status", *await self._ask("condor_status"))
         try:
-            jobs = queue.parse(*await self._ask("condor_q"))
+            jobs = await to_thread.run_sync(queue.parse, *await self._ask("condor_q"))
         except WatchdogError as error:
             jobs = queue.Queue(gap=f"condor_q failed: {str(error).rstrip('.')}.")
+        return await to_thread.run_sync(self._listing, slots, jobs)
+
+    def _listing(self, slots: list[Ad], jobs: queue.Queue) -> tuple[Listing, str | None]:
+        machines = startds.by_machine(slots)
         if not machines and jobs.gap:
             raise WatchdogError(f"the collector knows no GPU machine, and {jobs.gap}")
         if not machines and len({job.text("RemoteHost").rpartition("@")[2] for job in jobs.jobs} - {""}) > 1:

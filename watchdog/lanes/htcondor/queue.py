@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from watchdog.errors import WatchdogError
 from watchdog.lanes.htcondor import ads
 from watchdog.lanes.htcondor.ads import Ad
-from watchdog.text import clean, when
+from watchdog.text import clean, some_of
 
 # This goes to standard error, so it can land in the middle of the JSON. The lines after it are the causes.
 _FAILURE = re.compile(r"\n?-- Failed to fetch ads from:? (.*)\n?((?:[A-Za-z_]+:-?[0-9]+:.*\n)+|\n)?")
-_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -33,9 +32,7 @@ def parse(text: str, status: str) -> Queue:
     """The exit status is that of the last schedd asked, so only the text shows that an earlier one failed."""
     failed = [clean(found[1].rpartition(" : ")[2]) for found in _FAILURE.finditer(text)]
     if failed:
-        names = ", ".join(failed[:_MOST_NAMED])
-        more = when(len(failed) > _MOST_NAMED, f" and {len(failed) - _MOST_NAMED} more")
-        gap = f"condor_q got no answer from the schedd on {names}{more}. Check that it runs and allows READ."
+        gap = f"condor_q got no answer from the schedd on {some_of(failed)}. Check that it runs and allows READ."
         return Queue(ads.salvage(_FAILURE.sub("", text)), gap, frozenset(failed))
     try:
         return Queue(ads.checked("condor_q", text, status))

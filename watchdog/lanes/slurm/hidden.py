@@ -13,11 +13,10 @@ from watchdog.lanes.slurm.client import Client
 from watchdog.lanes.slurm.job import Job
 from watchdog.lanes.slurm.nodes import PartitionNode
 from watchdog.lanes.slurm.notation import MOST_DEVICES, NotationError, expand_hosts, parse_gres
-from watchdog.text import clean, count, when
+from watchdog.text import clean, count, some_of
 
 _Tally = Counter[tuple[str, bool]]
 """A number of cards, by node and by whether they are taken in shares."""
-_MOST_NAMED = 3
 # One look can fall between two short jobs on a card.
 _LOOKS = 2
 
@@ -35,10 +34,7 @@ async def find(client: Client, jobs: Iterable[Job]) -> str | None:
             taken &= _taken(await client.nodes())
     if not (hidden := taken - visible):
         return None
-    nodes = list(dict.fromkeys(clean(node, 40) for node, _ in hidden))
-    where = ", ".join(nodes[:_MOST_NAMED]) + when(
-        len(nodes) > _MOST_NAMED, f" and {len(nodes) - _MOST_NAMED} more"
-    )
+    where = some_of(list(dict.fromkeys(clean(node, 40) for node, _ in hidden)))
     return (
         f"jobs are hidden from this login: it sees none for {count(hidden.total(), 'allocated GPU')} on {where}. "
         "PrivateData=jobs in slurm.conf does that. Ask for an account with AdminLevel=Operator, "
