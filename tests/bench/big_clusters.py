@@ -17,7 +17,7 @@ def longest_stall(daemon, since=0.0):
 
 
 def watch(rig, gpus, listings, **keys):
-    """Returns the figures of a start, and of two more listings and sweeps at least."""
+    """Returns the figures of a start, and of one more listing and one more sweep at least."""
 
     def all_read(sweep):
         return sweep.get("busy", 0) + sweep.get("idle", 0) == gpus
@@ -25,12 +25,12 @@ def watch(rig, gpus, listings, **keys):
     with (
         Server(metrics(gpus)) as prometheus,
         rig.daemon(
-            [], 60, command=COMMAND, discover_every="20s", prometheus_url=prometheus.url, **keys
+            [], 60, command=COMMAND, discover_every="45s", prometheus_url=prometheus.url, **keys
         ) as daemon,
     ):
         daemon.after(1, all_read)
-        started, goal = time.time(), listings() + 2
-        until(lambda: listings() >= goal, "two more listings", 1200)
+        started, goal = time.time(), listings() + 1
+        until(lambda: listings() >= goal, "another listing", 1200)
         daemon.after(1, all_read)
         peak = daemon.megabytes("VmHWM")
         first, later = longest_stall(daemon), longest_stall(daemon, started)

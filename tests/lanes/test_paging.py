@@ -61,6 +61,15 @@ async def test_kubernetes_without_end(keep, pages, said):
     assert api.asked == pages
 
 
+async def test_an_environment_is_dropped_and_a_label_called_env_is_not():
+    class OnePod:
+        async def get(self, path, params):
+            page = {"kind": "List", "metadata": {}, "items": [{"labels": {"env": "prod"}, "env": ["secret"]}]}
+            return Response(200, {}, json.dumps(page).encode())
+
+    assert await list_all(OnePod(), "/pods", dict) == [{"labels": {"env": "prod"}}]
+
+
 @pytest.mark.parametrize(
     ("pod", "read"),
     [

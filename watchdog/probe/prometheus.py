@@ -1,6 +1,5 @@
 """Reads dcgm-exporter's metrics from Prometheus, with seven queries whatever the size of the fleet."""
 
-import json
 import sys
 from collections import defaultdict
 from collections.abc import Callable
@@ -202,16 +201,14 @@ def _series(response: Response, keep: Callable[[Labels, float], T]) -> tuple[lis
         kept.append(keep(found["metric"], float(found["value"][1])))
         return None
 
-    body: Any = response.json() if response.status != 200 else None
     try:
-        if response.status == 200 and response.body.lstrip()[:1] == b"{":
-            body = json.loads(response.body, object_hook=take)
-        if response.status != 200 or not body or body.get("status") != "success":
-            said = str((body or {}).get("error", "no result"))[:200]
+        body: Any = response.json(take) or {}
+        if response.status != 200 or body.get("status") != "success":
+            said = str(body.get("error", "no result"))[:200]
             raise WatchdogError(f"it answered {response.status} ({said}). Check prometheus_url.")
         if body["data"]["result"] == [None] * len(kept):
             return kept, bool(body.get("warnings") or body.get("isPartial"))
-    except (LookupError, TypeError, ValueError, RecursionError):
+    except (LookupError, TypeError):
         pass
     raise WatchdogError("its reply is not a vector.")
 

@@ -3,7 +3,7 @@
 import json
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 from urllib.parse import quote, urlencode, urlsplit
@@ -77,10 +77,10 @@ class Response:
         text = self.headers.get("retry-after", "")
         return int(text) if re.fullmatch("[0-9]{1,6}", text) else None
 
-    def json(self) -> dict[str, Any] | None:
+    def json(self, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> dict[str, Any] | None:
         """Returns the body if it is a JSON object, else `None`."""
         try:
-            value = json.loads(self.body)
+            value = json.loads(self.body, object_hook=object_hook)
         except (ValueError, RecursionError):
             return None
         return value if isinstance(value, dict) else None
