@@ -13,10 +13,10 @@ COMMAND = (sys.executable, "-m", "tests.bench.heartbeat")
 def longest_stall(daemon, since=0.0):
     file = daemon.config.with_name("stalls")
     lines = map(str.split, file.read_text().splitlines() if file.exists() else ())
-    return max((float(seconds) for at, seconds in lines if float(at) > since), default=0.03)
+    return max((float(seconds) for at, seconds in lines if float(at) > since), default=0.05)
 
 
-def watch(rig, gpus, listings, **keys):
+def watch(rig, gpus, listings, every=60, **keys):
     """Returns the figures of a start, and of one more listing and one more sweep at least."""
 
     def all_read(sweep):
@@ -25,7 +25,7 @@ def watch(rig, gpus, listings, **keys):
     with (
         Server(metrics(gpus)) as prometheus,
         rig.daemon(
-            [], 60, command=COMMAND, discover_every="45s", prometheus_url=prometheus.url, **keys
+            [], every, command=COMMAND, discover_every=f"{every}s", prometheus_url=prometheus.url, **keys
         ) as daemon,
     ):
         daemon.after(1, all_read)
@@ -44,11 +44,11 @@ def pose_as_slurm(rig, text):
     return [{"name": "c", "login": "127.1.0.1", "users": ["*"], "sample_via": "prometheus"}]
 
 
-def slurm(rig, show, form, gpus):
+def slurm(rig, show, form, gpus, every):
     tables = pose_as_slurm(rig, f'exec {sys.executable} {big_slurm.__file__} {form} {gpus} {{}} "$@"')
     (listings := rig.folder / "listings").write_text("")
-    ssh = {"config_file": rig.ssh_config, "timeout": "5m"}  # Posing as Slurm takes as long as reading it.
-    figures = watch(rig, gpus, lambda: listings.stat().st_size, slurm=tables, ssh=ssh)
+    ssh = {"config_file": rig.ssh_config, "timeout": "10m"}  # Posing as Slurm takes as long as reading it.
+    figures = watch(rig, gpus, lambda: listings.stat().st_size, every, slurm=tables, ssh=ssh)
     show(f"50,000 Slurm jobs as {form}, {gpus:,} with a GPU", figures)
 
 

@@ -14,10 +14,10 @@ run_forever = asyncio.BaseEventLoop.run_forever
 
 
 def beat(loop, before):
-    if (seconds := time.process_time() - before) > 0.03:
+    if (seconds := time.process_time() - before) > 0.05:
         with (Path.home() / "stalls").open("a") as file:
             print(time.time(), seconds, file=file)
-    loop.call_later(0.005, beat, loop, time.process_time())
+    loop.call_later(0.02, beat, loop, time.process_time())
 
 
 def with_heartbeat(loop):

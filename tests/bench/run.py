@@ -191,8 +191,9 @@ def rules(rig):
     many_rules.measure(rig, show)
 
 
-def slurm(rig, form, gpus):
-    big_clusters.slurm(rig, show, form, int(gpus))
+def slurm(rig, form, gpus, every=60):
+    """On a busy machine, give more seconds between sweeps, or the samples come too late to count."""
+    big_clusters.slurm(rig, show, form, int(gpus), int(every))
 
 
 def kubernetes(rig, gpus):
