@@ -223,7 +223,7 @@ def _ask_asyncssh(files: list[Path], address: str, ssh: SshOptions, default_user
 
 def _as_printed(name: str, value: Any) -> list[str]:
     if name == "proxycommand" and isinstance(value, list):
-        # From 2.25 on it comes split into words. Pipes, `~` and variables are still the shell's to read.
+        # It comes split into words. Pipes, `~` and variables are still the shell's to read.
         value = " ".join(word if re.fullmatch(r"[^\s'\"]+", word) else shlex.quote(word) for word in value)
     if isinstance(value, dict):
         value = [f"{variable}={its}" for variable, its in value.items()]

@@ -10,7 +10,7 @@ from watchdog.errors import WatchdogError
 from watchdog.lanes.runpod.api import Pod
 from watchdog.model import Gpu, Sample
 from watchdog.text import some_of
-from watchdog.transport.ssh_login import KeyChanged
+from watchdog.transport.host_keys import KeyChanged
 from watchdog.transport.stream import Unreachable
 
 _REFUSED = "the pod refuses our SSH key"
