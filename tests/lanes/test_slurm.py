@@ -107,6 +107,7 @@ async def test_running_gpu_jobs_of_the_watched_users(login, cluster):
     assert (held(wide), wide.gpu_count, wide.owner) == ({"n2": (0, 1), "n1": (3,)}, 3, "ml-team")
     assert (wide.access.shares[0].endpoint.via.name, wide.deadline - wide.started) == ("login", 86400)
     assert (task.place, old.id, old.deadline) == ("Slurm c, job 9_0 on n1", "slurm:c:3:5", None)
+    assert (task.family, wide.family) == (("9", "task"), None)
 
 
 async def test_without_users_it_is_the_login_users_jobs(login, lane):

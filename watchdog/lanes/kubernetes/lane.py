@@ -175,6 +175,7 @@ class KubernetesLane:
             else rate * sum(each.gpus for each in placement),
             started=pod.started,
             idle_ok=pod.idle_ok,
+            family=pod.family,
             placement=placement,
             access=Access(
                 obstacle=obstacle,

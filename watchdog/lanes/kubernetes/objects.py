@@ -20,6 +20,7 @@ class Metadata(Row):
 
     name: Text
     uid: Text
+    generate_name: Text = ""
     namespace: Text = ""
     labels: dict[Text, Text] = Field(default_factory=dict)
     annotations: dict[str, str] = Field(default_factory=dict, repr=False)

@@ -10,10 +10,13 @@ from typing import Any, Self
 from watchdog.lanes.declared import idle_ok
 from watchdog.lanes.kubernetes.objects import Metadata, Spec, Status
 from watchdog.lanes.kubernetes.resources import meaning
+from watchdog.model.workload import Family
 
 GPU_UUID = re.compile(r"GPU-[\w-]+")
 _HAMI_CARDS = "hami.io/vgpu-devices-allocated"
 _KUEUE = "kueue.x-k8s.io/"
+# A CronJob names each Job after the minute for which it was scheduled.
+_SCHEDULED_MINUTE = re.compile(r"-[0-9]{8}$")
 _CONSTRAINTS = {"node_selector", "affinity", "tolerations"}
 
 
@@ -27,6 +30,7 @@ class Pod:
     labels: Mapping[str, str]
     parent: str
     """The kind and name of its controller, if it has one."""
+    family: Family | None
     node: str
     created: float | None
     started: float | None
@@ -68,6 +72,7 @@ class Pod:
             parent=next(
                 (f"{each.kind} {each.name}" for each in about.owner_references if each.controller), ""
             ),
+            family=_family(about),
             node=sys.intern(spec.node_name),
             created=about.creation_timestamp.timestamp() if about.creation_timestamp else None,
             started=start.timestamp() if start else None,
@@ -130,3 +135,10 @@ def _is_gated(spec: Spec, status: Status) -> bool:
     gates = {gate.name for gate in spec.scheduling_gates}
     gated = bool(gates) or any(each.reason == "SchedulingGated" for each in status.conditions)
     return gated and f"{_KUEUE}admission" not in gates
+
+
+def _family(about: Metadata) -> Family | None:
+    """Pods are of one family if they have one controller or one `generateName`. So are all the Jobs of a CronJob."""
+    controller = next((each.name for each in about.owner_references if each.controller), "")
+    name = sys.intern(_SCHEDULED_MINUTE.sub("", controller or about.generate_name.rstrip("-")))
+    return Family(name, name) if name else None

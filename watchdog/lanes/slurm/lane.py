@@ -30,6 +30,7 @@ from watchdog.model import (
     SshOptions,
     Workload,
 )
+from watchdog.model.workload import Family
 from watchdog.text import clean, when
 from watchdog.transport.pool import Pool
 
@@ -167,6 +168,7 @@ class SlurmLane:
         pairs = () if obstacle else zip(nodes, held, strict=True)
         gpu_count = sum(len(each.indexes) for each in held) or None
         rate = self._table.usd_per_gpu_hour
+        array, is_task, _ = clean(job.label).partition("_")
         return Workload(
             id=f"{self._lineage(job.id)}:{int(job.started) if job.started else job.start_text}",
             lineage=self._lineage(job.id),
@@ -184,6 +186,7 @@ class SlurmLane:
             usd_per_hour=rate * gpu_count if rate is not None and gpu_count else None,
             started=job.started,
             deadline=None if job.suspended else job.deadline,  # Its clock stands still.
+            family=Family(array, clean(job.name) or array) if is_task else None,
             placement=tuple(
                 Placed(node, gpus, kind)
                 for node, each in zip(nodes, held, strict=False)
