@@ -125,7 +125,7 @@ def test_a_hostname_column_names_the_workloads():
         (log("index"), "no timestamp column. Say how often it was sampled, such as --every"),
         (FULL.replace("utilization.gpu", "fan.speed"), "no column utilization.gpu"),
         ("".join(LINES), "put its --query-gpu list on a first line"),
-        (FULL.replace("37 %", "370 %"), 'line 4: util "370 %" is over 100'),
+        (FULL.replace("37 %", "370 %"), 'line 4: utilization.gpu "370 %" is over 100'),
         (HEADER + "".join(f"x, {line}" for line in LINES), "no line fits the header on line 1"),
         (log("timestamp", utils=[[1]] * 40, every=0.01), "Add --gpus N"),
         (FULL + log("index"), "line 17 starts a log that differs"),

@@ -1,9 +1,10 @@
 """Works out where a cluster's waiting jobs would fit if some running workloads let go of their GPUs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from watchdog.model import Cluster, Node, WaitingJob, Workload
+from watchdog.frozen import replace
+from watchdog.model import Cluster, Node, Placed, WaitingJob, Workload
 
 Stock = tuple[str, str]
 """A node, and one kind of GPU on it."""
@@ -40,6 +41,17 @@ class Stocks:
         ]
 
 
+def part_of(workload: Workload, positions: Collection[int], sampled: int) -> Workload:
+    """Returns a workload that is placed only on the cards at these positions, in a sample of `sampled` cards."""
+    # A sample has the cards node by node, as the placement does. Once some are missing, only one node is certain.
+    cards = [(node, kind) for node, gpus, kind in workload.placement for _ in range(gpus)]
+    certain = len(cards) == sampled or len(set(cards)) == 1
+    chosen = Counter(card for position, card in enumerate(cards) if certain and position in positions)
+    return replace(
+        workload, placement=tuple(Placed(node, gpus, kind) for (node, kind), gpus in chosen.items())
+    )
+
+
 def _room(waiting: WaitingJob, stocks: Iterable[Stock], free: Mapping[Stock, int]) -> dict[str, int]:
     """The GPUs that it could take on each node."""
     by_node: Counter[str] = Counter()
@@ -52,18 +64,22 @@ def blocked(
     cluster: Cluster, wasters: Sequence[Workload], now: float, after: float
 ) -> tuple[list[WaitingJob], list[Workload]]:
     """Returns the jobs that have waited for `after` and would fit but for `wasters`, and the wasters in their way."""
+    if not wasters or not cluster.waiting:
+        return [], []
     stocks = Stocks(cluster)
     holdings, freed = [stocks.held_by(waster) for waster in wasters], Counter(stocks.free)
     for held in holdings:
         freed.update(held)
     # Many jobs ask for the same, and are judged once.
-    alike: dict[WaitingJob, list[WaitingJob]] = defaultdict(list)
+    alike: dict[object, list[WaitingJob]] = defaultdict(list)
     for each in cluster.waiting:
         if each.since is not None and now - each.since >= after:
-            alike[each._replace(name="", owner="", since=None)].append(each)
+            # Lanes give such jobs one and the same list of nodes, which is too long to compare for each.
+            alike[each.gpus, each.per_node, id(each.nodes), each.kinds].append(each)
     victims: list[WaitingJob] = []
     wanted: set[Stock] = set()
-    for shape, jobs in alike.items():
+    for jobs in alike.values():
+        shape = jobs[0]
         places = stocks.open_to(shape)
         room = _room(shape, places, freed)
         # What fits already is waiting for something else.

@@ -9,7 +9,9 @@ from pydantic import AwareDatetime, Field
 
 from watchdog.errors import WatchdogError
 from watchdog.lanes import MOST_PAGES
+from watchdog.lanes.paging import PackedRows
 from watchdog.lanes.rows import Row, Text, read
+from watchdog.transport.allowed import Allowed
 from watchdog.transport.http import Reader, Response
 
 # The limits are the user's, shared with their other tools, so pod details never take the last of one.
@@ -139,6 +141,8 @@ class _Page(Row):
 class Runpod:
     """A read-only client for RunPod's REST API, which keeps within the account's rate limits."""
 
+    ALLOWED = Allowed(("/v2/pods", "/v2/pods/{id}"))
+
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._blocked_until = 0.0
@@ -152,20 +156,20 @@ class Runpod:
         return anyio.current_time() >= max(self._blocked_until, self._low_until)
 
     async def pods(self) -> list[Any]:
-        rows: list[Any] = []
+        rows = PackedRows[Any]("RunPod's list of pods")
         cursors = [""]
         while len(cursors) <= MOST_PAGES:
             params = {"includeClusterPods": "true", "limit": str(self._page_size)}
             response = await self._get("/v2/pods", params | ({"cursor": cursors[-1]} if cursors[-1] else {}))
             if response.status == 413 and self._page_size > 1:
                 # A cursor is good only for the size that gave it, so the list starts again.
-                self._page_size, rows, cursors = self._page_size // 2, [], [""]
-                continue
+                self._page_size //= 2
+                return await self.pods()
             body = _body(response, f"Check api_url, which has no path: {_ADDRESS}.")
             page = read(_Page, body, "The list of pods")
-            rows += page.pods
+            rows.add(page.pods)
             if not page.pagination.has_next_page:
-                return rows
+                return rows.unpacked()
             if page.pagination.next_cursor in cursors:
                 break
             cursors.append(page.pagination.next_cursor)
@@ -196,8 +200,7 @@ class Runpod:
             if int(remaining) == 0:
                 self._blocked_until = max(self._blocked_until, now + int(reset))
         if response.status == 429:
-            wait = response.headers.get("retry-after", "")
-            self._blocked_until = now + (int(wait) if re.fullmatch("[0-9]{1,6}", wait) else 60)
+            self._blocked_until = now + (60 if response.retry_after is None else response.retry_after)
 
 
 def _body(response: Response, if_missing: str) -> dict[str, Any]:

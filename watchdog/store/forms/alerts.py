@@ -22,6 +22,7 @@ from watchdog.store.codec import (
     WHOLE,
     Form,
     choice,
+    later,
     list_of,
     member_of,
     one_of,
@@ -91,10 +92,16 @@ _QUOTA_HOLDER = Form(facts.QuotaHolder, name=TEXT, amount=NUMBER, waste=CONDITIO
 _LEAKED = Form(facts.LeakedWorkload, name=TEXT, gpus=WHOLE, status=TEXT)
 _BLOCKED = Form(facts.BlockedJob, name=TEXT, owner=TEXT, gpus=WHOLE, seconds=NUMBER)
 _BLOCKER = Form(
-    facts.Blocker, name=TEXT, owner=optional(TEXT), gpus=optional(WHOLE), waste=CONDITION, seconds=NUMBER
+    facts.Blocker,
+    name=TEXT,
+    owner=optional(TEXT),
+    gpus=optional(WHOLE),
+    waste=CONDITION,
+    seconds=NUMBER,
+    idle_gpus=optional(WHOLE),
 )
 _WASTE = Form(facts.Waste, usd=optional(NUMBER), unpriced_gpu_hours=NUMBER, name=TEXT, owner=optional(TEXT))
-_BILL = Form(
+_BILL: Form[facts.BillSummary] = Form(
     facts.BillSummary,
     seconds=NUMBER,
     held_gpu_hours=NUMBER,
@@ -102,6 +109,10 @@ _BILL = Form(
     unobserved_gpu_hours=NUMBER,
     total=_WASTE,
     worst=list_of(_WASTE),
+    spent_usd=optional(NUMBER),
+    unpriced_gpu_hours=NUMBER,
+    low_use_gpu_hours=optional(NUMBER),
+    previous=optional(later(lambda: _BILL)),
 )
 _MISSED = Form(
     facts.MissedAlert, headline=TEXT, owner=optional(TEXT), time=NUMBER, state=choice("open", "over", "once")
