@@ -121,7 +121,7 @@ def test_nothing_listens_unless_asked(world, daemons):
     world.network.add("lab", 90)
     world.configure(**QUICK, host=[{"name": "lab"}])
     daemons.start()
-    daemons.sweeps(2)
+    daemons.until(lambda: world.network.servers["lab"].sessions)
     own = {str(link.readlink()) for link in Path(f"/proc/{daemons.process.pid}/fd").iterdir()}
     rows = [
         line.split()
