@@ -174,9 +174,10 @@ class Promises:
             and facts.outcome is Outcome.CLEARED
         ):
             site = next(site for site in listings if site.lane == alert.subject.lane)
-            # One source's listing can have the others reviewed, before their own of this sweep has come.
+            # One source's listing can have the others reviewed, before this sweep has shown anything of them.
             is_listed = not listings[site].errors or not self.last_listings[site].errors
-            self.require(is_listed and site.gateway.kind != "down", "is still blind", name)
+            is_reached = site.gateway.kind != "down" or site.gateway.start == time
+            self.require(is_listed and is_reached, "is still blind", name)
         if not (run := self.fleet.runs.get(alert.subject.provider_id)):
             return
         watched, kind = self.watched[run], run.activity.kind if run.end is None else "over"

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import traceback
 from unittest import mock
 
 import anyio
@@ -57,6 +58,10 @@ class Simulation:
             self.loop = runner.get_loop()
             try:
                 runner.run(self._play())
+            except Broken:
+                raise
+            except Exception as error:
+                raise Broken(f"seed {self.seed}: {traceback.format_exc()}") from error
             finally:
                 runner.run(self._stop())
         return self.promises.counts
@@ -149,7 +154,7 @@ class Simulation:
             task.cancel()
         for result in await asyncio.gather(*self.tasks, return_exceptions=True):
             if not isinstance(result, asyncio.CancelledError):
-                raise result
+                raise Broken(f"seed {self.seed}: {''.join(traceback.format_exception(result))}")
 
     async def _crash(self):
         """Kills the daemon, often in the middle of sending, and starts it again: perhaps after a reboot."""
@@ -199,5 +204,5 @@ class Simulation:
 
 def _no_crash(_logger, _method, event):
     if event.get("exc_info"):
-        raise Broken(f"the log has a crash: {event}")
+        raise RuntimeError(f"the log has a crash: {event}")
     raise structlog.DropEvent
