@@ -41,6 +41,7 @@ async def test_an_end_is_told_if_only_the_reply_to_its_start_may_have_been_lost(
         await rig.sweep(
             late(Kind.RESOLVED, 1), late(Kind.ADVISORY, 2), late(Kind.RESOLVED, 2), late(Kind.ADVISORY, 3)
         )
+        await eventually(lambda: len(rig.pending) <= 2)
         pager.faults.clear()
         await rig.drained()
     assert told(pager) == [(1, Kind.RESOLVED), (3, Kind.ADVISORY)]
