@@ -16,7 +16,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 # Nothing of the person who runs the tests may leak in: no proxy, credential, agent or setting.
-_PREFIXES = ("GOOGLE_", "CLOUDSDK_", "GCE_", "EPM_", "GPU_WATCHDOG", "RUNPOD_", "TELEGRAM_", "SSH_", "SLURM_")
+_PREFIXES = (
+    "AWS_",
+    "BOTO_",
+    "LAMBDA_",
+    "VAST_",
+    "GOOGLE_",
+    "CLOUDSDK_",
+    "GCE_",
+    "EPM_",
+    "GPU_WATCHDOG",
+    "RUNPOD_",
+    "TELEGRAM_",
+    "SSH_",
+    "SLURM_",
+)
 _NAMES = (
     "STATE_DIRECTORY",
     "CREDENTIALS_DIRECTORY",
@@ -29,7 +43,8 @@ _NAMES = (
 for name in list(os.environ):
     if name.startswith(_PREFIXES) or name in _NAMES:
         del os.environ[name]
-os.environ["NO_GCE_CHECK"] = "true"
+os.environ["NO_GCE_CHECK"] = os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["BOTO_CONFIG"] = os.devnull
 
 
 @pytest.fixture(autouse=True)

@@ -4,10 +4,21 @@ fail a test on any request but a known read, hold the rest of it."""
 import re
 import sys
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import pytest
 
 from tests.support.guard.sitecustomize import BeyondLoopback
+from watchdog.lanes.aws.api import Ec2
+from watchdog.lanes.gcp.api import Compute
+from watchdog.lanes.gcp.bucket import Bucket
+from watchdog.lanes.gcp.os_login import OsLogin
+from watchdog.lanes.lambda_cloud.api import LambdaCloud
+from watchdog.lanes.runpod.api import Runpod
+from watchdog.lanes.vast.api import Vast
+from watchdog.probe.prometheus import Prometheus
+from watchdog.transport import kubeconfig
+from watchdog.transport.allowed import NotAllowed
 from watchdog.transport.http import Reader
 from watchdog.transport.shell import script
 
@@ -21,6 +32,8 @@ DESTRUCTIVE = re.compile(
     r"\b(scancel|sbatch|salloc|sudo|pkill|killall|poweroff|condor_(rm|hold|vacate|off|drain)|podStop|podTerminate|gpu-reset)\b"
     r"|scontrol\W+(update|hold|suspend|requeue|reboot|delete)|kubectl|runpodctl\W+(stop|remove)"
     r"|instances\W+(stop|delete|reset|suspend)|/(stop|delete|terminate|reset|suspend|resize|eviction|setMetadata)\b"
+    r"|\b(Terminate|Stop|Start|Reboot|Run|Modify|Create|Cancel|Delete)(Instance|Spot|Tags|Capacity)|SendSSHPublicKey|StartSession"
+    r"|instance-operations|create_client|boto3"
     r"|\.(delete|put|patch)\(|[\"'](DELETE|PUT|PATCH)[\"']"
 )
 
@@ -39,6 +52,55 @@ def test_the_client_that_lanes_get_can_only_get():
 
 def using(pattern):
     return sorted(name for name, text in PRODUCT.items() if re.search(pattern, text))
+
+
+# Each holder of a list, and requests that its service would obey.
+FORBIDDEN = {
+    Ec2: [
+        f"/?Action={action}"
+        for action in ("TerminateInstances", "StopInstances", "DescribeInstanceAttribute", "GetPasswordData")
+    ],
+    Compute: [
+        "/compute/v1/projects/p/zones/z/instances/a/stop",
+        "/compute/v1/projects/p/zones/z/instances/a",
+    ],
+    Bucket: ["/storage/v1/b/b/iam", "/storage/v1/b/b/o/a/acl"],
+    OsLogin: ["/v1/users/a@b/sshPublicKeys/k"],
+    Runpod: ["/v2/pods/a/exec", "/v2/billing/balance"],
+    LambdaCloud: ["/api/v1/instance-operations/terminate", "/api/v1/ssh-keys"],
+    Vast: ["/api/v0/secrets/", "/api/v0/users/current", "/api/v1/instances/7/"],
+    kubeconfig: ["/api/v1/secrets", "/api/v1/namespaces/n/pods/p/exec", "/api/v1/nodes/n/proxy/run"],
+    Prometheus: ["/-/quit", "/api/v1/admin/tsdb/delete_series"],
+}
+
+
+@pytest.mark.parametrize("holder", FORBIDDEN, ids=lambda holder: holder.__name__)
+def test_each_client_refuses_what_its_lane_does_not_need(holder):
+    for path, _, query in (each.partition("?") for each in FORBIDDEN[holder]):
+        with pytest.raises(NotAllowed):
+            holder.ALLOWED.check(path, dict(parse_qsl(query)))
+
+
+def test_the_manual_lists_every_request_that_is_allowed_and_no_other():
+    assert sum(text.count(" Allowed(") for text in SOURCES.values()) == len(FORBIDDEN)
+    page = (PACKAGE.parent / "docs/read-only.md").read_text()
+    table = page.partition("## What each lane may ask for")[2].partition("\n## ")[0]
+    allowed = {each for holder in FORBIDDEN for each in holder.ALLOWED.actions or holder.ALLOWED.paths}
+    listed = {
+        each for row in table.splitlines() if row.startswith("|") for each in re.findall("`(.+?)`", row)
+    }
+    assert listed == allowed
+
+
+def test_botocore_only_finds_credentials_and_signs():
+    assert using(r"(from|import) botocore") == ["transport/aws_auth.py"]
+    assert set(re.findall(r"\bsession\.(\w+)\(", SOURCES["transport/aws_auth.py"])) == {
+        "get_config_variable",
+        "get_credentials",
+        "get_scoped_config",
+        "set_config_variable",
+        "set_default_client_config",
+    }
 
 
 def test_only_destinations_are_written_to():

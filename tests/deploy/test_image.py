@@ -65,6 +65,12 @@ def test_the_demo_runs_in_it_as_no_root(buildah, image):
     assert buildah(*run, *image["Entrypoint"], "demo").count("[gpu-idle-escalation]") == 3
 
 
+def test_it_has_the_extra_for_aws(buildah):
+    container = buildah("from", "--pull-never", "localhost/gpu-watchdog")
+    code = "from watchdog.transport.aws_auth import Session; print(Session.__module__)"
+    assert buildah("run", "--isolation=chroot", container, "--", "python", "-c", code) == "botocore.session"
+
+
 def test_its_user_has_a_name_and_so_an_ssh_that_runs(buildah):
     container = buildah("from", "--pull-never", "localhost/gpu-watchdog")
     printed = buildah("run", "--isolation=chroot", container, "--", "ssh", "-GT", "localhost").splitlines()

@@ -68,7 +68,7 @@ def test_init_writes_a_config_that_loads_and_overwrites_none(world, daemons, lan
     ]
     before = world.config_file.read_text()
     assert (daemons.command("init", "gcp").returncode, world.config_file.read_text()) == (1, before)
-    assert [daemons.command("init", name).returncode for name in ("aws", "telegram")] == [2, 2]
+    assert [daemons.command("init", name).returncode for name in ("azure", "telegram")] == [2, 2]
 
 
 @pytest.mark.parametrize(
@@ -103,3 +103,9 @@ def test_files_under_credentials_directory_are_found_beside_the_config(world, da
     (folder / "key").write_bytes(world.network.key_file.read_bytes())
     assert "1 idle" in daemons.command("scan").stdout
     assert "All is well" in daemons.command("doctor").stdout
+
+
+def test_init_knows_the_other_clouds(world, daemons):
+    assert daemons.command("init", "aws=us-east-1,eu-west-1", "lambda", "vast=team").returncode == 0
+    aws, lambda_cloud, vast = load_config(world.config_file).lanes
+    assert (aws.regions, lambda_cloud.title, vast.title) == (("us-east-1", "eu-west-1"), "lambda", "team")

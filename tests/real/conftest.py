@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.kubernetes import Kubernetes
+from tests.support.moto import Moto
 from tests.support.slurm import Slurm
 from tests.support.sshd import Sshd
 
@@ -38,3 +39,15 @@ def k8s(api_server):
     api_server.add_node("gpu1", 4)
     api_server.add_node("cordoned", 8, unschedulable=True)
     return api_server
+
+
+@pytest.fixture(scope="module")
+def _moto_server():
+    with Moto() as server:
+        yield server
+
+
+@pytest.fixture
+def moto(_moto_server):
+    _moto_server.reset()
+    return _moto_server

@@ -17,6 +17,7 @@ from watchdog.demo.machine import write_program
 from watchdog.demo.server import Reply
 from watchdog.errors import WatchdogError
 from watchdog.transport import kubeconfig
+from watchdog.transport.allowed import Allowed
 
 pytestmark = pytest.mark.xdist_group("kubernetes")
 
@@ -95,6 +96,12 @@ CASES = {
         config().replace("current-context: lab", "current-context: other"),
     ),
 }
+
+
+@pytest.fixture(autouse=True)
+def _may_ask_for_secrets(monkeypatch):
+    """The refusal of this path names the user that asked. The lane's own list does not have it."""
+    monkeypatch.setattr(kubeconfig, "ALLOWED", Allowed((SECRETS,)))
 
 
 @pytest.fixture

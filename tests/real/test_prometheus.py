@@ -77,7 +77,7 @@ async def test_hosts_and_slurm_jobs_and_each_way_that_a_series_can_mislead(world
             "blank-decoder": "idle",
         } | dict.fromkeys(("blank", "nan", "mig-zero", "absent"), "unknown")
         reader, pod = (
-            Reader(prometheus.url, BearerToken(None)),
+            Reader(prometheus.url, BearerToken(None), source.Prometheus.ALLOWED),
             Workload("", "", "", "", access=Access(pod="n/p")),
         )
         assert [
@@ -144,7 +144,7 @@ async def test_labels_that_a_scrape_renames_one_at_a_time(tmp_path, scrape_label
             ("node", 3): {"util": 40},
         }
         prometheus.until_scraped()
-        async with aclosing(Reader(prometheus.url, BearerToken(None))) as reader:
+        async with aclosing(Reader(prometheus.url, BearerToken(None), source.Prometheus.ALLOWED)) as reader:
             scrape = await source.Prometheus(reader, "").scrape(60)
     ways = [Access(pod=pod) for pod in ("ml/train", "ci/train", "ml/far")] + [
         Access((Share(Endpoint("node", "node"), (3,)),))

@@ -82,7 +82,9 @@ def open_source(name: str, tables: list[LaneTable], context: LaneContext) -> Lis
         options, key = context.config.prometheus_for(table), context.config.prometheus_key(table)
         if options and key and key not in scrapers:
             token = PROMETHEUS_TOKEN.read(options.token_file) if options.token_file else None
-            reader = context.closing(Reader(options.url, BearerToken(token, options.tenant)))
+            reader = context.closing(
+                Reader(options.url, BearerToken(token, options.tenant), Prometheus.ALLOWED)
+            )
             scrapers[key] = Prometheus(reader, options.selector or "")
     spec = lane_specs()[first.section]
     lane, from_config = spec.open(first, context), bool(spec.listed_as)

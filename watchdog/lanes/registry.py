@@ -8,6 +8,9 @@ from watchdog.lanes.spec import LaneSpec
 MODULES = [
     "watchdog.lanes.gcp.spec",
     "watchdog.lanes.runpod.spec",
+    "watchdog.lanes.aws.spec",
+    "watchdog.lanes.lambda_cloud.spec",
+    "watchdog.lanes.vast.spec",
     "watchdog.lanes.slurm.spec",
     "watchdog.lanes.kubernetes.spec",
     "watchdog.lanes.htcondor.spec",

@@ -15,6 +15,7 @@ from watchdog.probe.attribution import sample_of
 from watchdog.probe.nvidia_smi import Table
 from watchdog.probe.reading import Reading
 from watchdog.text import clean
+from watchdog.transport.allowed import Allowed
 from watchdog.transport.http import Reader, Response
 
 BARRIER = Barrier("gateway", "Prometheus")
@@ -128,6 +129,8 @@ def _lookup_keys(name: str) -> tuple[str, ...]:
 
 class Prometheus:
     """A client that reads dcgm-exporter's GPU metrics from one Prometheus server."""
+
+    ALLOWED = Allowed(("/api/v1/query",))
 
     def __init__(self, reader: Reader, selector: str) -> None:
         self._reader = reader

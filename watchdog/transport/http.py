@@ -89,7 +89,7 @@ class Reader:
         self,
         base_url: str,
         credentials: Credentials | Signer,
-        allowed: Allowed | None = None,
+        allowed: Allowed,
         *,
         gap: float = 0,
         tls: ssl.SSLContext | None = None,
@@ -118,8 +118,7 @@ class Reader:
 
         `tail` keeps the last bytes only, and asks for no others. `as_stored` leaves a gzipped body packed.
         """
-        if self._allowed:
-            self._allowed.check(path, params or {})
+        self._allowed.check(path, params or {})
         # A signature covers the query as it is written, so that is encoded once, here.
         url = self._base_url + path + when(params, f"?{urlencode(params or {}, quote_via=quote)}")
         renew = False

@@ -6,11 +6,22 @@ from pathlib import Path
 
 from watchdog.config.file import expand_path
 from watchdog.errors import WatchdogError
+from watchdog.transport.allowed import Allowed
 from watchdog.transport.http import Reader
 from watchdog.transport.kubeconfig_credentials import Credentials
 from watchdog.transport.kubeconfig_files import Cluster, User, choose
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+ALLOWED = Allowed(
+    (
+        "/api/v1/nodes",
+        "/api/v1/pods",
+        "/apis/batch/v1/jobs",
+        "/apis/kueue.x-k8s.io/{version}/workloads",
+        "/apis/resource.k8s.io/{version}/resourceclaims",
+        "/apis/resource.k8s.io/{version}/resourceslices",
+    )
+)
 _PROXY_SCHEMES = ("http://", "https://", "socks5://")
 
 
@@ -31,6 +42,7 @@ def connect(file: Path | None = None, context: str | None = None, *, allow_exec:
         return Reader(
             cluster.server,
             Credentials(cluster, user, tls),
+            ALLOWED,
             tls=tls,
             server_name=cluster.tls_server_name or None,
             proxy=cluster.proxy_url or None,

@@ -1,5 +1,7 @@
 """The demo's world, made of the stand-ins that check their clients and can be made to fail."""
 
+import os
+
 from tests.support.standins.gcp import Gcp
 from tests.support.standins.iap import Iap
 from tests.support.standins.runpod import Runpod
@@ -18,6 +20,10 @@ class World(world.World):
         self.runpod = self._stack.enter_context(Runpod())
         self.telegram = self._stack.enter_context(Telegram(world.CHAT))
         return self
+
+    @property
+    def environment(self):
+        return super().environment | {"AWS_EC2_METADATA_DISABLED": "true", "BOTO_CONFIG": os.devnull}
 
     @property
     def violations(self):

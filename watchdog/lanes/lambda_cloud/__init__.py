@@ -1,0 +1,1 @@
+"""Lambda Cloud instances. The folder is not called `lambda`, which Python reserves."""
