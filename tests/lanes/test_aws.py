@@ -3,6 +3,7 @@
 import importlib.util
 from email.utils import formatdate
 
+import anyio
 import pytest
 
 from tests.support.refusing import refuse_our_key
@@ -121,7 +122,22 @@ async def test_a_spot_price_that_cannot_be_read_is_the_last_one_or_none(ec2, acc
     listing = await source.discover()
     assert ([each.usd_per_hour for each in listing.workloads], listing.errors) == ([19, None], {})
     [remark] = listing.remarks
-    assert remark.startswith("b: the spot price is not known") and "ec2:DescribeSpotPriceHistory" in remark
+    assert listing.workloads[0].price_is_estimate
+    assert (
+        remark.startswith("a, b: the spot price cannot be read") and "ec2:DescribeSpotPriceHistory" in remark
+    )
+
+
+async def test_after_a_slow_failure_no_other_price_is_asked_for(ec2, account, monkeypatch):
+    monkeypatch.setattr(lookups, "_SLOW_SECONDS", 0)
+    ec2.failing["DescribeSpotPriceHistory"] = DENIED
+    for kind in ("g5.xlarge", "g6.xlarge"):
+        ec2.add(kind, kind, instanceLifecycle="spot")
+    [remark] = (await listing_of(account)).remarks
+    assert (remark.startswith("g5.xlarge, g6.xlarge: "), len(ec2.asked("DescribeSpotPriceHistory"))) == (
+        True,
+        1,
+    )
 
 
 async def test_a_capacity_block_is_prepaid_and_ends_half_an_hour_early(ec2, account):
@@ -234,9 +250,10 @@ async def test_a_region_that_is_down_hides_only_itself_and_is_named(ec2, account
 async def test_a_region_that_hangs_hides_only_itself(ec2, account, monkeypatch):
     async def instances(self):
         if self.region == "eu-west-1":
-            raise TimeoutError
+            await anyio.sleep_forever()
         return [], {}
 
+    monkeypatch.setattr(aws_lane, "REGION_SECONDS", 0.01)
     monkeypatch.setattr(api.Ec2, "instances", instances)
     assert list((await listing_of(account, regions=BOTH)).errors) == ["eu-west-1"]
 

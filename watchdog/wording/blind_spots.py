@@ -42,7 +42,7 @@ def unreadable_jobs(alert: Alert, facts: UnreadableJobs) -> Message:
         )
     elif facts.cause == "managed":
         what = f"{count(facts.jobs, 'Kubernetes node')} cannot be sampled"
-        advice = "Such nodes are listed as unknown, and get no idle alerts. Add [[kubernetes]] to watch their pods."
+        advice = "Such nodes are listed as unknown, and get no idle alerts. A Kubernetes lane can watch their pods."
     else:
         what = f"{jobs} on shared cards cannot be judged"
         advice = "Such jobs are listed as unknown, and get no idle alerts."

@@ -72,5 +72,5 @@ def listed_finding(alert: Alert, what: str, lines: Sequence[str], advice: str = 
     return Message(
         icon(alert, "⚠️"),
         title(alert, what, with_total=bills and bool(alert.wasted_usd)),
-        [*one_each((cost, *lines, advice)), whereabouts(alert.subject)],
+        [*one_each((cost, when(bills, billing(alert.subject)), *lines, advice)), whereabouts(alert.subject)],
     )

@@ -120,7 +120,7 @@ class AwsLane:
             gpu_count=details.gpus.number,
             gpu_type=details.gpus.model,
             usd_per_hour=details.price,
-            price_is_estimate=terms != "spot",
+            price_is_estimate=details.price_is_estimate,
             billing=_billing(instance),
             started=started,
             deadline=details.deadline,

@@ -17,6 +17,8 @@ T = TypeVar("T")
 # Spot prices move a few times a day, and a Capacity Block can be extended.
 _FRESH_SECONDS = 3600
 _RETRY_SECONDS = 300
+# After a failure that took this long the others wait too, or together they would hold the listing up.
+_SLOW_SECONDS = 10
 # AWS starts to end a block's instances this long before the block ends.
 _BLOCK_MARGIN = 30 * 60
 
@@ -34,27 +36,34 @@ class _Cache(Generic[T]):
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._entries: dict[Hashable, _Entry] = {}
+        self._stalled = _Entry(0, None)
         self.values: dict[Hashable, T] = {}
 
     async def get(self, key: Hashable, ask: Callable[[], Awaitable[T]]) -> tuple[T | None, str | None]:
-        """Returns the answer, or else why there is none."""
+        """Returns the last answer if there ever was one, and why the latest look-up failed if it did."""
         now = anyio.current_time()
-        if key not in self._entries or now >= self._entries[key].ask_at:
+        entry = self._entries.get(key, _Entry(0, None))
+        if entry.ask_at <= now < self._stalled.ask_at:
+            entry = self._stalled
+        elif entry.ask_at <= now:
             try:
                 self.values[key] = await ask()
-                self._entries[key] = _Entry(now + self._seconds, None)
+                entry = self._entries[key] = _Entry(now + self._seconds, None)
             except WatchdogError as error:
-                self._entries[key] = _Entry(now + _RETRY_SECONDS, str(error))
-        return (self.values[key], None) if key in self.values else (None, self._entries[key].error)
+                entry = self._entries[key] = _Entry(now + _RETRY_SECONDS, str(error))
+                if anyio.current_time() - now >= _SLOW_SECONDS:
+                    self._stalled = entry
+        return self.values.get(key), entry.error
 
 
 class Details(NamedTuple):
     """What is known of an instance beyond its row."""
 
     gpus: Gpus
-    price: float | None = None
-    deadline: float | None = None
-    gaps: tuple[str, ...] = ()
+    price: float | None
+    price_is_estimate: bool
+    deadline: float | None
+    gaps: tuple[str, ...]
     """What could not be found out, and why."""
 
 
@@ -90,14 +99,15 @@ class Lookups:
         )
         gpus, why = await self.gpus(kind)
         gaps = [f"{kind} is taken to have GPUs by its name alone: {why}"] if why else []
-        price, deadline = instance_types.list_price(kind), None
+        price, is_estimate, deadline = instance_types.list_price(kind), True, None
         if instance.instance_lifecycle == "spot":
             price, why = await self._prices.get(
                 (kind, zone, windows), lambda: self._ec2.spot_price(kind, zone, windows=windows)
             )
-            gaps += [f"the spot price is not known: {why}"] if why else []
+            is_estimate = bool(why)
+            gaps += [f"the spot price cannot be read: {why}"] if why else []
         elif instance.instance_lifecycle == "capacity-block" and (block := instance.capacity_reservation_id):
             end, why = await self._ends.get(block, lambda: self._ec2.reservation_end(block))
             deadline = end - _BLOCK_MARGIN if end else None
-            gaps += [f"the end of the Capacity Block is not known: {why}"] if why else []
-        return Details(gpus, price if price and price > 0 else None, deadline, tuple(gaps))
+            gaps += [f"the end of the Capacity Block cannot be read: {why}"] if why else []
+        return Details(gpus, price if price and price > 0 else None, is_estimate, deadline, tuple(gaps))
