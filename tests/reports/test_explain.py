@@ -148,6 +148,25 @@ async def test_a_job_that_ended_on_friday(life):
     assert (await life.explain("4")).exit_code == 1
 
 
+async def test_low_use_and_a_hang_come_to_the_same_in_the_totals_and_the_counters(life):
+    life.begin().play(at(10, 121), busy(60), HUNG, failing(5)).end()
+    totals = json.loads((await life.explain("train-7", "--json")).stdout)["totals"]
+    usage = life.driver.counters.usage["test", "ada"]
+    seconds = (
+        usage.held_gpu_seconds,
+        usage.idle_gpu_seconds,
+        usage.low_use_gpu_seconds,
+        usage.unobserved_gpu_seconds,
+    )
+    assert [*(each / HOUR for each in seconds), usage.wasted_usd] == pytest.approx(
+        [*totals.values()], abs=1e-3
+    )
+    assert (totals["idle_gpu_hours"], totals["low_use_gpu_hours"]) == pytest.approx(
+        (2 * 40 / 60, 3.6), abs=0.05
+    )
+    assert "48% went unused in low use" in await life.ask("why", "train-7")
+
+
 @pytest.mark.parametrize(
     ("stretches", "config", "why"),
     [

@@ -101,12 +101,17 @@ def _now(run: EndedRun, totals: Totals, view: View) -> Iterator[str]:
     price = when(workload.usd_per_hour, f"${workload.usd_per_hour or 0:,.2f}/h")
     yield " · ".join(filter(None, (phrases.held(workload), workload.place, workload.owner, price)))
     if held := totals.gpu_hours:
-        cost = when(totals.wasted_usd, f", about {dollars(totals.wasted_usd)}")
-        unseen = when(
-            totals.unobserved_gpu_hours, f"; {totals.unobserved_gpu_hours / held:.0%} could not be read"
-        )
         hours = f"{held:,.1f}" if held >= 0.1 else "under 0.1"
-        yield f"of the {hours} GPU-hours that were watched, {totals.idle_gpu_hours / held:.0%} were idle{cost}{unseen}"
+        yield (
+            f"of the {hours} GPU-hours that were watched, {totals.idle_gpu_hours / held:.0%} were idle"
+            + when(totals.wasted_usd, f", about {dollars(totals.wasted_usd)}")
+            + when(
+                totals.low_use_gpu_hours, f"; {totals.low_use_gpu_hours / held:.0%} went unused in low use"
+            )
+            + when(
+                totals.unobserved_gpu_hours, f"; {totals.unobserved_gpu_hours / held:.0%} could not be read"
+            )
+        )
 
 
 def _history(stretches: Sequence[Stretch], view: View) -> Iterator[str]:

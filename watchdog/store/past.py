@@ -24,8 +24,8 @@ _ENDED = f"""
     ) WHERE :name = '' OR {_CALLED} ORDER BY ended DESC, key DESC LIMIT :most
 """
 _TOTALS = """
-    SELECT total(held) / 3600, total(idle) / 3600, total(unobserved) / 3600, total(wasted_usd) FROM totals
-    WHERE hour BETWEEN ? AND ? AND run = ?
+    SELECT total(held) / 3600, total(idle) / 3600, total(low_use) / 3600, total(unobserved) / 3600, total(wasted_usd)
+    FROM totals WHERE hour BETWEEN ? AND ? AND run = ?
 """
 # A crash loop's alerts are about all its runs.
 _OF_RUN = """
@@ -66,6 +66,7 @@ class Totals(NamedTuple):
 
     gpu_hours: float
     idle_gpu_hours: float
+    low_use_gpu_hours: float
     unobserved_gpu_hours: float
     wasted_usd: float
 

@@ -195,6 +195,16 @@ def test_why_finds_jobs_that_have_ended_under_the_same_permissions(lab, world, d
     daemons.until(lambda: any(photo.chat == BO for photo in lab.telegram.photos))
 
 
+def test_the_end_of_an_alert_keeps_its_owner_and_job_id(lab, world, daemons):
+    lab.start([JOBS[3]], advisory_after="200ms")
+    for chat in (BO, GROUP):
+        lab.alert(chat, "secret-plan")
+    world.network.servers["n1"].machine.set(90)
+    daemons.until(lambda: len(lab.telegram.edits) == 2)
+    assert ["job 1 on n1 · bo" in each.text for each in lab.telegram.edits] == [True, True]
+    assert [(e["owner"], e["provider_id"]) for e in daemons.events("alert")] == [("bo", "1")] * 2
+
+
 def test_a_stranger_learns_their_id_and_nothing_else(lab):
     lab.start()
     lab.telegram.chats.add(-200)
