@@ -2,9 +2,11 @@
 
 import signal
 import statistics
-import sys
+import time
 
+from tests.bench.big_clusters import COMMAND, longest_stall, pose_as_slurm
 from tests.support.prometheus import Exporter, Prometheus
+from tests.support.waiting import until
 from watchdog.demo.machine import Machine, slurm_job
 
 JOBS, RULES, EVERY = 2000, 1000, 5
@@ -28,31 +30,29 @@ def job(number):
     )
 
 
-def once(rig, url, rule):
+def once(rig, slurm, url, rule):
     """Returns the CPU seconds of a start, two sweeps, a reload and two more; and the longest stall in them."""
-    slurm = [{"name": "c", "login": "127.1.0.1", "users": ["*"], "sample_via": "prometheus"}]
     keys = {"slurm": slurm, "rule": rule, "discover_every": f"{EVERY}s", "prometheus_url": url}
-    with rig.daemon([], EVERY, command=(sys.executable, "-m", "tests.bench.stalls"), **keys) as daemon:
+    with rig.daemon([], EVERY, command=COMMAND, **keys) as daemon:
+        # Until it has its state, it is loading its modules and has no loops to hold up.
+        until((daemon.state / "state.db").exists)
+        since = time.time()
         daemon.after(2, lambda sweep: sweep.get("busy") == JOBS)
         with daemon.config.open("a") as config:
             config.write("policy.idle_percent = 4\n")  # This changes the thresholds of every job.
         daemon.process.send_signal(signal.SIGHUP)
         cpu = daemon.after(2)[-1]["cpu"]
-    return cpu, float(daemon.config.with_name("stall").read_text())
+    return cpu, longest_stall(daemon, since)
 
 
 def measure(rig, show):
     login = Machine(rig.folder / "login")
     login.run_jobs(*map(job, range(JOBS)))
-    for name in ("squeue", "sinfo"):
-        (program := rig.folder / "bin" / name).write_text(
-            f'#!/bin/sh\nMACHINE={login.folder} exec {login.folder}/bin/{name} "$@"\n'
-        )
-        program.chmod(0o755)
+    slurm = pose_as_slurm(rig, f'MACHINE={login.folder} exec {login.folder}/bin/{{}} "$@"')
     with Exporter() as exporter, Prometheus(rig.folder / "rules-prometheus", exporter, every="4s") as server:
         exporter.cards = {(f"node{n // 8}", n % 8): {"util": 90} for n in range(JOBS)}
         server.until_scraped()
-        runs = [[once(rig, server.url, rule) for rule in ([], rules())] for _ in range(3)]
+        runs = [[once(rig, slurm, server.url, rule) for rule in ([], rules())] for _ in range(3)]
     (bare, bare_stall), (cpu, stall) = (
         (statistics.median(cpu for cpu, _ in each), max(stall for _, stall in each))
         for each in zip(*runs, strict=True)

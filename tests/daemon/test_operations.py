@@ -167,3 +167,16 @@ def test_the_journal_gets_one_line_per_event_with_its_priority(world, tmp_path):
         [*COMMAND, "run", "--log-format=journal"], env=world.environment, capture_output=True, text=True
     )
     assert (done.returncode, done.stderr[:3]) == (2, "<3>")
+
+
+def test_a_fleet_too_large_for_one_turn_of_the_loop_is_found_once_and_gets_its_new_rules(world, daemons):
+    world.runpod.page_size = None
+    for number in range(250):
+        world.runpod.add_pod(f"pod-{number}", None, runtime={"gpus": [{"util": 90}]})
+    world.configure(sample_every="1s", runpod=[world.runpod_table()])
+    daemons.start()
+    daemons.sweeps(1)
+    world.configure(sample_every="1s", runpod=[world.runpod_table()], rule=[{"match": {}, "idle_percent": 7}])
+    daemons.process.send_signal(signal.SIGHUP)
+    daemons.until(lambda: "idle_percent = 7 (rule[1])" in daemons.command("explain", "pod-249").stdout)
+    assert (len(daemons.events("found")), len(daemons.fleet())) == (250, 250)

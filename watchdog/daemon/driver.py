@@ -4,6 +4,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Sequence
 
+import anyio
 import structlog
 
 from watchdog import clock
@@ -13,7 +14,7 @@ from watchdog.daemon.counters import Counters
 from watchdog.engine import records
 from watchdog.engine.engine import Engine
 from watchdog.engine.events import Announced, Configured, Event, Silenced, StoreReplaced, Tick
-from watchdog.model import Alert, Outcome
+from watchdog.model import Alert, Moment, Outcome
 from watchdog.notify import renames
 from watchdog.notify.routing import route
 from watchdog.policy.state import Tracked, WorkloadState
@@ -24,6 +25,8 @@ from watchdog.wording import reasons
 
 log = structlog.get_logger()
 
+# Matching, storing and logging this many takes some 50 ms.
+WORKLOADS_PER_TURN = 200
 _ENDINGS = {Outcome.RESTARTED: "restarted", Outcome.TURNED_OFF: "no longer watched"}
 
 
@@ -37,6 +40,8 @@ class Driver:
         self._repairs_seen = 0
         self._ended: dict[str, Tracked] = {}
         """The workloads that the latest event ended."""
+        self._unsaved: list[str] = []
+        """The workloads whose new thresholds are still to be saved."""
         self._destinations: Sequence[DestinationTable] = ()
         self._people: People | None = None
         self.counters = Counters()
@@ -57,6 +62,30 @@ class Driver:
         self._ended = {
             o.tracked.listed.id: o.tracked for o in outputs if isinstance(o, records.WorkloadEnded)
         }
+        if isinstance(event, Configured):
+            outputs = self._put_off(outputs)
+        self._save(outputs, now, only)
+        if self._ended:
+            self.store.history.flush()  # So that `explain` has the whole of their totals at once.
+        if isinstance(event, Tick):
+            self.store.outbox.end_sweep(self.engine.open_episodes())
+
+    async def save_put_off(self) -> None:
+        """Saves the workloads that new settings have touched, as they are by now, a few at a time."""
+        while self._unsaved:
+            keys, self._unsaved = self._unsaved[:WORKLOADS_PER_TURN], self._unsaved[WORKLOADS_PER_TURN:]
+            fleet = filter(None, map(self.engine.workloads.get, keys))
+            self._save([records.WorkloadChanged(each) for each in fleet], clock.now())
+            await anyio.sleep(0)
+
+    def _put_off(self, outputs: list[records.Output]) -> list[records.Output]:
+        """Returns what has to be saved at once. A start applies the settings anew, so a crash loses nothing by this."""
+        if len(outputs) <= WORKLOADS_PER_TURN or any(isinstance(each, Alert) for each in outputs):
+            return outputs
+        self._unsaved = list(self.engine.workloads)
+        return [each for each in outputs if not isinstance(each, records.WorkloadChanged)]
+
+    def _save(self, outputs: Sequence[records.Output], now: Moment, only: str | None = None) -> None:
         for output in outputs:
             try:
                 if isinstance(output, Alert):
@@ -66,10 +95,6 @@ class Driver:
                     self._note(output)
             except Exception:
                 log.exception("saving a change crashed", change=type(output).__name__)
-        if self._ended:
-            self.store.history.flush()  # So that `explain` has the whole of their totals at once.
-        if isinstance(event, Tick):
-            self.store.outbox.end_sweep(self.engine.open_episodes())
 
     def announce(self, alert: Alert, only: str | None = None) -> None:
         """Stores and logs an alert, for all destinations or for the one that `only` names."""

@@ -11,7 +11,7 @@ from watchdog.collector import open_files
 from watchdog.collector.detached import follow_runs
 from watchdog.collector.sources import LISTING_SECONDS, Lister, scrapers_of
 from watchdog.config.load import Config
-from watchdog.daemon.driver import Driver
+from watchdog.daemon.driver import WORKLOADS_PER_TURN, Driver
 from watchdog.engine import events
 from watchdog.engine.renames import under_old_ids
 from watchdog.lanes import DetachedRunLane
@@ -28,8 +28,6 @@ log = structlog.get_logger()
 FIRST_LISTING_SECONDS = 5
 # Hourly totals are added up in memory for this many sweeps, which is what a crash can lose of them.
 SWEEPS_PER_TOTAL = 5
-# Matching, storing and logging this many takes some 50 ms.
-NEWCOMERS_PER_TURN = 200
 # In a log that people read, a sweep that finds nothing new gets a line this often, as a sign of life.
 QUIET_SWEEP_SECONDS = 15 * 60
 
@@ -114,6 +112,7 @@ class Watch:
 
     async def sample(self) -> None:
         self._sampler.reconfigure(self.interval, scrapers_of(self._listers))
+        await self._driver.save_put_off()
         with anyio.move_on_after(min(FIRST_LISTING_SECONDS, self.interval)):
             await self._all_tried.wait()
         async with anyio.create_task_group() as sweeps:
@@ -156,9 +155,9 @@ class Watch:
         listing, _ = under_old_ids(source, listing, fleet, self.sources)
         known = {each.listed.lineage for each in fleet}
         newcomers = [each for each in listing.workloads if each.lineage not in known]
-        for number, workload in enumerate(newcomers if len(newcomers) > NEWCOMERS_PER_TURN else (), 1):
+        for number, workload in enumerate(newcomers if len(newcomers) > WORKLOADS_PER_TURN else (), 1):
             self._driver.take(events.Appeared(source, workload))
-            if number % NEWCOMERS_PER_TURN == 0:
+            if number % WORKLOADS_PER_TURN == 0:
                 await anyio.sleep(0)
 
     def _take_sample(self, workload: Workload, sample: Sample) -> None:
