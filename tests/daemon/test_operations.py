@@ -171,12 +171,12 @@ def test_the_journal_gets_one_line_per_event_with_its_priority(world, tmp_path):
 
 def test_a_fleet_too_large_for_one_turn_of_the_loop_is_found_once_and_gets_its_new_rules(world, daemons):
     world.runpod.page_size = None
-    for number in range(250):
+    for number in range(120):
         world.runpod.add_pod(f"pod-{number}", None, runtime={"gpus": [{"util": 90}]})
     world.configure(sample_every="1s", runpod=[world.runpod_table()])
     daemons.start()
     daemons.sweeps(1)
     world.configure(sample_every="1s", runpod=[world.runpod_table()], rule=[{"match": {}, "idle_percent": 7}])
     daemons.process.send_signal(signal.SIGHUP)
-    daemons.until(lambda: "idle_percent = 7 (rule[1])" in daemons.command("explain", "pod-249").stdout)
-    assert (len(daemons.events("found")), len(daemons.fleet())) == (250, 250)
+    daemons.until(lambda: "idle_percent = 7 (rule[1])" in daemons.command("explain", "pod-119").stdout)
+    assert (len(daemons.events("found")), len(daemons.fleet())) == (120, 120)

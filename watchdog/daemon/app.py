@@ -1,5 +1,6 @@
 """Starts the daemon's loops, keeps them running, and obeys signals."""
 
+import gc
 import signal
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack, aclosing, suppress
@@ -85,6 +86,7 @@ class Daemon:
         """`news` is what happened while the state was opened."""
         await self._driver.read_silences()  # Before anything that is waiting can ring.
         setup: Setup | None = await Setup.open(config, self._pool, self._store)
+        gc.freeze()  # Each full collection would walk all the modules again, and hold up the loops meanwhile.
         try:
             while setup:
                 self._apply(setup, news)

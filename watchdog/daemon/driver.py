@@ -25,8 +25,8 @@ from watchdog.wording import reasons
 
 log = structlog.get_logger()
 
-# Matching, storing and logging this many takes some 50 ms.
-WORKLOADS_PER_TURN = 200
+# Matching, storing and logging this many takes some 15 ms.
+WORKLOADS_PER_TURN = 50
 _ENDINGS = {Outcome.RESTARTED: "restarted", Outcome.TURNED_OFF: "no longer watched"}
 
 

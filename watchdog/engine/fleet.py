@@ -119,7 +119,8 @@ class Fleet:
             )
             if due:
                 self._raise(each, due, now)
-            if self._context.rules.counts_gpus and len(each.state.cards) != len(before.cards):
+            recounted = each.listed.gpu_count is None and len(each.state.cards) != len(before.cards)
+            if recounted and self._context.rules.counts_gpus:
                 self._track(each.source, each.listed, each.state, now)
 
     def set_finished(self, each: Tracked, finished: bool) -> None:

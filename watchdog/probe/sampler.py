@@ -126,7 +126,7 @@ class Sampler:
             scrape = await self._scrapers[key].scrape(self.interval)
             for number, workload in enumerate(workloads):
                 on_sample(workload, scrape.sample(workload, self.interval))
-                if number % 200 == 0:
+                if number % 50 == 0:
                     await anyio.sleep(0)  # Tens of thousands must not hold up the other loops.
         except Exception:
             log.exception("reading Prometheus crashed")
