@@ -1,5 +1,6 @@
 """The first release's state, its recorded output and its code, for tests that hold later code to them."""
 
+import csv
 import io
 import json
 import os
@@ -79,7 +80,9 @@ def command_at(folder, *arguments, now=NOW):
 
 
 def parse(name, text):
-    """The value of a file of that name: JSON, a list for JSON lines, or else the text."""
+    """The value of a file of that name: JSON, a list for JSON lines or CSV, or else the text."""
+    if name.endswith(".csv"):
+        return [dict(enumerate(row)) for row in csv.reader(text.splitlines())]
     if name.endswith(".jsonl"):
         return [json.loads(line) for line in text.splitlines()]
     return json.loads(text) if name.endswith(".json") else text

@@ -24,6 +24,8 @@ CORRECTED = {
         "gpu-idle-escalation (loud) in 1 h, at 10:50",
         "resolved (silent) in 30 min, at 10:20",
     ),
+    # The exact sum is 297.82335, and the order of adding decided how it was rounded.
+    "report-by-lane.json": ("297.8233", "297.8234"),
     # It left out one key of a rule.
     "explain-notebook.txt": _THREAD,
     "explain-flaky.txt": _THREAD,

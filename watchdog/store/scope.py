@@ -44,9 +44,8 @@ class Scope:
             # CASE keeps the order: json_extract fails on a damaged row.
             where = f"CASE WHEN {tests[0]} THEN {' AND '.join(tests[1:])} END"
             execute(f"CREATE TEMP VIEW {table} AS SELECT * FROM main.{table} WHERE {where}")
-        execute(
-            "CREATE TEMP VIEW totals AS SELECT * FROM main.totals WHERE EXISTS (SELECT 1 FROM temp.runs WHERE key = run)"
-        )
+        is_theirs = "EXISTS (SELECT 1 FROM temp.runs WHERE key = run)"
+        execute(f"CREATE TEMP VIEW totals AS SELECT * FROM main.totals WHERE {is_theirs}")
         # Any other history is about the whole fleet, and none of it is shown.
         for table in set(HISTORY_TABLES) - {*_TABLES, "totals", "samples"}:
             execute(f"CREATE TEMP VIEW {table} AS SELECT * FROM main.{table} WHERE false")

@@ -16,19 +16,18 @@ _OF_HOURS = ", ".join(
     )
 )
 _IN_RANGE = "FROM totals WHERE hour >= :start AND hour < :stop"
-# With its run's number in front, the greatest `about` is the latest.
+_OF_RUN = "(SELECT json_extract(workload, {}) FROM runs WHERE key = {} AND json_valid(workload))"
+# OFFSET keeps SQLite from merging two steps, after which it would sort each run's whole record.
 _BY_RUNS = f"""
-    SELECT *, count(*) OVER () FROM (
-        SELECT value, substr(max(printf('%019d', run) || about), 20), min(run) AS first,
-            {", ".join(f"sum({each}) AS {each}" for each in _AMOUNTS)}, sum(priced_hours), sum(low_use) AS low_use
-        FROM (
-            SELECT sums.*, CASE WHEN json_valid(workload) THEN json_extract(workload, :path) END AS value,
-                CASE WHEN json_valid(workload)
-                    THEN json_extract(workload, '$.name', '$.lane', '$.owner', '$.provider_id')
-                END AS about
-            FROM (SELECT run, {_OF_HOURS} {_IN_RANGE} GROUP BY run) AS sums LEFT JOIN runs ON key = run
-        ) GROUP BY value
-    ) {{}}, first LIMIT :most
+    WITH each_run AS (
+        SELECT run, {_OF_RUN.format(":path", "run")} AS value, {_OF_HOURS} {_IN_RANGE} GROUP BY run LIMIT -1 OFFSET 0
+    ), each_group AS (
+        SELECT value, min(run) AS first, max(run) AS latest, {", ".join(f"sum({each}) AS {each}" for each in _AMOUNTS)},
+            sum(priced_hours), sum(low_use) AS low_use
+        FROM each_run GROUP BY value
+    )
+    SELECT {_OF_RUN.format("'$.name', '$.lane', '$.owner', '$.provider_id'", "latest")}, *
+    FROM (SELECT *, count(*) OVER () FROM each_group {{}}, first LIMIT :most OFFSET 0)
 """
 Ranking = Literal["waste", "unpriced", "low-use"]
 _RANKINGS = {
@@ -113,7 +112,7 @@ def by_field(
 ) -> Iterator[Group]:
     """Groups runs by the field at a JSON path, worst first. The last two rankings leave out what has none."""
     values = _bounds(hours) | {"path": path, "most": -1 if most is None else most}
-    for value, about, _, *sums, out_of in reader.connection.execute(
+    for about, value, _, _, *sums, out_of in reader.connection.execute(
         _BY_RUNS.format(_RANKINGS[ranking]), values
     ):
         yield Group(value, json.loads(about) if about else [None] * 4, Sums(*sums), out_of)
