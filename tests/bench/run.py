@@ -14,7 +14,7 @@ from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
-from tests.bench import clients, cpu_per_host, many_rules
+from tests.bench import big_clusters, clients, cpu_per_host, floods, many_rules, rotating_token
 from tests.bench.history import history  # noqa: F401  # Parts are found by name.
 from tests.bench.rig import PORT, Rig, addresses
 from tests.support.prometheus import Exporter, Prometheus
@@ -191,6 +191,22 @@ def rules(rig):
     many_rules.measure(rig, show)
 
 
+def slurm(rig, form, gpus):
+    big_clusters.slurm(rig, show, form, int(gpus))
+
+
+def kubernetes(rig, gpus):
+    big_clusters.kubernetes(rig, show, int(gpus))
+
+
+def endless(rig, *names):
+    floods.measure(rig, show, *names)
+
+
+def token(rig):
+    rotating_token.measure(rig, show)
+
+
 def main():
     raise_limit()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
@@ -208,6 +224,12 @@ def main():
             "on_the_host",
             "prometheus",
             "rules",
+            "slurm:json:50000",
+            "slurm:text:50000",
+            "slurm:json:10000",
+            "kubernetes:10000",
+            "endless",
+            "token",
             "replay",
             "history",
         ):

@@ -83,6 +83,8 @@ class HangMemory:
     """The samples since one that did not look hung."""
     counted: bool = False
     """It has lasted `hang_after`, and its time so far has been booked as waste."""
+    seconds: float = 0.0
+    """Of its samples that spun. Unlike the timer's, these leave out time that was booked as unobserved."""
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,11 @@ class WorkloadState:
     @property
     def in_crash_loop(self) -> bool:
         return self.crash_loop is not None and self.crash_loop.runs >= CRASH_LOOP_RUNS
+
+    @property
+    def steady_status(self) -> Status:
+        """The status without the flicker of single samples: a stray busy one leaves an episode as it is."""
+        return "idle" if self.status == "busy" and Condition.IDLE in self.timers else self.status
 
     def has_announced(self, condition: Condition) -> bool:
         return condition in self.timers and self.timers[condition].announced
