@@ -6,6 +6,7 @@ import shutil
 import socket
 import sqlite3
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -54,7 +55,7 @@ def new_state(folder):
 
 
 class Gauge:
-    """Watches a daemon from outside. The loop's longest stall is the longest wait for /healthz."""
+    """Watches a daemon from outside."""
 
     def __init__(self, daemons, port):
         self._daemons, self._port, self._log = daemons, port, daemons.world.state_dir / "state.db-wal"
@@ -68,6 +69,13 @@ class Gauge:
     def megabytes(self, field="VmHWM"):
         status = Path(f"/proc/{self._daemons.process.pid}/status").read_text()
         return int(status.split(f"{field}:")[1].split()[0]) / 1024
+
+    def bytes_read(self):
+        return int(Path(f"/proc/{self._daemons.process.pid}/io").read_text().split()[1])
+
+    def stalls(self):
+        turn = float((self._daemons.world.folder / "stall").read_text() or 0)
+        return f"longest turn of the loop {turn:.2f} s of CPU, longest wait for /healthz {self.stall:.2f} s"
 
     def _watch(self):
         with httpx.Client(timeout=_PATIENCE) as client:
@@ -109,9 +117,15 @@ def logged_at(event):
     return datetime.fromisoformat(event["timestamp"]).timestamp()
 
 
+def start(daemons, **variables):
+    with daemons.log.open("ab") as log:
+        argv = (sys.executable, "-m", "tests.bench.stalls", "run")
+        daemons.process = subprocess.Popen(argv, env=daemons.world.environment | variables, stderr=log)
+
+
 def first_sweep(daemons, gauge, **variables):
     began = time.time()
-    daemons.process = daemons.world.start_daemon(daemons.log, **variables)
+    start(daemons, **variables)
     sweep = daemons.until(lambda: daemons.events("sweep"), seconds=_PATIENCE)[0]
     return f"{logged_at(sweep) - began:.1f} s, CPU {gauge.cpu():.1f} s, {gauge.megabytes():.0f} MB"
 
@@ -122,7 +136,7 @@ def migration(folder):
         daemon_on(old_state(folder)) as (daemons, gauge),
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd,
     ):
-        daemons.process = daemons.world.start_daemon(daemons.log)
+        start(daemons)
         daemons.until(
             lambda: any(line.get("part") == "hourly totals" for line in daemons.events()), seconds=_PATIENCE
         )
@@ -155,7 +169,7 @@ def start_up(folder):
         before = until_at_rest(gauge)
         show(
             "  with the check of the whole file after it",
-            f"CPU {before:.1f} s, longest stall {gauge.stall:.2f} s",
+            f"CPU {before:.1f} s, {gauge.stalls()}",
         )
     (folder / "empty").mkdir(exist_ok=True)
     with daemon_on(folder / "empty") as (daemons, gauge):
@@ -163,12 +177,12 @@ def start_up(folder):
 
 
 def until_at_rest(gauge):
-    """Returns the daemon's CPU time once it has no more to do than sweep."""
+    """Returns the daemon's CPU time once it has stopped reading its file."""
     while True:
-        before = gauge.cpu()
+        before = gauge.bytes_read()
         time.sleep(3)
-        if gauge.cpu() - before < 0.3:
-            return before
+        if gauge.bytes_read() - before < 10**6:
+            return gauge.cpu()
 
 
 def command(state, *arguments):
@@ -214,7 +228,7 @@ def chat_report(folder):
             logged_at(each) - each["seconds"] for each in daemons.events("sweep") if logged_at(each) > began
         ]
         late = max(b - a for a, b in pairwise(starts)) - 0.5
-        show("  longest stall; latest start of a sweep", f"{gauge.stall:.2f} s; {late:.2f} s")
+        show("  latest start of a sweep", f"{late:.2f} s; {gauge.stalls()}")
 
 
 def pruning(folder):
@@ -234,8 +248,8 @@ def pruning(folder):
             logged_at(each) - raised[each["id"]] for each in daemons.events("alert") if each["id"] in raised
         ]
         show(
-            f"  longest delay of {len(delays)} alerts; longest stall",
-            f"{max(delays):.2f} s; {gauge.stall:.2f} s",
+            f"  longest delay of {len(delays)} alerts",
+            f"{max(delays):.2f} s; {gauge.stalls()}",
         )
         show("  largest write-ahead log", f"{gauge.wal_mb:.0f} MB")
 

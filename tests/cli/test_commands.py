@@ -77,7 +77,7 @@ def test_the_demo_ends_by_itself_with_clean_output(daemons, tmp_path):
     done = daemons.command("demo", "--html", page := tmp_path / "demo.html", EPM_GPU_IDLE_ADVISORY_MIN="999")
     assert (done.returncode, done.stderr, "SIMULATED" in done.stdout) == (0, "", True)
     assert [done.stdout.count(f"[gpu-idle-{tier}]") for tier in ("advisory", "escalation")] == [3, 3]
-    assert all(words in page.read_text() for words in ("train-7: 8×H100 idle", "Against the 7 d before"))
+    assert all(words in page.read_text() for words in ("train-7: 8×H100 idle", "Against the period before"))
 
 
 @pytest.mark.parametrize(

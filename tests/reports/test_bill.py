@@ -202,7 +202,7 @@ def test_the_table_shows_unpriced_hours_as_hours_and_the_change(report, fleet):
         "Total 31.0 14.0 45% 1.5 8.0 $252 $100 + 4.0 GPU-h unpriced",
         "Period before 8.0 8.0 100% 0 0 $80 $80",
     ]
-    assert "Against the 7 d before: spend up 215%, waste up 25%, idle share from 100% to 45%." in lines
+    assert "Against the period before: spend up 215%, waste up 25%, idle share from 100% to 45%." in lines
 
 
 def test_no_change_is_claimed_against_a_period_that_was_only_partly_watched(report, fleet):

@@ -101,6 +101,22 @@ async def test_it_has_every_part_even_of_the_first_release_s_state(tmp_path, fol
         assert "50 alerts about waste" in await tab.inner_text("#after")
 
 
+@pytest.mark.parametrize(("days", "unit", "bars"), [(30, "day", 31), (70, "week", 11)])
+async def test_a_long_period_is_one_row_of_bars_on_a_phone(tmp_path, folder, database, days, unit, bars):
+    database.execute(
+        """INSERT OR IGNORE INTO totals (hour, run, held, idle, unobserved, unpriced_idle, wasted_usd)
+        SELECT hour - 24 * value, run, held, idle, 0, 0, 0 FROM totals, json_each(?)""",
+        (json.dumps([*range(1, 80)]),),
+    )
+    text = page.of_state(folder, Period.up_to_now(NOW - days * 86400, NOW), NOW)
+    async with chromium() as browser:
+        tab = await opened(browser, text, tmp_path / "page.html", viewport=PHONE)
+        tops = await tab.locator(".bar").evaluate_all(
+            "all => all.map(each => each.getBoundingClientRect().top)"
+        )
+        assert (len(tops), len(set(tops)), f"held, by {unit}" in text) == (bars, 1, True)
+
+
 def test_ten_thousand_workloads_are_all_there_in_a_small_page(folder, database):
     database.execute("""
         WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 10000)
@@ -109,6 +125,23 @@ def test_ten_thousand_workloads_are_all_there_in_a_small_page(folder, database):
     """)
     text = html(folder)
     assert (text.count(">job-"), len(text.encode()) < 10**6) == (10_000, True)
+
+
+def test_one_busy_sample_does_not_contradict_an_open_alert(folder, database):
+    episode = {
+        "condition": "idle",
+        "alert": "loud",
+        "clearing": False,
+        "seconds": 7200,
+        "gpu_hours": 16,
+        "wasted_usd": 9,
+    }
+    database.execute(
+        "UPDATE states SET view = json_set(view, '$.state', 'busy', '$.conditions', json(?)) WHERE id LIKE 'gcp:1001:%'",
+        (json.dumps([episode]),),
+    )
+    row = " ".join(html(folder).partition("<bdi>train-7</bdi>")[2].partition("</tr>")[0].split())
+    assert '>idle</span> <span class="whole">2 h</span> <small>its latest sample:' in row
 
 
 async def test_an_empty_state_is_not_shown_as_an_empty_fleet(tmp_path):

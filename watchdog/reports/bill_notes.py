@@ -21,7 +21,7 @@ def dates(period: Period) -> str:
 
 def comparison(total: BillSummary, before: Before) -> str:
     if total.previous:
-        return f"Against the {span(total.seconds)} before: {trend(total)}."
+        return f"Against the period before: {trend(total)}."
     if before.recorded_since is not None and before.recorded_since > before.period.since:
         return f"The history begins on {local(before.recorded_since):%Y-%m-%d}, so there is no whole period before."
     return "No GPU time was recorded in the period before."

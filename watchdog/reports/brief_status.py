@@ -25,7 +25,7 @@ def lines(reader: StateReader, now: float, at: Clock, *, with_errors: bool) -> l
     rows = fleet_summary.named(fleet_summary.worst_first(reader.workload_rows()))
     failing = [lane for lane in reader.metadata("lanes") or [] if not lane["ok"]]
     swept = reader.metadata("swept")
-    others = [each for each in open_alerts.beyond_the_fleet(reader) if not _is_of_a_listing(each, failing)]
+    others = [each for each in open_alerts.beyond_the_fleet(reader) if not is_of_a_listing(each, failing)]
     others.sort(key=lambda alert: (not alert.loud, -(alert.wasted_usd or 0), alert.time))
     left_out = [bool(conditions.announced(row)) for row in rows[_MOST_ROWS:]]
     left_out += [True] * len(others[_MOST_OTHER_ALERTS:])
@@ -48,7 +48,7 @@ def lines(reader: StateReader, now: float, at: Clock, *, with_errors: bool) -> l
     ]
 
 
-def _is_of_a_listing(alert: Alert, failing: list[Row]) -> bool:
+def is_of_a_listing(alert: Alert, failing: list[Row]) -> bool:
     """Whether a line "Cannot list" says it already."""
     subject = alert.subject
     is_source = alert.condition is Condition.BLIND_SPOT and subject.type == "source"
