@@ -86,7 +86,7 @@ class Gauge:
                     self.stall = max(self.stall, time.monotonic() - began)
                 with suppress(OSError):
                     self.wal_mb = max(self.wal_mb, self._log.stat().st_size / 1e6)
-                time.sleep(0.05)
+                time.sleep(0.2)
 
 
 @contextmanager
@@ -168,7 +168,7 @@ def start_up(folder):
         show("start-up to the first sweep", first_sweep(daemons, gauge))
         before = until_at_rest(gauge)
         show(
-            "  with the check of the whole file after it",
+            "  with the check of the history after it",
             f"CPU {before:.1f} s, {gauge.stalls()}",
         )
     (folder / "empty").mkdir(exist_ok=True)
@@ -264,7 +264,7 @@ def page(folder):
 async def _live_page(state, file):
     live = LivePage(state, SimpleNamespace(episodes=Episodes()))
     for which in ("first", "a later"):
-        await asyncio.sleep(30 * (which != "first"))
+        live._good_until = 0
         began, cpu, stall, getting = (
             time.monotonic(),
             time.process_time(),

@@ -16,7 +16,7 @@ from watchdog.reports.recorded import history
 from watchdog.store import pruning, recovery
 from watchdog.store.migration import history as history_migration
 from watchdog.store.reader import StateReader
-from watchdog.store.recovery import check_in_full, open_or_recover
+from watchdog.store.recovery import check_history, open_or_recover
 from watchdog.store.store import Store
 
 
@@ -53,7 +53,7 @@ async def test_damage_to_the_history_is_found_after_the_start_and_repaired(folde
     damage(folder, "samples")
     async with aclosing(await open_or_recover(folder)) as database:
         assert database.repairs == []
-        await check_in_full(database)
+        await check_history(database)
         assert [each.damaged for each in database.repairs] == [("samples",)]
     assert (rows(folder, "PRAGMA quick_check"), rows(folder, "SELECT * FROM totals")) == ([("ok",)], totals)
 

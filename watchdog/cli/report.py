@@ -158,7 +158,15 @@ def _print_csv(found: Bill, by: str) -> None:
 
 
 def _print_text(reader: StateReader, period: Period, by: str, now: float) -> None:
-    found, before = bill.bill(reader, period, by, _MOST_ROWS), bill.before(reader, period)
+    workloads, before = (
+        bill.workloads(reader, period) if by == "workload" else None,
+        bill.before(reader, period),
+    )
+    found = (
+        bill.by_workload(workloads, "waste", _MOST_ROWS)
+        if workloads
+        else bill.bill(reader, period, by, _MOST_ROWS)
+    )
     if not found.groups:
         click.echo(f"No GPU time was recorded from {bill_notes.dates(period)}.")
         return
@@ -184,8 +192,10 @@ def _print_text(reader: StateReader, period: Period, by: str, now: float) -> Non
     click.echo(f"\nGPU-hours from {bill_notes.dates(period)}.")
     if by.startswith(LABEL) and not any(line.names["label"] for line in lines):
         click.echo("No workload has that label. `status --json` shows each one's labels.")
-    if by == "workload" and found.total.low_use and found.groups > len(lines):
-        rows = named([line.row for line in bill.worst(reader, period, "low-use", MOST_NAMED)], key="workload")
+    if workloads and found.total.low_use and found.groups > len(lines):
+        rows = named(
+            [line.row for line in bill.by_workload(workloads, "low-use", MOST_NAMED).lines], key="workload"
+        )
         listed = ", ".join(f"{row['workload']} ({hours(row['low_use_gpu_hours'])})" for row in rows)
         click.echo(clean(f"Most low use: {listed}.", 1000))
     click.echo("\n".join([bill_notes.comparison(total, before), *bill_notes.limits(total), ""]))

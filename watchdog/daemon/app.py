@@ -35,7 +35,7 @@ from watchdog.probe.sampler import Sampler
 from watchdog.store.liveness import daemon_lock
 from watchdog.store.pins import StoredPins
 from watchdog.store.pruning import prune
-from watchdog.store.recovery import check_in_full
+from watchdog.store.recovery import check_history
 from watchdog.store.store import Store
 from watchdog.transport.pool import Pool
 from watchdog.wording.policy import early_escalation
@@ -145,7 +145,7 @@ class Daemon:
 
             page = LivePage(settings.state_dir, store.outbox)
             setup.web.pages["/"] = page.get
-            loops.append(page.keep_ready)
+            loops.append(partial(page.keep_ready, watch.swept))
         async with anyio.create_task_group() as tasks:
             for loop in loops:
                 tasks.start_soon(_supervise, loop)
@@ -210,7 +210,7 @@ class Daemon:
         await watch.swept.wait()
         if not self._history_checked:
             self._history_checked = True
-            await check_in_full(self._store.writes.database)
+            await check_history(self._store.writes.database)
         await anyio.sleep_forever()
 
     async def _prune(self, settings: Settings) -> None:

@@ -47,11 +47,14 @@ class LivePage:
                 self._good_until = anyio.current_time() + _REUSE * seconds
             return self._page
 
-    async def keep_ready(self) -> None:
+    async def keep_ready(self, swept: anyio.Event) -> None:
         def add_up() -> None:
             with contextlib.suppress(StoreError), StateReader(self._state_dir) as reader:
                 self._look_back(reader)
 
+        await swept.wait()
+        async with self._making:
+            await anyio.to_thread.run_sync(add_up, abandon_on_cancel=True)
         while True:
             await anyio.sleep(_READY_EVERY_SECONDS)
             if self._slow_past:

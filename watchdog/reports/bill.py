@@ -1,8 +1,7 @@
 """GPU-hours held, idle, in low use and unobserved, and the dollars spent and wasted, in any grouping."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import reduce
-from itertools import chain
 from typing import Any, NamedTuple
 
 from watchdog.frozen import replace
@@ -11,7 +10,7 @@ from watchdog.reports.fleet_summary import named
 from watchdog.reports.period import Period, calendar
 from watchdog.store import totals
 from watchdog.store.reader import StateReader
-from watchdog.store.totals import Sums
+from watchdog.store.totals import Groups, Sums
 
 Row = dict[str, Any]
 
@@ -68,20 +67,30 @@ def bill(reader: StateReader, period: Period, by: str, most: int | None = None) 
     if by == "owner" or by == "lane":
         lines = _worst_first(by, totals.by_column(reader, hours, "owner" if by == "owner" else "lane"))
         return Bill(add_up(lines), lines[:most], len(lines))
-    total = totals.of_hours(reader, hours)
     if by == "cause":
-        lines = _worst_first(by, _causes(reader, hours, total))
-        return Bill(total, lines, len(lines))
-    path = "$.lineage" if by == "workload" else f'$.labels."{by.removeprefix(LABEL)}"'
-    groups = totals.by_field(reader, hours, path, most)
-    if not (first := next(groups, None)):
-        return Bill(total, (), 0)
-    return Bill(total, _lines(chain([first], groups), by), first.out_of)
+        return by_cause(reader, period, totals.of_hours(reader, hours))
+    if by == "workload":
+        return by_workload(workloads(reader, period), "waste", most)
+    groups = Groups(reader, hours, f'$.labels."{by.removeprefix(LABEL)}"')
+    labelled = (Line({"label": each.value}, each.sums) for each in groups.ranked("waste", most))
+    return Bill(groups.total, labelled, groups.number)
 
 
-def worst(reader: StateReader, period: Period, ranking: totals.Ranking, most: int) -> list[Line]:
-    """Returns the workloads that lead a ranking."""
-    return list(_lines(totals.by_field(reader, period.hours, "$.lineage", most, ranking), "workload"))
+def workloads(reader: StateReader, period: Period) -> Groups:
+    return Groups(reader, period.hours, "$.lineage")
+
+
+def by_workload(groups: Groups, ranking: totals.Ranking, most: int | None) -> Bill:
+    lines = (
+        Line({"workload": name or "unknown", "lane": lane, "owner": owner, "provider_id": provider_id}, sums)
+        for _, (name, lane, owner, provider_id), sums in groups.ranked(ranking, most)
+    )
+    return Bill(groups.total, lines, groups.number)
+
+
+def by_cause(reader: StateReader, period: Period, total: Sums) -> Bill:
+    lines = _worst_first("cause", _causes(reader, period.hours, total))
+    return Bill(total, lines, len(lines))
 
 
 def before(reader: StateReader, period: Period) -> Before:
@@ -136,12 +145,12 @@ def waste_in(row: Row) -> Waste:
 def summary(reader: StateReader, seconds: float, now: float) -> BillSummary:
     """Returns the bill in short, for a phone."""
     period = Period.up_to_now(now - seconds, now)
-    sums, earlier = totals.of_hours(reader, period.hours), before(reader, period)
+    groups = workloads(reader, period)
     # Hours and dollars cannot be ranked together, so each has its own worst.
-    priced = worst(reader, period, "waste", MOST_NAMED) if sums.wasted_usd else []
-    unpriced = worst(reader, period, "unpriced", MOST_NAMED) if sums.unpriced_idle else []
-    rows = [line.row for line in priced if line.row["wasted_usd"]] + [line.row for line in unpriced]
-    return replace(in_short(sums, seconds, earlier), worst=tuple(map(waste_in, named(rows, key="workload"))))
+    rows = [line.row for line in by_workload(groups, "waste", MOST_NAMED).lines if line.row["wasted_usd"]]
+    rows += (line.row for line in by_workload(groups, "unpriced", MOST_NAMED).lines)
+    worst = tuple(map(waste_in, named(rows, key="workload")))
+    return replace(in_short(groups.total, seconds, before(reader, period)), worst=worst)
 
 
 def _dollars(usd: float) -> float:
@@ -151,12 +160,6 @@ def _dollars(usd: float) -> float:
 
 def _hours(gpu_seconds: float) -> float:
     return round(gpu_seconds / 3600, 6)
-
-
-def _lines(groups: Iterable[totals.Group], by: str) -> Iterator[Line]:
-    for value, (name, lane, owner, provider_id), sums, _ in groups:
-        about = {"workload": name or "unknown", "lane": lane, "owner": owner, "provider_id": provider_id}
-        yield Line(about if by == "workload" else {"label": value}, sums)
 
 
 def _worst_first(by: str, groups: Mapping[str | None, Sums]) -> list[Line]:

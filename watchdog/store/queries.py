@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
@@ -150,9 +150,20 @@ def alerts_where(reader: StateReader, condition: str, values: Mapping[str, Any],
 
 
 def recent_samples(reader: StateReader, workload_id: str, since: float) -> list[tuple[Sample, Moment]]:
-    query = "SELECT time, sample FROM samples WHERE time >= ? AND run = (SELECT key FROM runs WHERE id = ?) ORDER BY 1"
-    rows = reader.connection.execute(query, (since * 1000, workload_id))
-    return [sample_codec.decode(ms / 1000, data) for ms, data in rows]
+    return recent_samples_of_each(reader, [workload_id], since)[workload_id]
+
+
+def recent_samples_of_each(
+    reader: StateReader, workload_ids: Sequence[str], since: float
+) -> dict[str, list[tuple[Sample, Moment]]]:
+    """Samples are stored in order of time, so reading those of several workloads takes no longer than of one."""
+    execute, marks = reader.connection.execute, ", ".join("?" * len(workload_ids))
+    ids = dict(execute(f"SELECT key, id FROM runs WHERE id IN ({marks})", workload_ids))
+    query = f"SELECT time, run, sample FROM samples WHERE time >= ? AND run IN ({', '.join(map(str, ids))}) ORDER BY 1"
+    found: dict[str, list[tuple[Sample, Moment]]] = {each: [] for each in workload_ids}
+    for ms, run, data in execute(query, (since * 1000,)) if ids else ():
+        found[ids[run]].append(sample_codec.decode(ms / 1000, data))
+    return found
 
 
 def runs(reader: StateReader, since: float) -> dict[int, tuple[Workload, float | None]]:

@@ -55,25 +55,27 @@ async def open_or_recover(folder: Path) -> Database:
     return database
 
 
-async def check_in_full(database: Database) -> None:
-    """Reads all of a file that was too large for that at start-up, beside the daemon's work, and repairs it."""
+async def check_history(database: Database) -> None:
+    """Looks at what was too large for that at start-up, beside the daemon's work, and repairs the file."""
 
-    def is_whole() -> bool:
-        with contextlib.closing(
-            sqlite3.connect(f"{database.path.absolute().as_uri()}?mode=ro", uri=True)
-        ) as connection:
-            return not _is_large(connection) or _passes(connection, "1")
+    def read_pages() -> None:
+        uri = f"{database.path.absolute().as_uri()}?mode=ro"
+        with contextlib.closing(sqlite3.connect(uri, uri=True)) as connection:
+            connection.execute("PRAGMA cell_size_check = ON")
+            # Counting finds a damaged page for a fraction of the CPU of quick_check, which reads each value too.
+            for table in TABLES.keys() & _GROWING if _is_large(connection) else ():
+                for how in ("NOT INDEXED", ""):
+                    connection.execute(f"SELECT count(*) FROM {table} {how}").fetchone()
 
     repairs = len(database.repairs)
     try:
-        whole = await anyio.to_thread.run_sync(is_whole, abandon_on_cancel=True)
+        await anyio.to_thread.run_sync(read_pages, abandon_on_cancel=True)
     except sqlite3.Error as error:
-        whole = not is_corrupt(error)
-    if not whole and not database.unsaved and repairs == len(database.repairs):
-        with contextlib.suppress(
-            StoreError
-        ):  # With no room for a copy, it goes on with the file that it has.
-            await database.repair()
+        if is_corrupt(error) and not database.unsaved and repairs == len(database.repairs):
+            with contextlib.suppress(
+                StoreError
+            ):  # With no room for a copy, it goes on with the file that it has.
+                await database.repair()
 
 
 async def _open_checked(folder: Path) -> Database:

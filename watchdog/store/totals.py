@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
+from uuid import uuid4
 
 from watchdog.store.reader import StateReader
 
@@ -17,17 +18,16 @@ _OF_HOURS = ", ".join(
 )
 _IN_RANGE = "FROM totals WHERE hour >= :start AND hour < :stop"
 _OF_RUN = "(SELECT json_extract(workload, {}) FROM runs WHERE key = {} AND json_valid(workload))"
+_OF_SUMS = ", ".join(f"sum({each}) AS {each}" for each in (*_AMOUNTS, "priced_hours", "low_use"))
 # OFFSET keeps SQLite from merging two steps, after which it would sort each run's whole record.
-_BY_RUNS = f"""
-    WITH each_run AS (
+_GROUP = f"""
+    CREATE TEMP TABLE {{}} AS SELECT value, min(run) AS first, max(run) AS latest, {_OF_SUMS} FROM (
         SELECT run, {_OF_RUN.format(":path", "run")} AS value, {_OF_HOURS} {_IN_RANGE} GROUP BY run LIMIT -1 OFFSET 0
-    ), each_group AS (
-        SELECT value, min(run) AS first, max(run) AS latest, {", ".join(f"sum({each}) AS {each}" for each in _AMOUNTS)},
-            sum(priced_hours), sum(low_use) AS low_use
-        FROM each_run GROUP BY value
-    )
+    ) GROUP BY value
+"""
+_RANK = f"""
     SELECT {_OF_RUN.format("'$.name', '$.lane', '$.owner', '$.provider_id'", "latest")}, *
-    FROM (SELECT *, count(*) OVER () FROM each_group {{}}, first LIMIT :most OFFSET 0)
+    FROM (SELECT * FROM {{}} {{}}, first LIMIT ? OFFSET 0)
 """
 Ranking = Literal["waste", "unpriced", "low-use"]
 _RANKINGS = {
@@ -73,8 +73,23 @@ class Group(NamedTuple):
     latest: list[str | None]
     """The name, lane, owner and provider's id of the last of them."""
     sums: Sums
-    out_of: int
-    """How many groups there are."""
+
+
+class Groups:
+    """A period's runs, grouped by the field at a JSON path. They are in a temporary table until the reader closes."""
+
+    def __init__(self, reader: StateReader, hours: range, path: str) -> None:
+        self._execute, self._table = reader.connection.execute, f"groups_{uuid4().hex}"
+        self._execute(_GROUP.format(self._table), _bounds(hours) | {"path": path})
+        number, *sums = self._execute(f"SELECT count(*), {_OF_SUMS} FROM {self._table}").fetchone()
+        self.number: int = number
+        self.total = Sums(*sums) if number else Sums()
+
+    def ranked(self, ranking: Ranking, most: int | None) -> Iterator[Group]:
+        """Yields the worst first. The last two rankings leave out what has none of their kind."""
+        rows = self._execute(_RANK.format(self._table, _RANKINGS[ranking]), (-1 if most is None else most,))
+        for about, value, _, _, *sums in rows:
+            yield Group(value, json.loads(about) if about else [None] * 4, Sums(*sums))
 
 
 def recorded(reader: StateReader) -> range:
@@ -105,17 +120,6 @@ def by_column(reader: StateReader, hours: range, column: Literal["lane", "owner"
         ):
             found[value] = found[value].plus(Sums(*sums))
     return found
-
-
-def by_field(
-    reader: StateReader, hours: range, path: str, most: int | None = None, ranking: Ranking = "waste"
-) -> Iterator[Group]:
-    """Groups runs by the field at a JSON path, worst first. The last two rankings leave out what has none."""
-    values = _bounds(hours) | {"path": path, "most": -1 if most is None else most}
-    for about, value, _, _, *sums, out_of in reader.connection.execute(
-        _BY_RUNS.format(_RANKINGS[ranking]), values
-    ):
-        yield Group(value, json.loads(about) if about else [None] * 4, Sums(*sums), out_of)
 
 
 def by_cause(reader: StateReader, hours: range) -> dict[str, Sums]:

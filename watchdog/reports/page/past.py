@@ -47,15 +47,17 @@ def look_back(reader: StateReader, period: Period, now: float, by: str = "worklo
     bars = [
         (day, bill.in_short(totals.of_hours(reader, hours), 0)) for day, hours in calendar(recorded, unit)
     ]
-    groupings = dict.fromkeys(
-        [*([] if by in ("day", "week", "workload") else [by]), "owner", "workload", "cause"]
-    )
-    bills = {each: bill.bill(reader, period, each, _MOST_ROWS) for each in groupings}
-    total = bill.in_short(bills["owner"].total, period.since - before.period.since, before)
-    tables = [_table("Waste", *each) for each in bills.items()]
+    workloads = bill.workloads(reader, period)
+    total = bill.in_short(workloads.total, period.since - before.period.since, before)
+    others = ("owner",) if by in ("owner", "day", "week", "workload", "cause") else (by, "owner")
+    tables = [_table("Waste", each, bill.bill(reader, period, each, _MOST_ROWS)) for each in others]
+    tables.append(_table("Waste", "workload", bill.by_workload(workloads, "waste", _MOST_ROWS)))
     if total.low_use_gpu_hours:
-        lines = bill.worst(reader, period, "low-use", MOST_NAMED)
-        tables.insert(-1, _table("Low use", "workload", bill.Bill(bill.add_up(lines), lines, len(lines))))
+        low = bill.by_workload(workloads, "low-use", MOST_NAMED)._replace(
+            groups=0
+        )  # With no row for the rest.
+        tables.append(_table("Low use", "workload", low))
+    tables.append(_table("Waste", "cause", bill.by_cause(reader, period, workloads.total)))
     return Past(
         period,
         total,

@@ -40,10 +40,11 @@ class Timeline(NamedTuple):
 
 def timelines(reader: StateReader, rows: Sequence[Row], now: float) -> list[Timeline]:
     found, swept = [], (reader.metadata("swept") or {}).get("epoch", now)
+    recent = queries.recent_samples_of_each(reader, [row["id"] for row in rows], swept - _SECONDS)
     for row in rows:
         with contextlib.suppress(WatchdogError):  # A record that cannot be read is warned of elsewhere.
             idle_percent = queries.case(reader, row["id"], now).thresholds.idle_percent
-            if samples := queries.recent_samples(reader, row["id"], swept - _SECONDS):
+            if samples := recent[row["id"]]:
                 found.append(_timeline(row, samples, idle_percent))
     return [each for each in found if each.cards]
 
