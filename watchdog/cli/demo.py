@@ -30,11 +30,11 @@ def command(context: click.Context, config_file: Path | None, html: Path | None)
     It uses no config, credentials or state of yours.
     """
     click.echo(story.INTRODUCTION)
-    deadline = time.monotonic() + _SECONDS
     with tempfile.TemporaryDirectory(prefix="gpu-watchdog-demo-") as folder, World(Path(folder)) as world:
         story.set_up(world)
         if html:
             anyio.run(past.record, world.state_dir)
+        deadline = time.monotonic() + _SECONDS
         log = world.folder / "daemon.log"
         daemon = world.start_daemon(log)
         try:

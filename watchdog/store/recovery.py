@@ -98,7 +98,9 @@ def _check_and_migrate(path: Path) -> None:
             connection.execute("PRAGMA temp_store = FILE")  # An index of the history is sorted there.
             migrate(connection)
         except sqlite3.Error as error:
-            raise unusable(path.parent, error) from None
+            if is_corrupt(error):
+                raise unusable(path.parent, error) from None
+            raise StoreError(f"{path} cannot be used: {error}. Check the disk, and its free space.") from None
 
 
 def _is_large(connection: sqlite3.Connection) -> bool:
