@@ -31,7 +31,7 @@ QUIET_PERCENT = 50
 OnSample = Callable[[Workload, Sample], None]
 Pause = Callable[[], Awaitable[None]]
 # Judging and staging this many takes some 30 ms.
-_BATCH = 200
+_BATCH = 50
 
 
 @dataclass

@@ -113,7 +113,7 @@ class OsLogin:
 
     async def _missing_key(self, profile: Profile) -> str | None:
         """Says so if the profile lacks our key. Without a `key_file`, any key in it may be ours."""
-        ours = self._ssh.key_file and await public_half(self._ssh.key_file)
+        ours = self._ssh.key_file and await public_half(self._ssh.key_file, self._ssh)
         keys = [each for each in profile.ssh_public_keys.values() if not ours or ours in each.key.split()]
         now = clock.now().epoch * 1e6
         if any(not each.expiration_time_usec or each.expiration_time_usec > now for each in keys):
