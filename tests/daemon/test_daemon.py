@@ -25,6 +25,7 @@ def test_a_failed_listing_keeps_the_fleet_even_across_a_restart(world, daemons):
     assert json.loads(daemons.command("status", "--json").stdout)["lanes"][0]["ok"] is False
     assert daemons.alerts() == [("pod", ADVISORY)]
     world.runpod.pods.clear()
+    world.network.unplug("pod")
     world.runpod.outage = None
     assert "pod is no longer running" in daemons.until_messages(2)[1].text
     assert len(daemons.events("listing failed")) == 1

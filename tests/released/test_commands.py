@@ -45,6 +45,21 @@ CONDITIONS = {
 }
 
 
+def corrected_alert(alert):
+    """Takes one of the release's `replay`."""
+    key = alert["workload"], alert["kind"]
+    if key in (("blip", "resolved"), ("R&D <box>", "resolved")):  # A fault's end now waits to be confirmed.
+        return alert | {"time": alert["time"] + 1200, "wasted_usd": None}
+    if key == ("pod-loop", "gpu-idle-advisory"):  # It was later than the daemon had sent it.
+        return alert | {"time": alert["time"] - 600, "wasted_usd": 1.995}
+    # It called the time of a fault, or out of sight, wasted.
+    return alert | {"wasted_usd": None} if alert["kind"] in ("gpu-fault", "gpu-unobservable") else alert
+
+
+def in_order(alerts):
+    return sorted(alerts, key=lambda alert: (alert["time"], alert["workload"]))
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_it_says_the_same_and_changes_nothing(tmp_path, name):
     state = install(tmp_path)
@@ -52,12 +67,14 @@ def test_it_says_the_same_and_changes_nothing(tmp_path, name):
     done = command_at(tmp_path, *COMMANDS[name])
     assert (done.returncode, done.stderr) == (0, "")
     text = (FORMAT_1 / "commands" / name).read_text(encoding="utf-8")
+    text = text.replace("✅ flaky has other GPUs", "↪️ flaky has other GPUs")  # That was no all-clear.
     if name in CONDITIONS:
         text = text.replace("  Next ", f"{'':11}{CONDITIONS[name]}\n  Next ")
     released = parse(name, text.replace(*CORRECTED[name]) if name in CORRECTED else text)
+    said = parse(name, done.stdout)
     if name == "replay.jsonl":
-        released.sort(key=lambda alert: alert["time"])
-    assert without_new_fields(parse(name, done.stdout), released) == released
+        released, said = in_order(map(corrected_alert, released)), in_order(said)
+    assert without_new_fields(said, released) == released
     assert state.read_bytes() == before
     assert not log.exists() or log.stat().st_size == 0
 

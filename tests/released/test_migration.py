@@ -1,6 +1,7 @@
 """The state that the first release stored opens whole, and its alerts read as they did."""
 
 import json
+import re
 import sqlite3
 import threading
 from contextlib import aclosing, closing
@@ -22,6 +23,29 @@ from watchdog.store.recovery import open_or_recover
 from watchdog.store.schema import FORMAT, TABLES
 from watchdog.store.store import Store
 from watchdog.wording.alerts import word
+
+# What the release said, and what was really seen.
+REWORDED = {
+    "has restarted": "has restarted, and has not been seen working yet",
+    "has stopped restarting": "has stopped restarting, but has not been seen working",
+    "has left the config, and is no longer watched": "is no longer watched",
+    "that fault, or has been out of the pool for a day": "that fault",
+    "no requests: it may be a forgotten server or notebook, or a dead worker.": "and someone is logged in: ask them whether they still need it.",
+}
+
+
+def corrected(text):
+    for old, new in REWORDED.items():
+        text = text.replace(old, new)
+    return text
+
+
+def gist(html):
+    """Leaves out what has changed on purpose: a resolution's icon and last line, and the ids and length of a list."""
+    html = re.sub("^(🏁|🔕|↪️)", "✅", html)
+    if "\n• " in html:
+        return re.sub(r"(?m)(?<=\w) \([\w/]+\)(?=[: ])|^(• sweep |… and ).*\n", "", html)
+    return html.split("\n")[:2] if html.startswith("✅") else html
 
 
 def rows(folder, query):
@@ -80,18 +104,17 @@ async def test_nothing_is_lost(folder):
 
 async def test_each_message_reads_as_it_did(deliveries):
     said = {
-        str(key): {"kind": each.alert.kind, "loud": each.alert.loud, "html": as_html(word(each.alert))}
+        str(key): {"kind": each.alert.kind, "loud": each.alert.loud, "html": gist(as_html(word(each.alert)))}
         for key, each in deliveries.items()
     }
-    assert said == golden("messages.json")
+    released = golden("messages.json").items()
+    assert said == {key: each | {"html": gist(corrected(each["html"]))} for key, each in released}
 
 
 async def test_each_list_reads_as_it_did(deliveries):
     for batch in golden("batches.json"):
-        assert (
-            as_html(batching.message_for([deliveries[key] for key in batch["ids"]], batch["sent"]))
-            == batch["html"]
-        )
+        said = as_html(batching.message_for([deliveries[key] for key in batch["ids"]], batch["sent"]))
+        assert gist(said) == gist(corrected(batch["html"]))
 
 
 async def test_each_episode_that_was_announced_goes_on_as_the_same_episode(folder, deliveries):
@@ -107,7 +130,8 @@ async def test_each_episode_that_was_announced_goes_on_as_the_same_episode(folde
     assert {each.episode for each in ends} == {
         key for key, alert in last.items() if alert.kind is not Kind.RESOLVED
     }
-    assert [word(each).icon for each in ends] == ["✅"] * len({each.episode for each in ends})
+    assert len(ends) == len({each.episode for each in ends})
+    assert {word(each).icon for each in ends} <= {"🔕", "🏁"}
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,9 @@ def command(hosts: tuple[str, ...], config_file: Path | None, as_json: bool) -> 
     lanes, workloads = anyio.run(scan, _only(config, hosts) if hosts else config)
     if hosts and (unread := [row["name"] for row in workloads if row["gpu_util"] is None]):
         lanes[0] |= {"ok": False, "error": f"{', '.join(sorted(unread))} could not be read."}
-    fleet_table.show(time.time(), lanes, workloads, as_json=as_json, more={"reload_refused": None, "unused_runs": []})
+    fleet_table.show(
+        time.time(), lanes, workloads, as_json=as_json, more={"reload_refused": None, "unused_runs": []}
+    )
     if not all(lane["ok"] for lane in lanes):
         raise SystemExit(1)
 
