@@ -227,7 +227,6 @@ def main():
             "rules",
             "slurm:json:50000",
             "slurm:text:50000",
-            "slurm:json:10000",
             "kubernetes:10000",
             "endless",
             "token",
