@@ -50,7 +50,7 @@ def corrected_alert(alert):
     key = alert["workload"], alert["kind"]
     if key in (("blip", "resolved"), ("R&D <box>", "resolved")):  # A fault's end now waits to be confirmed.
         return alert | {"time": alert["time"] + 1200, "wasted_usd": None}
-    if key == ("pod-loop", "gpu-idle-advisory"):  # It was later than the daemon had sent it.
+    if key == ("pod-loop", "gpu-idle-advisory"):  # It left out runs whose samples were pruned.
         return alert | {"time": alert["time"] - 600, "wasted_usd": 1.995}
     # It called the time of a fault, or out of sight, wasted.
     return alert | {"wasted_usd": None} if alert["kind"] in ("gpu-fault", "gpu-unobservable") else alert
