@@ -37,6 +37,8 @@ class Watched:
     misled: bool = False
     """Listings have denied it for so long that the watchdog had to believe them."""
     listed: bool = False
+    start_denied: bool = False
+    """It is a restart that a listing wrongly left out."""
     saw_crash: bool = False
     clock: tuple = ()
     """Its idle seconds when it was wrongly taken to have ended, and how things stood then."""
@@ -125,6 +127,7 @@ class Promises:
                     watched.missing_since = None
                 elif watched.missing_since is None:
                     watched.missing_since = time
+                    watched.start_denied |= bool(run.restarts) and not watched.listed
                 elif (
                     shown
                     or not answering
@@ -400,8 +403,9 @@ class Promises:
         replay = Replay(self.simulation.rules())
         for event in history(self.simulation.database.reader(), 0):
             replay.take(*event)
-        # The history has one row for each run, so it cannot show that one was taken to have ended and came back.
-        misled = {run.number for run, watched in self.watched.items() if watched.misled}
+        # The history has one row for each run, so it cannot show that one was taken to have ended and came back,
+        # nor that a restart was first listed late.
+        misled = {run.number for run, each in self.watched.items() if each.misled or each.start_denied}
 
         def comparable(alerts):
             found = defaultdict(list)
