@@ -2,6 +2,7 @@ import pytest
 
 from tests.support.timeline import HOUR, MINUTE, Life, at, busy, down, each, failing, gpus, idle, run
 from watchdog.engine.records import Judged
+from watchdog.model import Condition
 from watchdog.policy.thresholds import Layer, merge
 from watchdog.wording.status import workload_row
 
@@ -148,3 +149,26 @@ def test_a_hang_is_booked_from_its_start():
 def test_a_hang_is_not_booked_back_over_time_that_was_unobserved():
     spinning = at(100, 20, mem_util=0, power_w=120, power_limit_w=700)
     assert booked(Life(gpus(1)), spinning, failing(5), spinning) == {"hung": pytest.approx(39 / 60)}
+
+
+def test_a_stray_after_hours_of_idleness_is_not_more_use():
+    life = Life(gpus(1)).play(at(10, 70), idle(200), busy(1), idle(30))
+    assert [kind for _, kind in life.told] == [LOW, ADVISORY, ESCALATION]
+    assert life.play(busy(30)).told[3:] == [(302, "resolved"), (318, "resolved")]
+
+
+@pytest.mark.parametrize(("work", "rest"), [(5, 70), (10, 90)])
+def test_pauses_longer_than_the_window_are_learnt(work, rest):
+    life = Life(gpus(1)).play(bursts(12, work, rest))
+    assert [kind for _, kind in life.told] == [ADVISORY, "resolved", LOW]
+    assert life.state.timers[Condition.LOW_USE].seconds >= 11 * (work + rest) * MINUTE
+
+
+def test_a_pause_half_as_long_again_as_any_before_is_idleness():
+    life = Life(gpus(1)).play(bursts(3, 5, 70), idle(121))
+    assert life.told[3:] == [(225 + 105, ADVISORY), (225 + 120, ESCALATION)]
+
+
+def test_a_hang_after_it_is_not_called_more_use():
+    life = Life(gpus(1)).play(at(10, 70), at(100, 20, mem_util=0, power_w=100, power_limit_w=700))
+    assert "reads 100% now, though it draws little power and may be hung" in life.texts[1]

@@ -191,3 +191,8 @@ def test_a_long_pause_of_all_cards_is_not_held_against_those_that_wake_last():
 def test_up_to_half_the_power_limit_is_a_hang_only_with_a_second_sign(before, cards, is_hang):
     told = run(gpus(2), powered(*before, minutes=3 * bool(before)), powered(*cards, minutes=40))
     assert [kind for _, kind in told] == ["gpu-hang-suspected"] * is_hang
+
+
+@pytest.mark.parametrize(("burst", "told"), [(100, []), (20, [(45, "gpu-width-advisory")])])
+def test_a_card_whose_strays_average_above_idle_percent_does_sparse_work(burst, told):
+    assert run(gpus(2), (each(90, 0, minutes=11) + each(90, burst)) * 20) == told

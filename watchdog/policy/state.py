@@ -43,6 +43,8 @@ class PartialIdleMemory:
     """How long it has been idle beside working cards; `None` while it works."""
     since_busy: tuple[int, ...]
     """The samples since its last busy one."""
+    excess: tuple[float, ...] = ()
+    """Its utilisation less `idle_percent`, times the seconds that its clock has run. Above 0, so is its mean."""
 
 
 class Stretch(NamedTuple):
@@ -70,6 +72,8 @@ class LowUseMemory:
     new_seconds: float = 0.0
     new_barely_used: float = 0.0
     """What the latest sample has added to that: at first the whole window."""
+    longest_pause: float = 0.0
+    """The longest idleness that it has come back from."""
 
 
 @dataclass(frozen=True)

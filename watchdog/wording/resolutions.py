@@ -90,6 +90,8 @@ def resolved(alert: Alert, facts: Resolved) -> Message:
 def _outcome(facts: Resolved) -> str:
     if (facts.condition, facts.outcome) == (Condition.LOW_USE, Outcome.WORKING):
         return "makes more use of its GPUs now"
+    if (facts.condition, facts.outcome) == (Condition.LOW_USE, Outcome.SPINNING):
+        return "reads 100% now, though it draws little power and may be hung"
     if facts.outcome is not Outcome.CLEARED:
         return _OUTCOMES[facts.outcome]
     if isinstance(facts.last, QuotaFull):

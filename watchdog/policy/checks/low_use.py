@@ -3,6 +3,8 @@
 - It holds when, over the last `low_use_after`, the busiest card's mean is under `low_use_percent`, with more than
   three busy samples, of which two or more are in the latter half. With fewer, that is idleness with strays.
 - It ends when that mean passes one and a half times the limit.
+- While it is open, a pause is taken to lie between bursts if the window has a burst, or if the workload has come
+  back from a pause of two thirds that length.
 
 The window opens at a sample under the limit and is thrown away at that end, so a healthy workload has none.
 """
@@ -10,6 +12,7 @@ The window opens at a sample under the limit and is thrown away at that end, so 
 from collections.abc import Sequence
 from operator import add
 
+from watchdog.frozen import replace
 from watchdog.model import Condition, Outcome
 from watchdog.model.facts import LowUse
 from watchdog.policy.checks import hang
@@ -24,6 +27,7 @@ _LEAST_BUSY = 4
 _LEAST_BUSY_LATELY = 2
 # An idleness this many windows long is no pause between bursts, and needs no window.
 _LONG_IDLE_WINDOWS = 3
+_PAUSE_FACTOR = 1.5
 
 
 def check(evaluation: Evaluation, memory: LowUseMemory | None) -> tuple[LowUseMemory | None, Answer]:
@@ -39,7 +43,9 @@ def check(evaluation: Evaluation, memory: LowUseMemory | None) -> tuple[LowUseMe
         return None, DoesNotHold(Outcome.RELEASED)
     # An episode that has not been announced needs its window. One that has waits to be seen to end.
     unproven = DoesNotHold(None) if timer and not timer.announced else None
-    if (idle := state.timers.get(Condition.IDLE)) and idle.seconds >= _LONG_IDLE_WINDOWS * after:
+    pause = idle.seconds if (idle := state.timers.get(Condition.IDLE)) else 0
+    is_long_idle = pause >= _LONG_IDLE_WINDOWS * after
+    if is_long_idle and not state.has_announced(Condition.LOW_USE):
         return None, unproven
     if (latest := _stretch(evaluation)) is None:
         return memory, None
@@ -51,16 +57,22 @@ def check(evaluation: Evaluation, memory: LowUseMemory | None) -> tuple[LowUseMe
     if verdict.peak >= limit and _mean(window, after) > _END_FACTOR * limit:
         return None, DoesNotHold(hang.busy_outcome(evaluation), step)
     seconds, busy = sum(each.seconds for each in window), sum(each.busy for each in window)
+    # It takes a second busy sample to end a pause.
+    is_back = latest.busy and busy > 1 and not is_long_idle
+    plain = LowUseMemory(window, longest_pause=max(memory.longest_pause, pause if is_back else 0))
     if unproven and not busy:
-        return LowUseMemory(window), unproven
+        return plain, unproven
     is_low = seconds >= after and _works(window, after) and _mean(window, after) < limit
     if not memory.counted and (not is_low or state.has_announced(Condition.IDLE)):
-        return LowUseMemory(window), None
+        return plain, None
     new = (latest,) if memory.counted else window
-    memory = LowUseMemory(
-        window, True, sum(each.seconds for each in new), sum(each.barely_used for each in new)
+    memory = replace(
+        plain,
+        counted=True,
+        new_seconds=sum(each.seconds for each in new),
+        new_barely_used=sum(each.barely_used for each in new),
     )
-    if state.has_announced(Condition.IDLE) or not busy:
+    if state.has_announced(Condition.IDLE) or not (busy or _is_usual_pause(memory, pause)):
         return memory, None  # The idle check has this time.
     unused = sum(each.unused for each in new)
     usd = Cost.of(evaluation.workload, unused).usd / len(latest.util)
@@ -85,10 +97,15 @@ def is_open(state: WorkloadState) -> bool:
 
 
 def bursts_go_on(state: WorkloadState) -> bool:
-    """Whether low use has been announced, and the window still has a burst."""
+    """Whether low use has been announced, and its present pause is one between bursts."""
     if state.low_use is None or not state.has_announced(Condition.LOW_USE):
         return False
-    return any(each.busy for each in state.low_use.window)
+    pause = idle.seconds if (idle := state.timers.get(Condition.IDLE)) else 0
+    return any(each.busy for each in state.low_use.window) or _is_usual_pause(state.low_use, pause)
+
+
+def _is_usual_pause(memory: LowUseMemory, seconds: float) -> bool:
+    return seconds < _PAUSE_FACTOR * memory.longest_pause
 
 
 def _stretch(evaluation: Evaluation) -> Stretch | None:

@@ -42,7 +42,7 @@ def check(
     outcome = Outcome.CARDS_CHANGED if changed else hang.busy_outcome(evaluation)
     if memory is None or changed or (evaluation.since_usable.stale and not timer):
         memory = PartialIdleMemory((None,) * len(each), (0,) * len(each))
-    before, memory = memory.seconds, _tick(memory, each, step)
+    before, memory = memory.seconds, _tick(evaluation, memory, each)
     if any((clock or 0) >= after and now == "free" for clock, now in zip(before, each, strict=True)):
         outcome = Outcome.RELEASED
     elif is_pause and not any(seconds is not None and seconds >= after for seconds in memory.seconds):
@@ -100,10 +100,25 @@ def _in_pause(evaluation: Evaluation, memory: PartialIdleMemory) -> tuple[CardAc
     return tuple(moves)
 
 
-def _tick(memory: PartialIdleMemory, each: Sequence[CardActivity], step: float) -> PartialIdleMemory:
-    """Moves each card's clock on by one sample. As in an idle episode, one busy sample is a stray."""
-    clocks, counts = [], []
-    for activity, seconds, since_busy in zip(each, memory.seconds, memory.since_busy, strict=True):
+def _tick(
+    evaluation: Evaluation, memory: PartialIdleMemory, each: Sequence[CardActivity]
+) -> PartialIdleMemory:
+    """Moves each card's clock on by one sample.
+
+    As in an idle episode, one busy sample is a stray, and a clock starts again if it reaches the threshold with
+    a mean above `idle_percent`.
+    """
+    step, thresholds = evaluation.since_usable.observed, evaluation.thresholds
+    clocks, counts, sums = [], [], []
+    for gpu, activity, before, since_busy, excess in zip(
+        evaluation.sample.gpus,
+        each,
+        memory.seconds,
+        memory.since_busy,
+        memory.excess or (0.0,) * len(each),
+        strict=True,
+    ):
+        seconds = before
         if activity == "idle" and seconds is None:
             seconds, since_busy = 0.0, STRAY_WINDOW
         elif activity == "idle" and seconds is not None:
@@ -113,9 +128,14 @@ def _tick(memory: PartialIdleMemory, each: Sequence[CardActivity], step: float) 
         elif activity == "busy":
             stray = since_busy >= STRAY_WINDOW
             seconds, since_busy = seconds + step if seconds is not None and stray else None, 0
+        if seconds and before is not None and before < thresholds.partial_after:
+            excess += ((0 if is_empty(gpu) else gpu.util or 0) - thresholds.idle_percent) * (seconds - before)
+            if seconds >= thresholds.partial_after and excess > 0:
+                seconds = 0.0
         clocks.append(seconds)
         counts.append(since_busy)
-    return PartialIdleMemory(tuple(clocks), tuple(counts))
+        sums.append(excess if seconds else 0.0)
+    return PartialIdleMemory(tuple(clocks), tuple(counts), tuple(sums))
 
 
 def _is_explained_by_hang(evaluation: Evaluation) -> bool:

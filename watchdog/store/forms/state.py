@@ -89,7 +89,12 @@ _IDLE = Form(
     advised_phases=list_of(TEXT),
     escalated_phases=list_of(TEXT),
 )
-_PARTIAL_IDLE = Form(state.PartialIdleMemory, seconds=list_of(optional(NUMBER)), since_busy=list_of(WHOLE))
+_PARTIAL_IDLE = Form(
+    state.PartialIdleMemory,
+    seconds=list_of(optional(NUMBER)),
+    since_busy=list_of(WHOLE),
+    excess=list_of(NUMBER),
+)
 _HANG = Form(
     state.HangMemory, low_watts=NUMBER, high_watts=NUMBER, since_stray=WHOLE, counted=FLAG, seconds=NUMBER
 )
@@ -99,6 +104,7 @@ _LOW_USE = Form(
     counted=FLAG,
     new_seconds=NUMBER,
     new_barely_used=NUMBER,
+    longest_pause=NUMBER,
 )
 _CRASH_LOOP = Form(state.CrashLoopMemory, runs=WHOLE, this_run=NUMBER, last_idle=optional(NUMBER))
 WORKLOAD_STATE = Form(
