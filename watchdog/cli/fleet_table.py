@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from watchdog.cli.table import Cell, print_table
-from watchdog.reports.fleet_summary import by_state, named, summary
+from watchdog.reports.fleet_summary import by_state, named, shown_state, summary
 from watchdog.text import clean, dollars, gpus, span, when
+from watchdog.wording.conditions import has_idle_holder
 
 Row = dict[str, Any]
 
@@ -21,6 +22,7 @@ _COLOURS = {
     "unknown": "magenta",
     "starting": "cyan",
     "busy": "green",
+    "free": "green",
 }
 _HEADINGS = ("NAME", "LANE", "OWNER", "GPUS", "STATE", "UTIL %", "PHASE", "$/H", "IDLE FOR", "WASTED")
 _EXPLAINED = ("hung", "fault", "partial", "unknown", "starting")
@@ -53,7 +55,7 @@ def show(
         print_table([_HEADINGS[column] for column in used], table, right=("$/H", "IDLE FOR", "WASTED"))
         click.echo()
     for row in workloads:
-        if row["state"] in _EXPLAINED:
+        if row["state"] in _EXPLAINED or has_idle_holder(row):
             click.echo(clean(f"{row['name']}: {row['reason']}", 900))
         if row["lane"] == "slurm" and row["labels"].get("job_state") == "suspended":
             click.echo(clean(f"{row['name']}: suspended, and still holds its GPUs"))
@@ -83,8 +85,8 @@ def _cells(row: Row) -> list[Cell]:
         row["owner"] or "-",
         gpus(row["gpu_count"], row["gpu_type"]) if row["gpu_count"] else "-",
         (
-            row["state"] + when(row.get("low_use"), " (low use)") + when(row["ignored"], " (ignored)"),
-            "yellow" if row.get("low_use") else _COLOURS[row["state"]],
+            shown_state(row) + when(row.get("low_use"), " (low use)") + when(row["ignored"], " (ignored)"),
+            "yellow" if row.get("low_use") else _COLOURS[shown_state(row)],
         ),
         _utilisation(row["gpu_util"] or []),
         clean(row["phase"] or "-", 20),

@@ -13,7 +13,7 @@ from watchdog.model.facts import Resolved
 from watchdog.model.reasons import NotJudged
 from watchdog.policy import lifetime
 from watchdog.policy.absence import Absence, is_confirmed
-from watchdog.policy.holder import holder_after
+from watchdog.policy.holder import holder_of
 from watchdog.policy.judge import as_seen, cards_after, judge, own_part
 from watchdog.policy.ownership import Owners
 from watchdog.policy.state import PreviousRun, Tracked, WorkloadState
@@ -220,8 +220,10 @@ class Fleet:
             state.earlier.usd,
         )
         subject = as_seen(each.judged, state)
-        if subject.shared:
-            due = list(due)
-            each.state = replace(state, holder=holder_after(state, due))
-            subject = replace(subject, owner=each.state.holder or subject.owner)
-        self._context.output += (alert.alert(subject, now.epoch, circumstances) for alert in due)
+        for alert in due:
+            whose = subject
+            if subject.shared:
+                holder, holders = holder_of(alert.facts, each.state.holders)
+                each.state = replace(each.state, holders=holders)
+                whose = replace(subject, owner=holder or subject.owner)
+            self._context.output.append(alert.alert(whose, now.epoch, circumstances))

@@ -9,6 +9,7 @@ from watchdog.engine.engine import Engine
 from watchdog.engine.records import DetachedRun, Records, SavedWorkload
 from watchdog.frozen import replace
 from watchdog.model import Alert, Condition, Listing, Machine, Moment, Sample, Source, Subject, Workload
+from watchdog.model.reasons import AllFree
 from watchdog.policy.checks import unobservable
 from watchdog.policy.detection import ActiveCondition
 from watchdog.policy.gaps import LONGEST_STEP
@@ -63,6 +64,7 @@ class NoAlert(Enum):
     BACKSTOP_OFF = auto()
     NO_LOUD_TIER = auto()
     WORKING = auto()
+    FREE = auto()
     BEYOND_HORIZON = auto()
 
 
@@ -141,7 +143,9 @@ def _why_not(tracked: Tracked) -> NoAlert:
         return NoAlert.BEYOND_HORIZON if thresholds.remind_after else NoAlert.REMINDERS_OFF
     if state.status in ("unknown", "starting") and not unobservable.allowance(tracked.judged, thresholds):
         return NoAlert.QUEUED if tracked.judged.stage == "queued" else NoAlert.UNOBSERVABLE_OFF
-    if state.status == "idle":
+    if isinstance(state.reason, AllFree):
+        return NoAlert.FREE
+    if state.status == "idle" and Condition.IDLE in state.timers:
         spent = (state.phase.name or UNKNOWN) in (*state.idle.advised_phases, *state.idle.escalated_phases)
         if thresholds.once_per_phase and spent:
             return NoAlert.ONCE_PER_PHASE

@@ -61,6 +61,8 @@ class LowUse:
     """Of its samples."""
     unused_share: float
     """Of all its cards."""
+    held: SomeIdle | None = None
+    """On a shared host, the cards that are held. The others are free."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class Hang:
     cards: Spinning
     earlier_watts: float | None = None
     """What a card drew before, if that was at least twice as much."""
+    held: SomeIdle | None = None
+    """On a shared host, the cards that are held. The others are free."""
 
 
 @dataclass(frozen=True)

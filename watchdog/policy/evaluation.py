@@ -1,9 +1,10 @@
 """All that the checks are given about one sample of one workload."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from watchdog.model import Condition, Moment, Sample, Workload
+from watchdog.model.reasons import CardPlace, SomeIdle
 from watchdog.policy.gaps import Gap
 from watchdog.policy.silences import Silence, is_silenced
 from watchdog.policy.state import WorkloadState
@@ -44,6 +45,20 @@ class Evaluation:
         if not self.workload.shared:
             return Cost.of(self.workload, seconds)
         return Cost.of(self.workload, seconds * self.held_share)._replace(seconds=seconds)
+
+    def describe(self, positions: Iterable[int]) -> SomeIdle:
+        """Returns where these cards are and, on a shared host, who holds them."""
+        cards = [self.sample.gpus[each] for each in positions]
+        users = tuple(gpu.user or "" for gpu in cards) if self.workload.shared else ()
+        return SomeIdle(tuple(CardPlace(gpu.index, gpu.node) for gpu in cards), len(self.sample.gpus), users)
+
+    def describe_idle(self) -> SomeIdle:
+        return self.describe(position for position, each in enumerate(self.verdict.each) if each == "idle")
+
+    def describe_held(self) -> SomeIdle | None:
+        """Returns the cards of a shared host that are not free."""
+        held = (position for position, each in enumerate(self.verdict.each) if each != "free")
+        return self.describe(held) if self.workload.shared else None
 
     def is_silenced(self, condition: Condition) -> bool:
         """Whether a silence applies. For a finished VM, the lingering check stands in for the idle one."""

@@ -6,7 +6,7 @@ from operator import attrgetter
 from watchdog.frozen import replace
 from watchdog.model import Barrier, Condition, Gpu, Moment, Outcome, Sample, Workload
 from watchdog.model.reasons import NotJudged
-from watchdog.policy import lifetime
+from watchdog.policy import lifetime, shared_host
 from watchdog.policy import phase as phases
 from watchdog.policy.checks import crash_loop, fault, hang, idle, low_use, partial_idle, unobservable
 from watchdog.policy.evaluation import Evaluation
@@ -57,6 +57,7 @@ def judge(
         workload, state, thresholds, now, sample, verdict, since_usable, since_seen, silences
     )
     due: list[Due] = []
+    state.free_gpus = verdict.each.count("free")
 
     for condition, timer in state.timers.items() if silences else ():
         state.timers[condition] = note_on_it(timer, silences, condition, thresholds.escalate_at_usd)
@@ -177,6 +178,8 @@ def _judge_usable(evaluation: Evaluation, due: list[Due], one_look: bool) -> Non
     elif not evaluation.since_usable.observed:
         state.from_start = False
     state.last_usable = evaluation.now
+    if not evaluation.held_share:
+        state.peak_watts = 0.0  # What was drawn before says nothing of the next user's job.
     for gpu in gpus if busy else ():
         if gpu.power_w and gpu.power_w > state.peak_watts:
             state.peak_watts = gpu.power_w
@@ -187,27 +190,44 @@ def _judge_usable(evaluation: Evaluation, due: list[Due], one_look: bool) -> Non
         state.low_use, answer = low_use.check(evaluation, state.low_use)
         _advance(Condition.LOW_USE, answer, evaluation, due)
     if not busy or Condition.IDLE in state.timers:
-        state.idle, answer = idle.check(evaluation, state.idle)
-        _advance(Condition.IDLE, answer, evaluation, due)
+        _judge_idle(evaluation, due)
     if spinning or state.hang or Condition.HANG in state.timers:
         state.hang, answer = hang.check(evaluation, state.hang, spinning)
         _advance(Condition.HANG, answer, evaluation, due)
-    if (busy or state.partial_idle) and len(gpus) > 1:
-        state.partial_idle, answer = partial_idle.check(evaluation, state.partial_idle)
+    if (busy or state.partial_idle or workload.shared) and len(gpus) > 1:
+        seen = shared_host.for_partial_idle(evaluation) if workload.shared else evaluation
+        state.partial_idle, answer = partial_idle.check(seen, state.partial_idle)
         _advance(Condition.PARTIAL_IDLE, answer, evaluation, due)
     _set_status(evaluation, spinning, one_look)
+
+
+def _judge_idle(evaluation: Evaluation, due: list[Due]) -> None:
+    state = evaluation.state
+    if evaluation.workload.shared:
+        state.idle = replace(state.idle, cards=shared_host.episode_cards(evaluation))
+        evaluation = shared_host.for_idle(evaluation, state.idle.cards)
+    if evaluation.verdict.activity != "unknown":
+        state.idle, answer = idle.check(evaluation, state.idle)
+        _advance(Condition.IDLE, answer, evaluation, due)
 
 
 def _set_status(evaluation: Evaluation, spinning: list[Gpu], one_look: bool) -> None:
     state, verdict, gpus = evaluation.state, evaluation.verdict, evaluation.sample.gpus
     state.status, state.reason = verdict.activity, verdict.reason
-    held = len(gpus) - verdict.each.count("free")
+    held = len(gpus) - state.free_gpus
     state.idle_gpus = held if verdict.activity == "idle" else verdict.each.count("idle")
     hung = spinning and state.holding(Condition.HANG)
     if hung and (one_look or hung.seconds >= evaluation.thresholds.hang_after):
         state.status, state.reason, state.idle_gpus = "hung", hang.describe(spinning, len(gpus)), held
         state.hang = state.hang and replace(state.hang, counted=True)
     elif evaluation.workload.shared and state.status == "idle" and held:
-        state.reason = partial_idle.describe_idle(evaluation)
-    elif state.status == "busy" and state.idle_gpus and (one_look or state.holding(Condition.PARTIAL_IDLE)):
-        state.status, state.reason = "partial", partial_idle.describe_idle(evaluation)
+        state.reason = evaluation.describe_idle()
+    elif state.status == "busy" and state.idle_gpus and (one_look or _has_idle_cards(evaluation)):
+        state.status, state.reason = "partial", evaluation.describe_idle()
+
+
+def _has_idle_cards(evaluation: Evaluation) -> bool:
+    """Whether an episode goes on for some cards, while others work."""
+    state = evaluation.state
+    is_apart = evaluation.workload.shared and Condition.IDLE in state.timers
+    return is_apart or state.holding(Condition.PARTIAL_IDLE) is not None

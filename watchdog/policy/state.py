@@ -33,6 +33,8 @@ class IdleMemory:
     advised_phases: tuple[str, ...] = ()
     escalated_phases: tuple[str, ...] = ()
     """The phases in which each tier has fired, over the workload's life."""
+    cards: tuple[int, ...] = ()
+    """On a shared host, the positions of the cards that this episode is about."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,8 @@ class WorkloadState:
     gpu_util: tuple[float | None, ...] | None = None
     idle_gpus: int | None = None
     """In the latest sample, counting those that spin in a suspected hang; `None` if it was not usable."""
+    free_gpus: int = 0
+    """In the latest sample, the cards of a shared host that nobody holds."""
     barrier: Barrier | None = None
     evidence: Evidence | None = None
     cards: tuple[str, ...] = ()
@@ -140,8 +144,8 @@ class WorkloadState:
     """The key that its source had when it got its id, if the source has been renamed since."""
     earlier: Cost = Cost()
     """The idleness of its earlier runs, since it last worked."""
-    holder: str | None = None
-    """On a shared host, the one user who held the idle cards of its latest alert."""
+    holders: dict[Condition, str] = field(default_factory=dict)
+    """On a shared host, the user of each open alert whose cards one user held."""
     timers: dict[Condition, Timer] = field(default_factory=dict)
     dormant: dict[Condition, Timer] = field(default_factory=dict)
     """The timers of episodes that have lately ended."""

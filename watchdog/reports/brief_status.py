@@ -56,7 +56,8 @@ def is_of_a_listing(alert: Alert, failing: list[Row]) -> bool:
 
 
 def _line(row: Row, at: Clock) -> str:
-    said = "; ".join(map(_condition, conditions.holding(row))) or row["state"]
+    said = "; ".join(map(_condition, conditions.holding(row))) or fleet_summary.shown_state(row)
+    said += when(conditions.has_idle_holder(row), f" ({row['reason']})")
     said += when(conditions.is_at_odds(row), f" (its latest sample: {row['state']})")
     notes = [conditions.clearing(each) for each in conditions.announced(row) if each["clearing"]]
     notes += [f"snoozed until {at(row['snoozed_until'])}"] if row["snoozed_until"] else ()

@@ -69,9 +69,16 @@ def holding(row: Row) -> list[Row]:
     return [each for each in going_on if each["alert"]] or [*shown][:1]
 
 
+def has_idle_holder(row: Row) -> bool:
+    """Whether someone holds an idle card of a shared host. What its other cards do is no part of that."""
+    return row.get("free_gpus") is not None and row["state"] in ("idle", "partial") and bool(row["idle_gpus"])
+
+
 def is_at_odds(row: Row) -> bool:
     """Whether the latest sample does not show what an open alert says. One sample ends no episode."""
     conditions = holding(row)
+    if has_idle_holder(row):
+        return False
     return bool(conditions) and all(row["state"] not in words_of(each).states for each in conditions)
 
 

@@ -21,6 +21,7 @@ def why_no_alert(why: NoAlert, thresholds: Thresholds) -> str:
         NoAlert.BACKSTOP_OFF: f"no loud tier applies (backstop_after is 0: {origin('backstop_after')}).",
         NoAlert.NO_LOUD_TIER: "it has had its quiet alert, and no loud tier applies.",
         NoAlert.WORKING: "it is working.",
+        NoAlert.FREE: "nobody holds its GPUs, and on a shared host that is no waste.",
         NoAlert.BEYOND_HORIZON: f"none falls due within {span(HORIZON)}.",
     }[why]
 

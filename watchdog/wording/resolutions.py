@@ -75,7 +75,7 @@ def resolved(alert: Alert, facts: Resolved) -> Message:
         return Message(icon, title, [[f"It lasted {time}"], whose if subject.owner else []])
     total = phrases.total(alert)
     was = _WHAT_IT_WAS[facts.condition].format(
-        gpus="Some of its GPUs" if facts.outcome is Outcome.RELEASED else phrases.held(subject),
+        gpus="Some of its GPUs" if _was_part(alert, facts) else phrases.held(subject),
         runs=count(facts.last.count, "run") if isinstance(facts.last, UnusedRuns) else "",
         time=time,
         total=when(total, f", {total} in all"),
@@ -85,6 +85,14 @@ def resolved(alert: Alert, facts: Resolved) -> Message:
         "The card was not seen to recover, so the next job on it may fail too.",
     )
     return Message(icon, title, [[was], [unfixed], whose])
+
+
+def _was_part(alert: Alert, facts: Resolved) -> bool:
+    """Whether an idle episode was about some cards only, as on a shared host."""
+    least = ((alert.subject.gpu_count or 0) - 0.5) * alert.seconds / 3600
+    return facts.outcome is Outcome.RELEASED or (
+        facts.condition is Condition.IDLE and 0 < alert.gpu_hours < least
+    )
 
 
 def _outcome(facts: Resolved) -> str:

@@ -57,6 +57,7 @@ def workload_row(tracked: Tracked, *, timed: bool = True) -> Row:
         "reason": reasons.say(state.reason),
         "gpu_count": workload.gpu_count,
         "idle_gpus": state.idle_gpus,
+        "free_gpus": state.free_gpus if workload.shared else None,
         "gpu_type": workload.gpu_type,
         "gpu_util": state.gpu_util and [u if u is None or u % 1 else int(u) for u in state.gpu_util],
         "phase": state.phase.name,

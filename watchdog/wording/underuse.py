@@ -3,10 +3,10 @@
 from watchdog.model import Alert, Evidence
 from watchdog.model.facts import LowUse, UnusedRuns
 from watchdog.text import count, span, when
-from watchdog.wording import evidence
+from watchdog.wording import evidence, reasons
 from watchdog.wording.message import Message, dotted
 from watchdog.wording.phrases import NOTHING_STOPPED, held, icon, running_cost, title
-from watchdog.wording.workloads import circumstances
+from watchdog.wording.workloads import circumstances, part_held
 
 # With a smaller share of busy samples than this, it works in bursts.
 _BURSTY = 0.5
@@ -17,9 +17,13 @@ def low_use(alert: Alert, facts: LowUse) -> Message:
     rate = running_cost(subject, alert.time, facts.unused_share)
     return Message(
         icon(alert, "🐌"),
-        title(alert, f"{held(subject)} {when(alert.repeat, 'still ')}barely used for {span(alert.seconds)}"),
+        title(
+            alert,
+            f"{part_held(subject, facts.held)} {when(alert.repeat, 'still ')}barely used for {span(alert.seconds)}",
+        ),
         [
-            [usage(facts, subject.gpu_count)],
+            [reasons.name_idle(facts.held) if facts.held else ""],
+            [usage(facts, len(facts.held.cards) if facts.held else subject.gpu_count)],
             [when(subject.usd_per_hour, "The unused share costs "), rate],
             *circumstances(alert, *evidence.observations(seen, subject.gpu_count)),
         ],

@@ -1,7 +1,8 @@
 """Words the alerts that come from a workload's samples."""
 
-from watchdog.model import Alert
+from watchdog.model import Alert, Subject
 from watchdog.model.facts import CrashLoop, Fault, Hang, Idle, LowUse, PartialIdle, Unobservable
+from watchdog.model.reasons import SomeIdle
 from watchdog.text import count, dollars, span, when
 from watchdog.wording import evidence, reasons
 from watchdog.wording.message import Line, Message, dotted
@@ -11,10 +12,9 @@ from watchdog.wording.phrases import NOTHING_STOPPED, billing, held, icon, runni
 def idle(alert: Alert, facts: Idle) -> Message:
     subject = alert.subject
     seen = evidence.observations(alert.circumstances.evidence, subject.gpu_count)
-    some = when(idle_share(alert) < 1, f"{facts.cards and len(facts.cards.cards)} of ")
     return Message(
         icon(alert, "💤"),
-        title(alert, f"{some}{held(subject)} {_still(alert)}idle for {span(alert.seconds)}"),
+        title(alert, f"{part_held(subject, facts.cards)} {_still(alert)}idle for {span(alert.seconds)}"),
         [
             [f"Idle: {reasons.name_idle(facts.cards)}" if facts.cards else ""],
             [running_cost(subject, alert.time, idle_share(alert))],
@@ -59,10 +59,16 @@ def partial_idle(alert: Alert, facts: PartialIdle) -> Message:
     )
 
 
+def part_held(subject: Subject, cards: SomeIdle | None) -> str:
+    """Returns `8×H100` or, for some cards of a shared host, `2 of 8×H100`."""
+    is_part = cards and len(cards.cards) < (subject.gpu_count or 0)
+    return when(is_part, f"{cards and len(cards.cards)} of ") + held(subject)
+
+
 def idle_share(alert: Alert) -> float:
     """Returns the part of its subject that an alert is about."""
     match alert.facts:
-        case PartialIdle(idle=idle) | Idle(cards=idle) if idle and alert.subject.gpu_count:
+        case PartialIdle(idle=idle) | Idle(cards=idle) | Hang(held=idle) if idle and alert.subject.gpu_count:
             return len(idle.cards) / alert.subject.gpu_count
         case LowUse(unused_share=share):
             return share
@@ -70,14 +76,20 @@ def idle_share(alert: Alert) -> float:
 
 
 def hang(alert: Alert, facts: Hang) -> Message:
-    stuck = "kernel" if alert.subject.gpu_count == 1 else "collective"
+    stuck = (
+        "kernel" if (len(facts.held.cards) if facts.held else alert.subject.gpu_count) == 1 else "collective"
+    )
     doubt = "a tiny model in a CUDA graph can read so too"
     contrast = f"it drew {facts.earlier_watts:.0f} W before" if facts.earlier_watts else doubt
     return Message(
         icon(alert, "🌀"),
-        title(alert, f"{held(alert.subject)} may {_still(alert)}be hung, for {span(alert.seconds)}"),
+        title(
+            alert,
+            f"{part_held(alert.subject, facts.held)} may {_still(alert)}be hung, for {span(alert.seconds)}",
+        ),
         [
-            [running_cost(alert.subject, alert.time)],
+            [reasons.name_idle(facts.held) if facts.held else ""],
+            [running_cost(alert.subject, alert.time, idle_share(alert))],
             [f"{reasons.spinning(facts.cards)}; {contrast}"],
             *circumstances(alert),
         ],

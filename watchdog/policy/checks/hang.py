@@ -73,7 +73,7 @@ def check(
     dropped = peak >= 2 * watts
     loud = dropped or 0 < thresholds.loud_gpu_hours <= (timer.gpu_seconds + cost.gpu_seconds) / 3600
     facts, schedule = (
-        Hang(spinning, peak if dropped else None),
+        Hang(spinning, peak if dropped else None, evaluation.describe_held()),
         thresholds.waste_schedule(thresholds.hang_after, loud),
     )
     seconds = memory.seconds + evaluation.since_seen.observed
@@ -82,12 +82,13 @@ def check(
 
 
 def _busy_if_all_spin(evaluation: Evaluation) -> list[Gpu]:
-    cards = zip(evaluation.sample.gpus, evaluation.verdict.each, strict=False)
+    cards = list(zip(evaluation.sample.gpus, evaluation.verdict.each, strict=False))
     busy = [gpu for gpu, activity in cards if activity == "busy"]
     if not busy or not all(map(_is_spinning, busy)):
         return []
     has_dropped = evaluation.state.peak_watts >= 2 * describe(busy, len(busy)).watts
-    has_sign = has_dropped or "idle" in evaluation.verdict.each
+    users = {gpu.user for gpu in busy}  # On a shared host, someone else's card is no sibling.
+    has_sign = has_dropped or any(activity == "idle" and gpu.user in users for gpu, activity in cards)
     return busy if has_sign or all(_power_share(gpu) < SPINNING_POWER for gpu in busy) else []
 
 

@@ -15,7 +15,7 @@ Unknown samples never come here: they prove nothing.
 from watchdog.frozen import replace
 from watchdog.model import Condition, Outcome, Tier
 from watchdog.model.facts import Idle
-from watchdog.policy.checks import hang, low_use, partial_idle
+from watchdog.policy.checks import hang, low_use
 from watchdog.policy.evaluation import Evaluation
 from watchdog.policy.phase import UNKNOWN, is_cpu_only
 from watchdog.policy.state import STRAY_WINDOW, IdleMemory
@@ -100,6 +100,6 @@ def _go_on(evaluation: Evaluation, memory: IdleMemory, timer: Timer, cost: Cost)
         if Tier.LOUD in due and phase not in memory.escalated_phases:
             memory = replace(memory, escalated_phases=(*memory.escalated_phases, phase))
     never_worked = state.from_start and not state.busy_samples and not state.remainder
-    cards = partial_idle.describe_idle(evaluation) if evaluation.workload.shared else None
+    cards = evaluation.describe_idle() if evaluation.workload.shared else None
     facts = Idle(_escalates_early(evaluation), never_worked, memory.util_sum > 0, cards)
     return memory, Holds(cost, facts, tiers)

@@ -86,7 +86,13 @@ def check(evaluation: Evaluation, memory: LowUseMemory | None) -> tuple[LowUseMe
         sum(each.samples for each in window),
         sum(each.unused for each in window) / seconds,
     )
-    facts = LowUse(_mean(window, after), after, busy / samples, unused_share / len(latest.util))
+    facts = LowUse(
+        _mean(window, after),
+        after,
+        busy / samples,
+        unused_share / len(latest.util),
+        evaluation.describe_held(),
+    )
     return memory, holds._replace(facts=facts, schedule=schedule)
 
 

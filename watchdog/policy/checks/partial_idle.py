@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from watchdog.model import Condition, Gpu, Outcome
+from watchdog.model import Condition, Outcome
 from watchdog.model.facts import PartialIdle
-from watchdog.model.reasons import CardPlace, SomeIdle
 from watchdog.policy.checks import hang
 from watchdog.policy.evaluation import Evaluation
 from watchdog.policy.state import STRAY_WINDOW, PartialIdleMemory
@@ -61,7 +60,8 @@ def check(
         min(step, max(added)) if timer and any((clock or 0) >= after for clock in before) else max(clocks)
     )
     holds = Holds(Cost(seconds, gpu_seconds, usd), cost_is_total=not timer, threshold=after)
-    is_stray = evaluation.state.has_announced(Condition.IDLE) and not (timer and timer.announced)
+    is_told = timer is not None and timer.announced
+    is_stray = evaluation.state.has_announced(Condition.IDLE) and not (is_told or evaluation.workload.shared)
     if (
         is_pause
         or is_stray
@@ -72,20 +72,17 @@ def check(
     loud = (
         0 < evaluation.thresholds.loud_gpu_hours <= (gpu_seconds + (timer.gpu_seconds if timer else 0)) / 3600
     )
-    facts = PartialIdle(describe(evaluation.sample.gpus, due))
-    return memory, holds._replace(facts=facts, schedule=evaluation.thresholds.waste_schedule(0, loud))
+    facts = PartialIdle(evaluation.describe(due))
+    severity = timer.severity + 1 if timer and is_told and _has_new_user(evaluation, due, before) else 0
+    schedule = evaluation.thresholds.waste_schedule(0, loud)
+    return memory, holds._replace(facts=facts, schedule=schedule, severity=severity)
 
 
-def describe(gpus: Sequence[Gpu], positions: Sequence[int]) -> SomeIdle:
-    cards = [gpus[each] for each in positions]
-    users = tuple(gpu.user or "" for gpu in cards) if any(gpu.user for gpu in cards) else ()
-    return SomeIdle(tuple(CardPlace(gpu.index, gpu.node) for gpu in cards), len(gpus), users)
-
-
-def describe_idle(evaluation: Evaluation) -> SomeIdle:
-    """Returns the cards that are idle in this sample."""
-    positions = [position for position, each in enumerate(evaluation.verdict.each) if each == "idle"]
-    return describe(evaluation.sample.gpus, positions)
+def _has_new_user(evaluation: Evaluation, due: Sequence[int], before: Sequence[float | None]) -> bool:
+    """Whether a card has just reached the threshold whose user, on a shared host, had none there."""
+    gpus, after = evaluation.sample.gpus, evaluation.thresholds.partial_after
+    earlier = {gpus[each].user for each in due if (before[each] or 0) >= after}
+    return any(gpus[each].user not in (None, *earlier) for each in due)
 
 
 def _in_pause(evaluation: Evaluation, memory: PartialIdleMemory) -> tuple[CardActivity, ...]:

@@ -74,7 +74,7 @@ def _steady(row: Row) -> Row:
     """Returns a row that says what its open alerts say, whatever one sample shows, and for how long that has held."""
     held = [(conditions.words_of(each).phrase, each["seconds"]) for each in conditions.holding(row)]
     reason = when(conditions.is_at_odds(row), "its latest sample: ") + row["reason"]
-    state = conditions.steady_state(row)
+    state = fleet_summary.shown_state(row | {"state": conditions.steady_state(row)})
     return row | {"state": state, "reason": reason, "held": held or [(state, row["idle_seconds"])]}
 
 

@@ -121,9 +121,16 @@ FACT_FORMS: dict[str, Form[Any]] = {
     "idle": Form(facts.Idle, cpu_only_phase=FLAG, never_worked=FLAG, spikes=FLAG, cards=optional(_SOME_IDLE)),
     "crash-loop": Form(facts.CrashLoop, restarts=WHOLE, unobservable=optional(REASON)),
     "partial-idle": Form(facts.PartialIdle, idle=_SOME_IDLE),
-    "low-use": Form(facts.LowUse, percent=NUMBER, window=NUMBER, busy_share=NUMBER, unused_share=NUMBER),
+    "low-use": Form(
+        facts.LowUse,
+        percent=NUMBER,
+        window=NUMBER,
+        busy_share=NUMBER,
+        unused_share=NUMBER,
+        held=optional(_SOME_IDLE),
+    ),
     "unused-runs": Form(facts.UnusedRuns, count=WHOLE, latest=TEXT),
-    "hang": Form(facts.Hang, cards=_SPINNING, earlier_watts=optional(NUMBER)),
+    "hang": Form(facts.Hang, cards=_SPINNING, earlier_watts=optional(NUMBER), held=optional(_SOME_IDLE)),
     "fault": Form(facts.Fault, reason=REASON),
     "unobservable": Form(facts.Unobservable, reason=REASON, booting=FLAG),
     "blind-spot": Form(

@@ -88,6 +88,7 @@ _IDLE = Form(
     in_doubt=NUMBER,
     advised_phases=list_of(TEXT),
     escalated_phases=list_of(TEXT),
+    cards=list_of(WHOLE),
 )
 _PARTIAL_IDLE = Form(
     state.PartialIdleMemory,
@@ -113,6 +114,7 @@ WORKLOAD_STATE = Form(
     reason=REASON,
     gpu_util=optional(list_of(optional(NUMBER))),
     idle_gpus=optional(WHOLE),
+    free_gpus=WHOLE,
     barrier=optional(BARRIER),
     evidence=optional(EVIDENCE),
     cards=list_of(TEXT),
@@ -131,7 +133,7 @@ WORKLOAD_STATE = Form(
     comebacks=WHOLE,
     first_source=TEXT,
     earlier=_COST,
-    holder=optional(TEXT),
+    holders=map_of(TEXT, keys=CONDITION),
     timers=map_of(_TIMER, keys=CONDITION),
     dormant=map_of(_TIMER, keys=CONDITION),
     idle=_IDLE,
