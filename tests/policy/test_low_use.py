@@ -172,3 +172,24 @@ def test_a_pause_half_as_long_again_as_any_before_is_idleness():
 def test_a_hang_after_it_is_not_called_more_use():
     life = Life(gpus(1)).play(at(10, 70), at(100, 20, mem_util=0, power_w=100, power_limit_w=700))
     assert "reads 100% now, though it draws little power and may be hung" in life.texts[1]
+
+
+def test_a_job_that_has_just_got_going_is_not_told_at_its_first_dip():
+    assert run(gpus(1), at(8, 52), (busy(5) + idle(1)) * 20) == []
+
+
+def test_a_lowered_limit_is_not_more_use():
+    life = Life(gpus(1)).play(at(10, 70)).configure(low_use_percent=5).play(at(10, 5))
+    assert "is no longer watched for this" in life.texts[1]
+
+
+def test_a_dear_job_in_bursts_does_not_ring_in_each_pause():
+    life = Life(gpus(8), escalate_at_usd=50, remind_after=0).play(bursts(10, 5, 45))
+    assert [kind for _, kind in life.told] == [ADVISORY, ESCALATION, "resolved", LOW]
+    assert life.alerts[-1][1].loud
+    assert life.play(idle(70)).told[4:] == [(500 + 67, ESCALATION)]
+
+
+def test_it_does_not_ring_in_a_phase_that_has_had_its_one_escalation():
+    life = Life(gpus(8), escalate_at_usd=50, once_per_phase=True).play(bursts(4, 5, 45))
+    assert [(str(alert.kind), alert.loud) for _, alert in life.alerts][3:] == [(LOW, False)]

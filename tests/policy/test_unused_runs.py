@@ -17,9 +17,12 @@ class Launcher(Life):
         super().__init__(gpus(1, stage="queued"), **thresholds)
         self.list().list()
 
-    def launch(self, samples, times=1, together=1, pause=0, **fields):
+    def launch(self, samples, times=1, together=1, pause=0, boot=0, **fields):
         for _ in range(times):
             runs = [self._next(fields) for _ in range(together)]
+            for _ in range(boot):
+                self.list(*(replace(run, stage="booting") for run in runs))
+                self.take(events.Sampled({run.id: failing()[0](1) for run in runs})).wait(1)
             self.list(*runs)
             for make in samples:
                 self.take(events.Sampled({run.id: make(1) for run in runs})).take(events.Tick())
@@ -85,6 +88,10 @@ def test_the_same_broken_pod_is_told_at_its_fifth_run_and_summed_up_six_hours_af
 )
 def test_what_is_not_a_family_of_unused_runs(launch):
     assert Launcher().launch(**launch).told == []
+
+
+def test_a_run_that_was_seen_to_boot_slowly_was_watched_from_its_start():
+    assert Launcher().launch(idle(11), times=5, boot=15).told == [(5 * 26, UNUSED)]
 
 
 def test_a_run_that_had_its_own_advisory_is_not_counted_again():

@@ -172,9 +172,10 @@ def _judge_usable(evaluation: Evaluation, due: list[Due], one_look: bool) -> Non
     state, workload, gpus = evaluation.state, evaluation.workload, evaluation.sample.gpus
     busy = evaluation.verdict.activity == "busy"
     if state.last_usable is None:
-        state.from_start = (
-            workload.started is not None and evaluation.now.epoch - workload.started <= LONGEST_STEP
-        )
+        # A large image takes long to pull, and nothing works meanwhile.
+        has_booted = state.status == "starting" and evaluation.since_seen.observed
+        longest = unobservable.LONGEST_BOOT if has_booted else LONGEST_STEP
+        state.from_start = workload.started is not None and evaluation.now.epoch - workload.started <= longest
     elif not evaluation.since_usable.observed:
         state.from_start = False
     state.last_usable = evaluation.now

@@ -76,6 +76,8 @@ class LowUseMemory:
     """What the latest sample has added to that: at first the whole window."""
     longest_pause: float = 0.0
     """The longest idleness that it has come back from."""
+    limit: float = 0.0
+    """The highest `low_use_percent` that it was judged by. An end that only a lower one gives is not more use."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ def explain_running(reader: StateReader, row: Row, view: View) -> Explanation:
     ]
     coming, next_fields = _next(case, last, view)
     more_keys = ["linger_after"] if case.lingering else []
+    more_keys += ["low_use_percent", "low_use_after"] if case.state.low_use else []
     sections = {
         "Now": list(_now(case, row, view)),
         "Next": [

@@ -87,7 +87,9 @@ def _go_on(evaluation: Evaluation, memory: IdleMemory, timer: Timer, cost: Cost)
         if phase in memory.escalated_phases:
             tiers = tiers._replace(loud_after=None, loud_usd=0)
     if low_use.bursts_go_on(state) and not timer.announced:
-        tiers = tiers._replace(quiet_after=None)
+        # Where low use has rung for this money, each pause does not ring for it again.
+        has_rung = state.timers[Condition.LOW_USE].loud
+        tiers = tiers._replace(quiet_after=None, loud_usd=0 if has_rung else tiers.loud_usd)
     due = tiers_due(timer, tiers, seconds, total_with(timer, cost).usd)
     silenced = evaluation.is_silenced(Condition.IDLE)
     if not due and not silenced:

@@ -17,6 +17,7 @@ from watchdog.model import Condition, Outcome
 from watchdog.model.facts import LowUse
 from watchdog.policy.checks import hang
 from watchdog.policy.evaluation import Evaluation
+from watchdog.policy.phase import UNKNOWN
 from watchdog.policy.state import LowUseMemory, Stretch, WorkloadState
 from watchdog.policy.timer import Answer, Cost, DoesNotHold, Holds
 from watchdog.policy.verdict import is_empty
@@ -54,12 +55,17 @@ def check(evaluation: Evaluation, memory: LowUseMemory | None) -> tuple[LowUseMe
         first = latest._replace(seconds=0, util=(0,) * len(latest.util), unused=0, barely_used=0)
         return LowUseMemory((first,)), unproven
     window = _slide(memory.window, latest, after)
-    if verdict.peak >= limit and _mean(window, after) > _END_FACTOR * limit:
-        return None, DoesNotHold(hang.busy_outcome(evaluation), step)
+    if verdict.peak >= limit and (mean := _mean(window, after)) > _END_FACTOR * limit:
+        was_lowered = mean <= _END_FACTOR * memory.limit
+        return None, DoesNotHold(Outcome.TURNED_OFF if was_lowered else hang.busy_outcome(evaluation), step)
     seconds, busy = sum(each.seconds for each in window), sum(each.busy for each in window)
     # It takes a second busy sample to end a pause.
     is_back = latest.busy and busy > 1 and not is_long_idle
-    plain = LowUseMemory(window, longest_pause=max(memory.longest_pause, pause if is_back else 0))
+    plain = LowUseMemory(
+        window,
+        longest_pause=max(memory.longest_pause, pause if is_back else 0),
+        limit=max(memory.limit, limit),
+    )
     if unproven and not busy:
         return plain, unproven
     is_low = seconds >= after and _works(window, after) and _mean(window, after) < limit
@@ -77,11 +83,13 @@ def check(evaluation: Evaluation, memory: LowUseMemory | None) -> tuple[LowUseMe
     unused = sum(each.unused for each in new)
     usd = Cost.of(evaluation.workload, unused).usd / len(latest.util)
     holds = Holds(Cost(memory.new_seconds, unused, usd), cost_is_total=not timer, threshold=after)
-    # Work that has just begun in earnest is not told that it was low.
-    if not is_low or verdict.peak >= limit or state.finished:
+    # Work that has just begun in earnest is not told that it was low, even where it dips.
+    if not is_low or max(verdict.peak, _mean(window[-2:], after)) >= limit or state.finished:
         return memory, holds
     declared = evaluation.declared_idleness
     schedule = thresholds.waste_schedule(max(after, declared and declared + thresholds.advisory_after))
+    if thresholds.once_per_phase and (state.phase.name or UNKNOWN) in state.idle.escalated_phases:
+        schedule = schedule._replace(loud_usd=0)
     samples, unused_share = (
         sum(each.samples for each in window),
         sum(each.unused for each in window) / seconds,

@@ -106,6 +106,7 @@ _LOW_USE = Form(
     new_seconds=NUMBER,
     new_barely_used=NUMBER,
     longest_pause=NUMBER,
+    limit=NUMBER,
 )
 _CRASH_LOOP = Form(state.CrashLoopMemory, runs=WHOLE, this_run=NUMBER, last_idle=optional(NUMBER))
 WORKLOAD_STATE = Form(
