@@ -142,3 +142,11 @@ def test_free_cards_are_neither_priced_in_the_summary_nor_forecast_as_idle():
     assert by_state(rows) == rows[::-1]
     assert free.forecast() is NoAlert.FREE
     assert one_held.forecast().seconds == 29 * 60
+
+
+def test_status_adds_up_the_waste_of_all_its_users():
+    life = workstation().play(
+        cards(held("ada"), FREE, FREE, FREE, minutes=60),
+        cards(held("ada"), held("bo"), FREE, FREE, minutes=61),
+    )
+    assert workload_row(life.tracked)["wasted_usd"] == pytest.approx(20 + 10)

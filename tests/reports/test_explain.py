@@ -224,3 +224,8 @@ async def test_a_person_learns_nothing_of_others_that_have_ended(life):
     assert "$" not in await life.ask("report", scope=Scope(["bo"]))
     assert "train-7" in await life.ask("report", scope=Scope(["ada"]))
     assert "Now: ended" in await life.ask("why", replied_to=[Subject("w:1", "w", "test", "train-7")])
+
+
+async def test_explain_gives_the_thresholds_of_low_use_where_it_is_in_play(life):
+    life.begin().play(at(10, 71))
+    assert "low_use_percent = 20 (default)" in (await life.explain("train-7")).output

@@ -118,3 +118,8 @@ def test_never_used_is_said_only_of_a_workload_watched_from_its_start():
         (watched, idle(5) + down(15) + idle(31)),
     ]
     assert ["never used its GPUs" in texts(*life)[0][-2] for life in lives] == [True, False, False, False]
+
+
+def test_a_busy_cpu_in_an_upload_phase_is_not_blamed_on_the_model():
+    [text] = texts(VM, idle_with(31, "upload", cores_busy=2, gpu_mib=480_000))
+    assert text[4].startswith("Uploads need no GPUs")

@@ -38,7 +38,7 @@ def explain_running(reader: StateReader, row: Row, view: View) -> Explanation:
     ]
     coming, next_fields = _next(case, last, view)
     more_keys = ["linger_after"] if case.lingering else []
-    more_keys += ["low_use_percent", "low_use_after"] if case.state.low_use else []
+    more_keys += ["low_use_percent", "low_use_after"] if Condition.LOW_USE in case.state.timers else []
     sections = {
         "Now": list(_now(case, row, view)),
         "Next": [

@@ -78,7 +78,9 @@ def _advice(alert: Alert, facts: Idle) -> str:
     release = "offer the GPUs to someone else" if is_committed else "release the GPUs"
     seen = alert.circumstances.evidence or Evidence()
     busy_with, loaded = bottleneck(seen), _holds_memory(seen, alert.subject.gpu_count)
-    if busy_with == "upload":
+    is_upload = facts.cpu_only_phase and "upload" in (alert.circumstances.phase or "").lower()
+    # Packing and encrypting an upload keeps the CPU and the disk busy too.
+    if busy_with == "upload" or (is_upload and busy_with not in (None, "download")):
         return "Uploads need no GPUs: move this step to a CPU machine."
     if busy_with == "disk" and loaded:
         return "It seems to wait on the disk: look for a slow checkpoint or data loader."
@@ -95,7 +97,6 @@ def _advice(alert: Alert, facts: Idle) -> str:
             "ask whoever is logged in." if seen.people else f"{release}, or start the work."
         )
     if facts.cpu_only_phase and (is_known or alert.tier is Tier.LOUD):
-        is_upload = "upload" in (alert.circumstances.phase or "").lower()
         step = "Uploads need" if is_upload else "This phase seems to need"
         return f"{step} no GPUs: move this step to a CPU machine."
     if is_known and facts.spikes:

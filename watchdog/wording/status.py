@@ -43,6 +43,8 @@ def workload_row(tracked: Tracked, *, timed: bool = True) -> Row:
     # A hang, or idle cards beside working ones, is waste too.
     waste = idle or state.holding(Condition.HANG if state.status == "hung" else Condition.PARTIAL_IDLE)
     wasted = None if seconds is None or workload.usd_per_hour is None else waste.usd if waste else 0.0
+    if wasted and idle and workload.shared and (others := state.holding(Condition.PARTIAL_IDLE)):
+        wasted += others.usd  # There, each is about cards of its own.
     low = timers.get(Condition.LOW_USE) if state.low_use and low_use.is_open(state) else None
     return {
         "id": workload.id,
