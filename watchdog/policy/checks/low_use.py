@@ -28,6 +28,7 @@ _LEAST_BUSY = 4
 _LEAST_BUSY_LATELY = 2
 # An idleness this many windows long is no pause between bursts, and needs no window.
 _LONG_IDLE_WINDOWS = 3
+# The pauses of one job vary, so one has to be this much longer than the longest so far to mean that it has stopped.
 _PAUSE_FACTOR = 1.5
 
 
@@ -84,7 +85,8 @@ def check(evaluation: Evaluation, memory: LowUseMemory | None) -> tuple[LowUseMe
     usd = Cost.of(evaluation.workload, unused).usd / len(latest.util)
     holds = Holds(Cost(memory.new_seconds, unused, usd), cost_is_total=not timer, threshold=after)
     # Work that has just begun in earnest is not told that it was low, even where it dips.
-    if not is_low or max(verdict.peak, _mean(window[-2:], after)) >= limit or state.finished:
+    has_got_going = verdict.peak >= limit or _mean(window[-2:], after) > _END_FACTOR * limit
+    if not is_low or has_got_going or state.finished:
         return memory, holds
     declared = evaluation.declared_idleness
     schedule = thresholds.waste_schedule(max(after, declared and declared + thresholds.advisory_after))
