@@ -88,8 +88,14 @@ _IDLE = Form(
     in_doubt=NUMBER,
     advised_phases=list_of(TEXT),
     escalated_phases=list_of(TEXT),
+    cards=list_of(WHOLE),
 )
-_PARTIAL_IDLE = Form(state.PartialIdleMemory, seconds=list_of(optional(NUMBER)), since_busy=list_of(WHOLE))
+_PARTIAL_IDLE = Form(
+    state.PartialIdleMemory,
+    seconds=list_of(optional(NUMBER)),
+    since_busy=list_of(WHOLE),
+    excess=list_of(NUMBER),
+)
 _HANG = Form(
     state.HangMemory, low_watts=NUMBER, high_watts=NUMBER, since_stray=WHOLE, counted=FLAG, seconds=NUMBER
 )
@@ -99,6 +105,8 @@ _LOW_USE = Form(
     counted=FLAG,
     new_seconds=NUMBER,
     new_barely_used=NUMBER,
+    longest_pause=NUMBER,
+    limit=NUMBER,
 )
 _CRASH_LOOP = Form(state.CrashLoopMemory, runs=WHOLE, this_run=NUMBER, last_idle=optional(NUMBER))
 WORKLOAD_STATE = Form(
@@ -107,6 +115,7 @@ WORKLOAD_STATE = Form(
     reason=REASON,
     gpu_util=optional(list_of(optional(NUMBER))),
     idle_gpus=optional(WHOLE),
+    free_gpus=WHOLE,
     barrier=optional(BARRIER),
     evidence=optional(EVIDENCE),
     cards=list_of(TEXT),
@@ -125,7 +134,7 @@ WORKLOAD_STATE = Form(
     comebacks=WHOLE,
     first_source=TEXT,
     earlier=_COST,
-    holder=optional(TEXT),
+    holders=map_of(TEXT, keys=CONDITION),
     timers=map_of(_TIMER, keys=CONDITION),
     dormant=map_of(_TIMER, keys=CONDITION),
     idle=_IDLE,
