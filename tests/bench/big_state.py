@@ -89,7 +89,7 @@ _FLEET = (
     ), NULL FROM numbers, runs WHERE id = :id""",
     """INSERT INTO workloads SELECT runs.id, runs.id, source, runs.workload, thresholds FROM runs, workloads
     WHERE key > 1000 AND workloads.id = :id""",
-    """INSERT INTO states SELECT runs.id, state, json_set(
+    """INSERT INTO states SELECT runs.id, json_set(state, '$.cards', json_array(runs.id)), json_set(
         view, '$.id', runs.id, '$.name', json_extract(workload, '$.name'), '$.owner', json_extract(workload, '$.owner')
     ), sample FROM runs, states WHERE key > 1000 AND states.id = :id""",
     f"""{_NUMBERS.format(15 * 24)}

@@ -14,10 +14,10 @@ async def test_each_hour_is_averaged_over_the_days_on_which_it_was_seen(tmp_path
     async with aclosing(await Database.open(tmp_path)) as database:
         history = History(writes := WriteBuffer(database))
         for hour in range(25):
-            now = Moment(START + hour * HOUR, hour * HOUR)
+            now = Moment((START // HOUR + hour) * HOUR, hour * HOUR)
             history.add(job, b"", now)
-            history.count(job, 0, HOUR, now)
-        history.count_queue("lab", [WaitingJob("nightly", "ci", 2, None)] * 2, HOUR, now)
+            history.count(job, (), HOUR, now)
+        history.count_queue("lab", [WaitingJob("nightly", "ci", 2, None)] * 2, HOUR, Moment(now.epoch - 1, 0))
         history.flush()
         await writes.commit()
     with StateReader(tmp_path) as reader:

@@ -7,6 +7,7 @@ from tests.support.timeline import HOUR, MINUTE, START
 from watchdog.model import Cluster, Listing, Placed, Source, WaitingJob
 from watchdog.policy.thresholds import Rulebook
 from watchdog.reports import past_capacity
+from watchdog.store.pruning import prune
 from watchdog.store.reader import StateReader
 
 LAB = Source("slurm", "lab")
@@ -77,8 +78,7 @@ async def test_who_waited_is_the_average_of_the_hour(rig, tmp_path):
 
 
 async def test_without_samples_the_totals_answer(rig, tmp_path):
-    rig.driver.store.history.prune(rig.now(), 0, 9 * HOUR)
-    await rig.driver.store.writes.commit()
+    await prune(rig.driver.store.writes.database, rig.now().epoch, 0, 9 * HOUR)
     report = at(tmp_path, 10)
     assert held(report) == {"long": (4, 3, "unknown"), "short": (2, 2, "unknown")}
     assert "not kept" in report["notes"][0]
