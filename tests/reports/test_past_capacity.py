@@ -78,7 +78,7 @@ async def test_who_waited_is_the_average_of_the_hour(rig, tmp_path):
 
 
 async def test_without_samples_the_totals_answer(rig, tmp_path):
-    await prune(rig.driver.store.writes.database, rig.now().epoch, 0, 9 * HOUR)
+    await prune(rig.database, rig.now().epoch, 0, 9 * HOUR)
     report = at(tmp_path, 10)
     assert held(report) == {"long": (4, 3, "unknown"), "short": (2, 2, "unknown")}
     assert "not kept" in report["notes"][0]

@@ -3,7 +3,7 @@
 import json
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 from urllib.parse import quote, urlencode, urlsplit
@@ -77,10 +77,10 @@ class Response:
         text = self.headers.get("retry-after", "")
         return int(text) if re.fullmatch("[0-9]{1,6}", text) else None
 
-    def json(self) -> dict[str, Any] | None:
+    def json(self, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> dict[str, Any] | None:
         """Returns the body if it is a JSON object, else `None`."""
         try:
-            value = json.loads(self.body)
+            value = json.loads(self.body, object_hook=object_hook)
         except (ValueError, RecursionError):
             return None
         return value if isinstance(value, dict) else None
@@ -93,7 +93,7 @@ class Reader:
         self,
         base_url: str,
         credentials: Credentials | Signer,
-        allowed: Allowed | None = None,
+        allowed: Allowed,
         *,
         gap: float = 0,
         tls: ssl.SSLContext | None = None,
@@ -122,8 +122,7 @@ class Reader:
 
         `tail` keeps the last bytes only, and asks for no others. `as_stored` leaves a gzipped body packed.
         """
-        if self._allowed:
-            self._allowed.check(path, params or {})
+        self._allowed.check(path, params or {})
         # A signature covers the query as it is written, so that is encoded once, here.
         url = self._base_url + path + when(params, f"?{urlencode(params or {}, quote_via=quote)}")
         renew = False
