@@ -12,12 +12,14 @@ from watchdog.reports.replay import SOURCE, Timed, as_events
 from watchdog.store import queries
 from watchdog.store.reader import StateReader
 
+# Runs are kept far longer than their samples. Those of the day before can still be the start of a crash loop.
+_BEFORE_SAMPLES = 86400
+
 
 def history(reader: StateReader, since: float) -> Iterator[Timed]:
     if (first := queries.first_sample(reader)) is None:
         return iter(())
-    # Runs are kept far longer than their samples, and those that ended earlier can be in no crash loop.
-    since = max(since, first - LONGEST_PAUSE)
+    since = max(since, first - _BEFORE_SAMPLES)
     # The recorded phase is the one that was in force, so nothing else may override it.
     runs = {
         key: (replace(w, stated_phase=None), ended) for key, (w, ended) in queries.runs(reader, since).items()
