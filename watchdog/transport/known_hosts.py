@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import anyio
-import asyncssh
-from asyncssh import SSHKey, SSHKnownHosts
+from asyncssh import SSHKey
 from asyncssh.public_key import SSHOpenSSHCertificate, decode_ssh_certificate, decode_ssh_public_key
 
 from watchdog.model import SshOptions
 from watchdog.text import span
 from watchdog.transport import local, ssh_files
+from watchdog.transport.known_hosts_file import KnownHostsFile
 from watchdog.transport.ssh_config import Login, expand
 from watchdog.transport.ssh_files import time_limit
 from watchdog.transport.stream import Unreachable
@@ -112,8 +112,8 @@ async def is_in_revoked_keys(shown: HostKey, login: Login, ssh: SshOptions) -> b
     raise Unreachable(f"no host key can be trusted until RevokedHostKeys {file} is fixed: {why}.")
 
 
-async def _files(login: Login, ssh: SshOptions) -> dict[str, SSHKnownHosts | None]:
-    return {str(file): await ssh_files.read(file, _parse, ssh) for file in login.known_hosts}
+async def _files(login: Login, ssh: SshOptions) -> dict[str, KnownHostsFile | None]:
+    return {str(file): await ssh_files.read(file, KnownHostsFile, ssh) for file in login.known_hosts}
 
 
 async def _ask_command(login: Login, ssh: SshOptions, name: str, shown: HostKey | None) -> bytes:
@@ -147,26 +147,12 @@ async def _run(argv: list[str], ssh: SshOptions, what: str, fed: bytes | None = 
         ) from None
 
 
-def _match(files: dict[str, SSHKnownHosts | None], printed: bytes, name: str, lines: Lines) -> None:
-    for place, listed in (files | {COMMAND: _parse(printed)}).items():
-        matches = listed.match(name, "", None)[:3] if listed else ((), (), ())
-        for keys, into in zip(matches, (lines.keys, lines.authorities, lines.revoked), strict=True):
-            for key in keys:
-                into.setdefault(key, place)
-
-
-def _parse(content: bytes) -> SSHKnownHosts:
-    listed = asyncssh.SSHKnownHosts()
-    for line in content.decode(errors="replace").splitlines():
-        words = line.split()
-        # asyncssh would drop a line for an accent in its comment, and give up on a file for one bad line.
-        with contextlib.suppress(ValueError, IndexError):
-            marker = [words.pop(0)] if words[0].startswith("@") else []
-            if marker == ["@revoked"]:
-                # ssh takes a revoked certificate to mean its key.
-                key = HostKey.decode(base64.b64decode(words[2])).key
-                words[1:] = HostKey(key).words
-            listed.load(
-                " ".join([*marker, words[0].lower() if words[0][0] != "|" else words[0], *words[1:3]])
-            )
-    return listed
+def _match(files: dict[str, KnownHostsFile | None], printed: bytes, name: str, lines: Lines) -> None:
+    by_marker = {"": lines.keys, "@cert-authority": lines.authorities, "@revoked": lines.revoked}
+    for place, file in (files | {COMMAND: KnownHostsFile(printed)}).items():
+        for line in file.lines_for(name) if file else ():
+            with contextlib.suppress(ValueError, KeyError):
+                listed = HostKey.decode(line.data)
+                # ssh takes a revoked certificate to mean its key, and has no use for any other.
+                if line.marker == "@revoked" or line.algorithm.encode() in listed.key.sig_algorithms:
+                    by_marker[line.marker].setdefault(listed.key, place)
