@@ -22,10 +22,6 @@ def test_each_of_a_persons_names_finds_them(read):
     ("text", "said"),
     [
         (ADA + '[[person]]\nowners = " ada"', 'person[2].owners has "ada", as person[1] has.'),
-        (
-            ADA + 'telegram = 5\n[[person]]\nowners = "bo"\ntelegram = "5"',
-            "person[2].telegram is the same as in person[1].",
-        ),
         ("[[person]]\ntelegram = 5", "person[1].owners is missing."),
         ('[[person]]\nowners = "ada, bo"', "each in its own quotes"),
         ('[[person]]\nowners = ["ada*"]', "takes whole names"),
@@ -43,3 +39,11 @@ def test_each_of_a_persons_names_finds_them(read):
 def test_slips(mistakes, text, said):
     [mistake] = mistakes(HOST + text)
     assert said in mistake
+
+
+def test_two_persons_cannot_share_a_telegram_id(mistakes, monkeypatch):
+    monkeypatch.setenv("TELEGRAM_BOT_TOKEN", "1:token-of-the-bot")
+    [mistake] = mistakes(
+        f'{HOST}{ADA}telegram = 5\n[[person]]\nowners = "bo"\ntelegram = "5"\n[telegram]\nchat_id = 1'
+    )
+    assert "person[2].telegram is the same as in person[1]." in mistake

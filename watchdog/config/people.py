@@ -75,7 +75,6 @@ class People:
 def mistakes(tables: Iterable[tuple[str, dict[str, Any]]]) -> Iterator[str]:
     """Yields what is wrong between persons. It gets their tables unchecked, each with its name."""
     owners: dict[str, str] = {}
-    ids: dict[str, str] = {}
     for key, table in tables:
         given = table.get("owners", [])
         if not given and not table.get("admin"):
@@ -83,5 +82,3 @@ def mistakes(tables: Iterable[tuple[str, dict[str, Any]]]) -> Iterator[str]:
         for name in given if isinstance(given, list) else [given]:
             if isinstance(name, str) and (first := owners.setdefault(name.strip(), key)) != key:
                 yield f'{key}.owners has "{clean(name)}", as {first} has. Give each name to one person.'
-        if "telegram" in table and (first := ids.setdefault(str(table["telegram"]).strip(), key)) != key:
-            yield f"{key}.telegram is the same as in {first}. List all of one person's names in one table."

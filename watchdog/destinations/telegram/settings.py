@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from watchdog.config.cross_keys import tables_in
 from watchdog.config.filters import FilteredTable
 from watchdog.config.load import Config
 from watchdog.config.people import Person
@@ -63,6 +64,18 @@ class TelegramTable(FilteredTable, AudienceTable, ChatKeys):
     ) -> int | None:
         own = person.telegram if person else None
         return None if own == chat_and_topic(self, routing)[0] else own
+
+    @classmethod
+    def mistakes(cls, key: str, table: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
+        yield from super().mistakes(key, table, config)
+        # The id decides whose workloads a command may touch.
+        ids: dict[str, str] = {}
+        for name, person in tables_in(config, "person"):
+            if (
+                "telegram" in person
+                and (first := ids.setdefault(str(person["telegram"]).strip(), name)) != name
+            ):
+                yield f"{name}.telegram is the same as in {first}. List all of one person's names in one table."
 
     @classmethod
     def mistakes_in_use(cls, key: str, table: dict[str, Any]) -> Iterator[str]:
