@@ -55,6 +55,8 @@ class View:
     brief: bool = False
     """For a phone: no sparklines, and only the thresholds that someone set."""
     zone: tzinfo | None = None
+    with_errors: bool = True
+    """A destination's error can name hosts and accounts, and only the operators can act on it."""
 
     @property
     def most_alerts(self) -> int:
@@ -141,7 +143,8 @@ def _value(key: str, value: Any) -> str:
 def sent_lines(sent: Sequence[Sent], view: View) -> Iterator[str]:
     for alert, deliveries in sent:
         outcomes = [
-            when(len(deliveries) > 1, f"{_where(each)}: ") + _outcome(each.progress) for each in deliveries
+            when(len(deliveries) > 1, f"{_where(each)}: ") + _outcome(each.progress, view)
+            for each in deliveries
         ]
         outcome = "; ".join(outcomes) or "logged only, as the config had no destination for it"
         yield f"{view.at(alert.time)} [{alert.kind}] {word(alert).headline} – {outcome}"
@@ -152,12 +155,13 @@ def _where(delivery: Delivery) -> str:
     return delivery.destination + when(owner, f" to {owner}")
 
 
-def _outcome(progress: Progress) -> str:
+def _outcome(progress: Progress, view: View) -> str:
+    error = progress.error if view.with_errors else progress.error and "the operators can see why."
     return {
         "sent": "delivered",
-        "pending": f"not delivered yet: {progress.error or 'it is next in line.'}",
+        "pending": f"not delivered yet: {error or 'it is next in line.'}",
         "superseded": "not sent, as a later message said more",
-        "dropped": f"dropped: {progress.error}",
+        "dropped": f"dropped: {error}",
     }[progress.status]
 
 

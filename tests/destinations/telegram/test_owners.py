@@ -2,6 +2,7 @@ import pytest
 
 from tests.notify.rig import alert, running
 from tests.support.daemon import QUICK
+from tests.support.servers import free_ports
 from watchdog.demo.machine import slurm_job
 from watchdog.model import Kind
 from watchdog.plugins import load_config
@@ -91,7 +92,7 @@ class Lab:
     def __init__(self, world, daemons):
         self.world, self.daemons, self.telegram = world, daemons, world.telegram
 
-    def start(self, jobs=JOBS, advisory_after=0, person=PEOPLE):
+    def start(self, jobs=JOBS, advisory_after=0, person=PEOPLE, telegram=(), **more):
         world = self.world
         self.telegram.chats |= {GROUP, ADA, BO}
         world.network.add("n1", *[0] * len(jobs))
@@ -106,7 +107,10 @@ class Lab:
             person=person,
             policy={"advisory_after": advisory_after},
             slurm=[{"name": "c", "login": "login", "users": ["*"]}],
-            telegram=world.telegram_table(chat_id=GROUP, commands=True, allowed_users=[ALLOWED]),
+            telegram=world.telegram_table(
+                chat_id=GROUP, commands=True, allowed_users=[ALLOWED], **dict(telegram)
+            ),
+            **more,
         )
         self.daemons.start()
         self.daemons.until(lambda: sum(bool(row["idle_seconds"]) for row in self.rows()) == len(jobs))
@@ -255,6 +259,25 @@ def test_buttons_obey_the_same_permissions_and_both_copies_show_the_answer(lab, 
         (operators.id, True, True),
     ]
     assert lab.snoozed() == [JOBS[3]]
+
+
+def test_buttons_and_replies_work_under_a_name_of_ones_own(lab):
+    lab.start([JOBS[3]], advisory_after="200ms", telegram={"name": "phones"})
+    own = lab.alert(BO, "secret-plan")
+    assert "Now: idle" in lab.ask(BO, "/why", reply_to=own)
+    assert ("snoozed it" in lab.press(BO, own, "Snooze 1 h"), lab.snoozed()) == (True, [JOBS[3]])
+
+
+def test_only_an_admin_reads_why_a_delivery_fails(lab, daemons):
+    dead = {"host": "127.0.0.1", "port": free_ports(1)[0], "from": "a@example.org", "to": "b@example.org"}
+    lab.start([JOBS[3]], advisory_after="200ms", email=[dead])
+    daemons.until(lambda: "The mail server" in daemons.command("alerts").stdout)
+    admins, own = (lab.ask(user, "/why secret-plan") for user in (ADMIN, BO))
+    assert ("The mail server" in admins, "mail server" in own, "email: not delivered yet" in own) == (
+        True,
+        False,
+        True,
+    )
 
 
 def test_under_a_list_a_press_counts_for_ones_own_part(lab):

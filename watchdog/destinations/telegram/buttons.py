@@ -10,7 +10,6 @@ from watchdog.destinations.telegram.chats import Chats
 from watchdog.destinations.telegram.commands import Commands
 from watchdog.destinations.telegram.markup import BUTTONS, html_fields, keyboard, mentions
 from watchdog.destinations.telegram.permissions import Permissions
-from watchdog.destinations.telegram.settings import TelegramTable
 from watchdog.destinations.telegram.updates import Press
 from watchdog.errors import WatchdogError
 from watchdog.model import Alert, Kind
@@ -24,13 +23,15 @@ from watchdog.text import when
 
 log = structlog.get_logger()
 
-_NAME = TelegramTable.section
 
-
-async def shown_in(store: Store, channels: list[Channel], message_id: int | str | None) -> list[Delivery]:
+async def shown_in(
+    store: Store, destination: str, channels: list[Channel], message_id: int | str | None
+) -> list[Delivery]:
     """Returns the alerts that one of the bot's messages shows now. `channels` are the names of its one chat."""
     sent = [
-        each for name in channels for each in await store.outbox.sent_as(_NAME, Receipt(name, message_id))
+        each
+        for name in channels
+        for each in await store.outbox.sent_as(destination, Receipt(name, message_id))
     ]
     # A message that was edited has told of earlier ones too.
     latest = max((each.progress.settled or 0 for each in sent), default=0)
@@ -41,8 +42,16 @@ class Buttons:
     """Silences what a message tells of, as far as whoever pressed may, and notes that in the message."""
 
     def __init__(
-        self, chats: Chats, store: Store, permissions: Permissions, commands: Commands, people: People
+        self,
+        name: str,
+        chats: Chats,
+        store: Store,
+        permissions: Permissions,
+        commands: Commands,
+        people: People,
     ) -> None:
+        """`name` is the destination's, under which the outbox has its messages."""
+        self._name = name
         self._chats = chats
         self._store = store
         self._permissions = permissions
@@ -57,7 +66,9 @@ class Buttons:
             await self._acknowledge(press, f"This bot does not take answers from you.{how}")
             return
         chat = message.chat.id
-        batch = await shown_in(self._store, [chat, *self._permissions.names_of(chat)], message.message_id)
+        batch = await shown_in(
+            self._store, self._name, [chat, *self._permissions.names_of(chat)], message.message_id
+        )
         live = [each for each in batch if not await self._is_over(each.alert)]
         if not live or press.data not in BUTTONS:
             await self._acknowledge(press, "That alert is over.")
@@ -85,7 +96,7 @@ class Buttons:
 
     async def _is_over(self, alert: Alert) -> bool:
         outbox = self._store.outbox
-        later = [*await outbox.delivered(_NAME, alert.subject.lineage), *outbox.pending(_NAME)]
+        later = [*await outbox.delivered(self._name, alert.subject.lineage), *outbox.pending(self._name)]
         return any(each.alert.kind is Kind.RESOLVED and each.alert.episode == alert.episode for each in later)
 
     async def _silence(self, button: str, alerts: list[Alert], among: int, who: str) -> str:
@@ -103,7 +114,7 @@ class Buttons:
         """Returns the owner's copy of the operators' message, or the reverse, so that each sees who has answered."""
         return [
             each
-            for each in await self._store.outbox.delivered(_NAME, delivery.alert.subject.lineage)
+            for each in await self._store.outbox.delivered(self._name, delivery.alert.subject.lineage)
             if each.alert_id == delivery.alert_id and each.key != delivery.key and not each.progress.sent_with
         ]
 

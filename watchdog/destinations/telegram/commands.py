@@ -79,7 +79,8 @@ class Commands:
                     return Answer([*_whose(shown), *bill_wording.summary(summary)])
                 case "why" if rest or question.replied_to:
                     target = await self._target(question, rest)
-                    return await self.look(lambda reader: self._why(reader, target, now), target.scope)
+                    view = View(now, brief=True, zone=self._zone, with_errors=question.scope.owners is None)
+                    return await self.look(lambda reader: self._why(reader, target, view), target.scope)
                 case "snooze" if len(rest.split()) > (0 if question.replied_to else 1):
                     return Answer([await self._snooze(question, now)])
                 case "unsnooze" if rest or question.replied_to:
@@ -135,9 +136,9 @@ class Commands:
             *brief_status.lines(reader, now, self.until, with_errors=scope.owners is None),
         ]
 
-    def _why(self, reader: StateReader, target: Target, now: float) -> Answer:
+    def _why(self, reader: StateReader, target: Target, view: View) -> Answer:
         first, *others = explain.find(reader, target.name)
-        sections = first.explain(lambda: self._rules, View(now, brief=True, zone=self._zone)).sections
+        sections = first.explain(lambda: self._rules, view).sections
         lines = [
             when(not n, f"{title}: ") + line
             for title, part in sections.items()

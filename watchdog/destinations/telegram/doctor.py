@@ -41,7 +41,7 @@ async def check(table: TelegramTable, config: Config, findings: Findings, send_t
         if remark := _about_people(table, config.people):
             findings.note(_STEP, remark)
         if table.commands:
-            await _check_commands(api, config.settings.state_dir, findings)
+            await _check_commands(api, table.title, config.settings.state_dir, findings)
 
 
 def _about_people(table: TelegramTable, people: People) -> str | None:
@@ -52,11 +52,11 @@ def _about_people(table: TelegramTable, people: People) -> str | None:
     return None
 
 
-async def _check_commands(api: BotApi, state_dir: Path, findings: Findings) -> None:
+async def _check_commands(api: BotApi, name: str, state_dir: Path, findings: Findings) -> None:
     # Of two pollers, the one that was already waiting gets the error. So only the daemon can see a rival.
     if is_running(state_dir):
         with StateReader(state_dir) as reader:
-            if conflict := reader.warnings().get(TelegramTable.section):
+            if conflict := reader.warnings().get(name):
                 raise WatchdogError(conflict)
         findings.ok(_STEP, "the daemon has seen no other program take its buttons and commands")
     else:

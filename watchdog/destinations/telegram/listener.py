@@ -53,7 +53,7 @@ class Listener:
         self._store = store
         self._permissions = Permissions(table, config, chats)
         self._commands = Commands(config, store.snoozes, table.zone)
-        self._buttons = Buttons(chats, store, self._permissions, self._commands, config.people)
+        self._buttons = Buttons(table.title, chats, store, self._permissions, self._commands, config.people)
         self._bot: dict[str, Any] | None = None
         self._greeted: set[int] = set()
         """The strangers who have been answered since the last poll."""
@@ -165,9 +165,8 @@ class Listener:
         if not message.reply_to_message:
             return []
         chat = message.chat.id
-        shown = await shown_in(
-            self._store, [chat, *self._permissions.names_of(chat)], message.reply_to_message.message_id
-        )
+        names = [chat, *self._permissions.names_of(chat)]
+        shown = await shown_in(self._store, self._table.title, names, message.reply_to_message.message_id)
         return [each.alert.subject for each in shown if not each.alert.subject.is_collective]
 
     async def _reply(self, message: ChatMessage, answer: Answer) -> None:
