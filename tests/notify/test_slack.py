@@ -76,6 +76,7 @@ async def test_after_a_deleted_message_the_next_is_posted_afresh(configure, slac
         (True, refusal("token_revoked"), "Copy the bot token again"),
         (True, refusal("something_new"), "something_new"),
         (True, Reply(200, b"<html>"), "Check api_url"),
+        (False, refusal("not_authed"), "Give an incoming webhook's address"),
         (False, Reply(404, b"no_service"), "Add an incoming webhook again"),
         (False, Reply(410, b"channel_is_archived"), "Unarchive"),
         (False, Reply(503, b"<html>"), "answered 503"),

@@ -72,6 +72,13 @@ async def test_no_failure_loses_an_event_or_changes_the_order(configure, receive
     assert [name for name, _ in receiver.told] == ["a", "b"]
 
 
+async def test_an_event_that_was_taken_is_not_repeated_for_a_broken_reply(configure, receiver):
+    receiver.mishaps.append(Reply(200, b"not packed", {"Content-Encoding": "gzip"}))
+    async with running(configure(webhook=[receiver.table])) as rig:
+        await rig.send(alert("a"))
+    assert len(receiver.requests) == 1
+
+
 async def test_it_waits_as_long_as_it_is_told_to(configure, receiver):
     receiver.mishaps.append(Reply(429, b"", {"Retry-After": "1"}))
     began = time.monotonic()

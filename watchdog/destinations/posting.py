@@ -101,7 +101,7 @@ class Poster:
         await self._client.aclose()
 
     async def _request(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> Reply:
-        received = b""
+        received, response = b"", None
         try:
             with anyio.fail_after(self._seconds):
                 async with self._client.stream(
@@ -113,7 +113,9 @@ class Poster:
         except (httpx.InvalidURL, UnicodeError):
             raise Misconfigured(f"{self.service} has an address that cannot be used. Check it.") from None
         except (httpx.HTTPError, TimeoutError) as error:
-            raise self._unreached(error) from None
+            # Once there is a status, a broken body must not have a message that was taken sent again and again.
+            if response is None:
+                raise self._unreached(error) from None
         return Reply(response.status_code, received, _retry_after(response.headers.get("retry-after", "")))
 
     def _unreached(self, error: Exception) -> Retryable:

@@ -9,7 +9,8 @@ from watchdog.notify.destination import ChannelRefused, Misconfigured, Retryable
 _NEW_TOKEN = "Copy the bot token again from the app's OAuth & Permissions page."
 _NEW_WEBHOOK = "Add an incoming webhook again, and use its new address."
 _OF_APP = {
-    **dict.fromkeys(("invalid_auth", "not_authed", "token_revoked", "token_expired"), _NEW_TOKEN),
+    **dict.fromkeys(("invalid_auth", "token_revoked", "token_expired"), _NEW_TOKEN),
+    "not_authed": "It got no token. Give an incoming webhook's address, or set channel and token_file for a bot.",
     **dict.fromkeys(("account_inactive", "not_allowed_token_type"), _NEW_TOKEN),
     **dict.fromkeys(
         ("no_service", "no_active_hooks", "invalid_token", "no_team", "team_disabled"), _NEW_WEBHOOK

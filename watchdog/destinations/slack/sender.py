@@ -53,7 +53,8 @@ class IncomingWebhook(_Sender):
     async def send(self, outgoing: Outgoing) -> Receipt:
         await self._paces[outgoing.address.channel].take_turn()
         reply = await self.poster.post(json.dumps(self._fields(outgoing)).encode())
-        if not reply.ok:
+        # Any 2xx will do, for Slack's look-alikes. But its other addresses refuse with 200.
+        if not reply.ok or reply.json().get("ok") is False:
             raise refusal(reply, "url" if self._table.url else URL.key)
         return Receipt(outgoing.address.channel)
 
