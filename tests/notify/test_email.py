@@ -117,6 +117,23 @@ async def test_an_owner_without_a_mailbox_is_reported_once_and_is_no_problem(con
     assert [len(mail.to(f"{owner}@example.org")) for owner in ("gone", "ada", "full")] == [0, 1, 1]
 
 
+@pytest.mark.parametrize(
+    ("reply", "advice"),
+    [
+        ("550 5.1.1 helou... User unknown", "Check that address."),
+        ("550 5.1.1 No such user; return to sender", "Check that address."),
+        ("550 5.7.133 RESOLVER.RST.SenderNotAuthenticatedForGroup", "Check that address."),
+        ("554 5.7.1 Relay access denied", "only after a login."),
+    ],
+)
+async def test_no_wording_of_one_owners_refusal_is_a_problem(configure, mail, reply, advice):
+    mail.refusals["helou@example.org"] = reply
+    async with running(configure(email=[mail.table | OWNERS])) as rig:
+        await rig.send(alert("a", owner="helou"))
+        assert rig.problems() == {}
+    assert advice in "".join(each.get_content() for each in mail.to(OPS))
+
+
 async def test_a_mistyped_operator_holds_up_no_other_and_gets_the_mail_once_that_is_fixed(configure, mail):
     mail.refusals["opps@example.org"] = "550 5.1.1 No such user"
     async with running(configure(email=[mail.table | {"to": "cy@example.org, opps@example.org"}])) as rig:

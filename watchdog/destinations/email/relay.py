@@ -13,11 +13,14 @@ from watchdog.destinations.email import addresses
 from watchdog.destinations.email.spec import PASSWORD, PORTS, EmailTable
 from watchdog.errors import WatchdogError
 from watchdog.notify.destination import ChannelBusy, ChannelRefused, Misconfigured, Retryable
+from watchdog.text import when
 
 SECONDS = 30
 _GOODBYE_SECONDS = 1
 # Many servers keep their objections to the sender until they are given a recipient.
 _ABOUT_US = re.compile(r"authenticat|sender|client host|helo", re.IGNORECASE)
+# RFC 3463's codes for the recipient's address and mailbox, and Exchange's for a group that takes no outside mail.
+_ABOUT_RECIPIENT = re.compile(r"5\.(1\.[1-6]|1\.10|2\.[12]|7\.13[3-6])\b")
 _LOG_IN = "Check from, and whether the server wants a user and password."
 
 
@@ -96,8 +99,14 @@ def _refusal(server: str, error: aiosmtplib.SMTPResponseException) -> WatchdogEr
         # 552 is a full mailbox, which RFC 5321 has clients treat as passing.
         if error.code < 500 or error.code == 552:
             return ChannelBusy(refused)
-        if not _ABOUT_US.search(error.message.replace(error.recipient, "")):
+        words = error.message.replace(error.recipient, "")
+        if _ABOUT_RECIPIENT.match(words):
             return ChannelRefused(f"{refused} Check that address.")
+        if not _ABOUT_US.search(words):
+            relaying = when(
+                "relay" in words.lower(), ", and whether the server passes mail on only after a login"
+            )
+            return ChannelRefused(f"{refused} Check that address{relaying}.")
     if error.code < 500:
         return Retryable(f"{server} said {said}")
     if isinstance(error, aiosmtplib.SMTPAuthenticationError):
