@@ -35,6 +35,7 @@ MAIL = {"host": "127.0.0.1", "from": "gpus@example.org", "to": ["ops@example.org
         ({"slack": [HOOK | {"quiet_hours": "22:00-07:00"}]}, "time_zone is missing"),
         ({"email": [MAIL | {"host": "smtp.example.org:587"}]}, "port is a key of its own"),
         ({"email": [MAIL | {"to": ["a@example.org\nBcc: b@example.org"]}]}, "is not one e-mail address"),
+        ({"email": [MAIL | {"host": "smtp://me:s3cret-thing@example.org"}]}, "host is not a host"),
         ({"email": [MAIL | {"to": []}]}, "to is missing"),
         ({"email": [MAIL | {"form": "x"}]}, "Did you mean from?"),
         ({"email": [MAIL | {"owner_address": "{user}@example.org"}]}, "with {owner} before the @"),
