@@ -62,6 +62,7 @@ CASES = {
     "a comment in the CA file": config(cluster="server: URL, certificate-authority: commented.crt"),
     "a comment in the CA data": config(cluster="server: URL, certificate-authority-data: COMMENTED"),
     "a server with a closing slash": config(cluster="server: URL/, insecure-skip-tls-verify: yes"),
+    "a server with a query": config(cluster="server: 'URL/?timeout=30s', insecure-skip-tls-verify: yes"),
     "a server name": config(cluster=f"{CLUSTER}, tls-server-name: kubernetes.default"),
     "a token beside a tokenFile that is gone": config("token: least-token, tokenFile: gone"),
     "a token beside a tokenFile": config("token: least-token, tokenFile: token"),

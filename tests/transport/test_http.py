@@ -60,8 +60,8 @@ async def test_what_is_not_on_the_list_is_neither_signed_nor_sent(server, allowe
     assert (signer.urls, list(server.requests)) == ([], [])
 
 
-@pytest.mark.parametrize("tail", ["", "/", "/?Action=StopInstances&x=", "?Action=StopInstances#"])
-async def test_neither_a_value_nor_the_address_can_add_an_action(server, tail):
+@pytest.mark.parametrize("tail", ["", "/", "/?", "#?Action=StopInstances"])
+async def test_a_value_cannot_add_an_action(server, tail):
     params = {"Action": "DescribeInstances", "NextToken": "a/b+ =&Action=StopInstances"}
     async with aclosing(Reader(server.url + tail, signer := Recorder(), ACTIONS)) as reader:
         await reader.get("/", params)
@@ -69,6 +69,21 @@ async def test_neither_a_value_nor_the_address_can_add_an_action(server, tail):
     assert signer.urls == [
         f"{server.url}/?Action=DescribeInstances&NextToken=a%2Fb%2B%20%3D%26Action%3DStopInstances"
     ]
+
+
+@pytest.mark.parametrize("tail", ["/?Action=StopInstances&x=", "?Action=StopInstances#", "/proxy?cluster=a"])
+async def test_an_address_with_a_query_is_refused_and_not_read_without_it(server, tail):
+    async with aclosing(Reader(server.url + tail, Recorder(), ACTIONS)) as reader:
+        with pytest.raises(NotAllowed, match=r"Remove all from the \? on"):
+            await reader.get("/", {"Action": "DescribeInstances"})
+    assert not server.requests
+
+
+@pytest.mark.parametrize("tail", ["/a/v2/pods", "/a/v2/pods/", "/a/v2/pods?limit=1&Action=Stop"])
+async def test_the_address_can_be_that_of_a_whole_request(server, tail):
+    async with aclosing(Reader(server.url + tail, Recorder(), PODS)) as reader:
+        await reader.get("/v2/pods", {"limit": "5"})
+    assert [(request.path, request.query) for request in server.requests] == [("/a/v2/pods", {"limit": "5"})]
 
 
 async def test_a_paced_client_keeps_its_gap_and_tries_a_lost_turn_again(server):

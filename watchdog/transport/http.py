@@ -13,7 +13,7 @@ import httpx
 
 from watchdog.errors import WatchdogError
 from watchdog.text import span, when
-from watchdog.transport.allowed import Allowed
+from watchdog.transport.allowed import Allowed, NotAllowed
 from watchdog.transport.client import new_client
 
 # For a whole request, so that a reply that trickles in cannot hold a lane.
@@ -86,6 +86,15 @@ class Response:
         return value if isinstance(value, dict) else None
 
 
+def _root(url: str, allowed: Allowed) -> tuple[str, bool]:
+    """Returns the address that paths are added to, and whether it came with a query of its own."""
+    parts = urlsplit(url)
+    path = parts.path.rstrip("/")
+    # People paste the whole address of a request that they have tried. Our query then takes the place of its own.
+    root = min((path.removesuffix(each.rstrip("/")) for each in allowed.paths), key=len, default=path)
+    return parts._replace(path=root, query="", fragment="").geturl(), bool(parts.query) and root == path
+
+
 class Reader:
     """A client for one API that can only GET, and only what is `allowed`. It retries, and limits time and size."""
 
@@ -102,8 +111,7 @@ class Reader:
     ) -> None:
         """`gap` is for an API that wants some seconds between two requests. Make one request at a time then."""
         self._extensions = {"sni_hostname": server_name} if server_name else None
-        # With a query of its own, the address could ask for what is not allowed.
-        self._base_url = urlsplit(base_url)._replace(query="", fragment="").geturl().rstrip("/")
+        self._base_url, self._has_query = _root(base_url, allowed)
         self._credentials = credentials
         self._allowed = allowed
         self._gap = gap
@@ -123,6 +131,11 @@ class Reader:
         `tail` keeps the last bytes only, and asks for no others. `as_stored` leaves a gzipped body packed.
         """
         self._allowed.check(path, params or {})
+        if self._has_query:
+            # Sent, it could ask for what is not allowed. Left out, it could be a filter that others' data then pass.
+            raise NotAllowed(
+                "its address in the config has a query, which is never sent. Remove all from the ? on."
+            )
         # A signature covers the query as it is written, so that is encoded once, here.
         url = self._base_url + path + when(params, f"?{urlencode(params or {}, quote_via=quote)}")
         renew = False
