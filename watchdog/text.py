@@ -86,6 +86,11 @@ def some_of(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + when(len(names) > most, f" and {len(names) - most} more")
 
 
+def source_name(lane: str, name: str) -> str:
+    """Returns `aws research`, or `aws` alone for a source with no name of its own."""
+    return lane if name == lane else f"{lane} {name}"
+
+
 def gpus(number: int | None, gpu_type: str | None) -> str:
     """Returns `8×H100` for eight of `NVIDIA H100 80GB HBM3`."""
     if not number:

@@ -272,7 +272,8 @@ async def test_a_star_is_every_enabled_region(ec2, account):
     ("reply", "said"),
     [
         (error(401, "AuthFailure"), "The key is wrong or disabled, or this region is not enabled"),
-        (DENIED, 'Allow ec2:DescribeInstances on "*"'),
+        (DENIED, "Allow ec2:DescribeInstances on all resources"),
+        (DENIED, "list only the others in regions"),
         (error(400, "RequestExpired"), "have expired"),
         (error(503, "RequestLimitExceeded"), "throttling"),
         (error(400, "InvalidInstanceID.NotFound", "It does not exist"), "It does not exist."),
@@ -361,3 +362,12 @@ def test_doctor_names_the_credentials_and_a_permission_that_is_not_yet_missed(wo
     assert (done.returncode, done.stderr, done.stdout.count("is not allowed")) == (0, "", 1)
     for line in ("a: its GPUs can be read", "(shared-credentials-file)", "spot instances have no price"):
         assert line in done.stdout
+
+
+def test_scan_names_an_account_without_a_name_once(world, daemons, ec2):
+    ec2.add("node", tags={"eks:cluster-name": "k"})
+    ec2.failing["eu-west-1"] = DENIED
+    world.configure(aws=[ec2.table(world.folder, regions=BOTH)])
+    failure, remark, *_ = daemons.command("scan").stdout.splitlines()
+    assert failure.startswith("Cannot list aws: eu-west-1: AWS answered 403")
+    assert remark.startswith("aws: the GPU nodes of the EKS cluster k")

@@ -9,7 +9,7 @@ import click
 
 from watchdog.cli.table import Cell, print_table
 from watchdog.reports.fleet_summary import by_state, named, summary
-from watchdog.text import clean, dollars, gpus, span, when
+from watchdog.text import clean, dollars, gpus, source_name, span, when
 
 Row = dict[str, Any]
 
@@ -66,10 +66,11 @@ def show(
             left = span(max(0, row["snoozed_until"] - now()))
             click.echo(clean(f"{row['name']}: snoozed by {row['snoozed_by']} for another {left}"))
     for lane in lanes:
+        name = source_name(lane["lane"], lane["name"])
         if not lane["ok"]:
-            click.secho(clean(f"Cannot list {lane['lane']} {lane['name']}: {lane['error']}", 2000), fg="red")
+            click.secho(clean(f"Cannot list {name}: {lane['error']}", 2000), fg="red")
         for note in lane.get("notes", ()):
-            click.secho(clean(f"{lane['lane']} {lane['name']}: {note}", 2000), fg="yellow")
+            click.secho(clean(f"{name}: {note}", 2000), fg="yellow")
     estimates = when(any(row["price_is_estimate"] for row in workloads), " Prices with ~ are estimates.")
     for line in (summary(workloads, whole=all(lane["ok"] for lane in lanes)) + estimates, *notes):
         click.echo(line)

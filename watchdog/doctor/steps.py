@@ -20,7 +20,7 @@ from watchdog.policy.state import Tracked
 from watchdog.store.database import Database
 from watchdog.store.liveness import is_running
 from watchdog.store.pins import StoredPins
-from watchdog.text import count, when
+from watchdog.text import count, source_name, when
 from watchdog.transport.pool import Pool
 from watchdog.wording import reasons
 from watchdog.wording.policy import early_escalation
@@ -84,7 +84,7 @@ async def _check_ssh(pool: Pool, findings: Findings) -> None:
 async def _check_sources(context: LaneContext, findings: Findings) -> None:
     for (lane, name), tables in tables_by_source(context.config).items():
         spec = lane_specs()[lane]
-        step = spec.listed_as or " ".join(dict.fromkeys((lane, name)))
+        step = spec.listed_as or source_name(lane, name)
         try:
             await _check_source(step, lister := open_source(name, tables, context), context, findings)
             if spec.doctor:

@@ -7,7 +7,7 @@ from watchdog.reports import fleet_summary
 from watchdog.reports.fleet_summary import Row
 from watchdog.store import open_alerts
 from watchdog.store.reader import StateReader
-from watchdog.text import clean, dollars, gpus, span, when
+from watchdog.text import clean, dollars, gpus, source_name, span, when
 from watchdog.wording import conditions
 from watchdog.wording.alerts import word
 
@@ -33,7 +33,7 @@ def lines(reader: StateReader, now: float, at: Clock, *, with_errors: bool) -> l
     return [
         fleet_summary.summary(steady, whole=not failing and not others),
         *(
-            f"Cannot list {lane['lane']} {lane['name']}"
+            f"Cannot list {source_name(lane['lane'], lane['name'])}"
             + (f": {clean(lane['error'], _LONGEST_ERROR)}" if with_errors else ".")
             for lane in failing
         ),

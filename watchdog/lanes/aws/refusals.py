@@ -5,7 +5,7 @@ from email.utils import parsedate_to_datetime
 from watchdog import clock
 from watchdog.errors import WatchdogError
 from watchdog.lanes.aws import replies
-from watchdog.text import span
+from watchdog.text import span, when
 from watchdog.transport.http import Response
 
 THROTTLES = ("RequestLimitExceeded", "EC2ThrottledException", "Throttling")
@@ -37,7 +37,12 @@ class Refused(WatchdogError):
             return
         fix = _wrong_clock(response) or _FIXES.get(self.code, "")
         if self.code == DENIED:
-            fix = f'Allow ec2:{action} on "*" in the IAM policy, and in any service control policy.'
+            fix = f"Allow ec2:{action} on all resources in the IAM policy, and in any service control policy."
+            # Organisations often deny whole regions, which still count as enabled.
+            fix += when(
+                action == "DescribeInstances",
+                " If a region is barred on purpose, list only the others in regions.",
+            )
         if not fix:
             fix = f"{said[:200].rstrip('.')}. {response.advice}".lstrip(". ")
         super().__init__(f"AWS answered {response.status} ({self.code[:60]}). {fix}")

@@ -5,6 +5,7 @@ from watchdog.findings import Findings
 from watchdog.lanes import Lane
 from watchdog.lanes.aws.settings import AwsTable, missing_extra
 from watchdog.lanes.spec import LaneContext, LaneSpec
+from watchdog.text import source_name
 
 
 def _open(table: AwsTable, context: LaneContext) -> Lane:
@@ -21,7 +22,7 @@ async def _doctor(table: AwsTable, lane: Lane, findings: Findings) -> None:
     from watchdog.lanes.aws.lane import AwsLane
 
     assert isinstance(lane, AwsLane)
-    await examine(" ".join(dict.fromkeys(("aws", table.title))), lane.account, findings)
+    await examine(source_name(table.section, table.title), lane.account, findings)
 
 
 _STARTER = """\
