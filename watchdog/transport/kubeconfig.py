@@ -40,7 +40,7 @@ def connect(file: Path | None = None, context: str | None = None, *, allow_exec:
             raise WatchdogError(f"the kubeconfig's proxy-url must start with {' or '.join(_PROXY_SCHEMES)}.")
         tls = _tls(cluster)
         return Reader(
-            cluster.server.partition("?")[0],  # kubectl leaves a query out.
+            cluster.server.partition("?")[0],  # Kubernetes' own client leaves a query out.
             Credentials(cluster, user, tls),
             ALLOWED,
             tls=tls,
