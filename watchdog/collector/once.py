@@ -79,7 +79,7 @@ async def scan(config: Config) -> tuple[list[Row], list[Row]]:
                 log.warning("check the lane", lane=source.lane, name=source.name, detail=remark)
         engine = await look(context, listers, listings)
     listed = [(each.source, listings[each.source.key]) for each in listers]
-    sources = [source_row(source, listing) | {"notes": list(listing.remarks)} for source, listing in listed]
+    sources = [source_row(source, listing) for source, listing in listed]
     return sources, [workload_row(each, timed=False) for each in engine.workloads.values()]
 
 

@@ -18,7 +18,8 @@ Row = dict[str, Any]
 def source_row(source: Source, listing: Listing | None) -> Row:
     errors = tuple(dict.fromkeys(listing.errors.values())) if listing else ("not listed yet",)
     error = reasons.say(ListingErrors(errors)) or None
-    return {"lane": source.lane, "name": source.name, "ok": not errors, "error": error}
+    notes = list(listing.remarks) if listing else []
+    return {"lane": source.lane, "name": source.name, "ok": not errors, "error": error, "notes": notes}
 
 
 def family_row(family: ActiveCondition) -> Row:
