@@ -74,8 +74,9 @@ class Gauge:
         return int(Path(f"/proc/{self._daemons.process.pid}/io").read_text().split()[1])
 
     def stalls(self):
-        turn = float((self._daemons.world.folder / "stall").read_text() or 0)
-        return f"longest turn of the loop {turn:.2f} s of CPU, longest wait for /healthz {self.stall:.2f} s"
+        lines = (self._daemons.world.folder / "stalls").read_text().splitlines()
+        longest = max(float(line.split()[1]) for line in lines)
+        return f"longest stall since the start {longest:.2f} s of CPU, longest wait for /healthz {self.stall:.2f} s"
 
     def _watch(self):
         with httpx.Client(timeout=_PATIENCE) as client:
@@ -119,7 +120,7 @@ def logged_at(event):
 
 def start(daemons, **variables):
     with daemons.log.open("ab") as log:
-        argv = (sys.executable, "-m", "tests.bench.stalls", "run")
+        argv = (sys.executable, "-m", "tests.bench.heartbeat", "run")
         daemons.process = subprocess.Popen(argv, env=daemons.world.environment | variables, stderr=log)
 
 
