@@ -314,6 +314,17 @@ async def test_a_host_key_is_refused_when_ssh_refuses_it(trial, case):
         assert (ours, theirs) == ([11], [11])
 
 
+@pytest.mark.parametrize("key", ["host", "other"])
+async def test_names_that_ssh_has_hashed(trial, key):
+    trial.write(BOX + STRICT + KEY, {"known_hosts": f"old {{host}}\n{{at_A}} {{{key}}}"})
+    keygen("-H", "-f", trial.home / "known_hosts")
+    ours, theirs = await trial.ours(), trial.ssh()
+    if key == "host":
+        assert (ours, theirs) == ([11], [11])
+    else:
+        assert ("has changed" in ours, "HAS CHANGED" in theirs) == (True, True)
+
+
 async def test_a_changed_key_is_refused_although_the_config_would_let_ssh_in(trial):
     trial.write(BOX + " StrictHostKeyChecking no\n" + KEY, {"known_hosts": "{at_A} {other}"})
     assert ("has changed" in await trial.ours(), trial.ssh()) == (True, [11])
