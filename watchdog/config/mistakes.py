@@ -1,7 +1,6 @@
 """Turns pydantic's findings into lines that name the key and the fix."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any, get_args
@@ -15,8 +14,6 @@ from watchdog.text import clean
 
 Location = Sequence[int | str]
 
-# As in smtp://user:password@host, which people paste under keys that want the host alone.
-_LOGIN = re.compile(r":.*@")
 _FIXES = {
     "bool_parsing": "is neither true nor false. Write one of them, without quotes.",
     "bool_type": "is neither true nor false. Write one of them, without quotes.",
@@ -63,8 +60,8 @@ def _describe(error: ErrorDetails, model: type[Settings]) -> str:
         fix = str(context["error"])
     else:
         fix = _FIXES.get(kind, "is not valid. See docs/configuration.md.").format(**context)
-    # A web address can hold a password, and a table anything.
-    is_address = any(str(part).endswith("url") for part in location) or _LOGIN.search(str(value))
+    # A web address can hold a password, also one pasted where a host is wanted, and a table anything.
+    is_address = any(str(part).endswith("url") for part in location) or "@" in str(value).partition(":")[2]
     if is_address or isinstance(value, dict | list):
         return f"{key} {fix}"
     return f"{key} = {clean(json.dumps(value, default=str, ensure_ascii=False), 120)} {fix}"
