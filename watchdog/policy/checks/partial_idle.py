@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from watchdog.model import Condition, Gpu, Outcome
+from watchdog.model import Condition, Outcome
 from watchdog.model.facts import PartialIdle
-from watchdog.model.reasons import CardPlace, SomeIdle
 from watchdog.policy.checks import hang
 from watchdog.policy.evaluation import Evaluation
 from watchdog.policy.state import STRAY_WINDOW, PartialIdleMemory
@@ -42,7 +41,7 @@ def check(
     outcome = Outcome.CARDS_CHANGED if changed else hang.busy_outcome(evaluation)
     if memory is None or changed or (evaluation.since_usable.stale and not timer):
         memory = PartialIdleMemory((None,) * len(each), (0,) * len(each))
-    before, memory = memory.seconds, _tick(memory, each, step)
+    before, memory = memory.seconds, _tick(evaluation, memory, each)
     if any((clock or 0) >= after and now == "free" for clock, now in zip(before, each, strict=True)):
         outcome = Outcome.RELEASED
     elif is_pause and not any(seconds is not None and seconds >= after for seconds in memory.seconds):
@@ -61,7 +60,8 @@ def check(
         min(step, max(added)) if timer and any((clock or 0) >= after for clock in before) else max(clocks)
     )
     holds = Holds(Cost(seconds, gpu_seconds, usd), cost_is_total=not timer, threshold=after)
-    is_stray = evaluation.state.has_announced(Condition.IDLE) and not (timer and timer.announced)
+    is_told = timer is not None and timer.announced
+    is_stray = evaluation.state.has_announced(Condition.IDLE) and not (is_told or evaluation.workload.shared)
     if (
         is_pause
         or is_stray
@@ -72,20 +72,17 @@ def check(
     loud = (
         0 < evaluation.thresholds.loud_gpu_hours <= (gpu_seconds + (timer.gpu_seconds if timer else 0)) / 3600
     )
-    facts = PartialIdle(describe(evaluation.sample.gpus, due))
-    return memory, holds._replace(facts=facts, schedule=evaluation.thresholds.waste_schedule(0, loud))
+    facts = PartialIdle(evaluation.describe(due))
+    severity = timer.severity + 1 if timer and is_told and _has_new_user(evaluation, due, before) else 0
+    schedule = evaluation.thresholds.waste_schedule(0, loud)
+    return memory, holds._replace(facts=facts, schedule=schedule, severity=severity)
 
 
-def describe(gpus: Sequence[Gpu], positions: Sequence[int]) -> SomeIdle:
-    cards = [gpus[each] for each in positions]
-    users = tuple(gpu.user or "" for gpu in cards) if any(gpu.user for gpu in cards) else ()
-    return SomeIdle(tuple(CardPlace(gpu.index, gpu.node) for gpu in cards), len(gpus), users)
-
-
-def describe_idle(evaluation: Evaluation) -> SomeIdle:
-    """Returns the cards that are idle in this sample."""
-    positions = [position for position, each in enumerate(evaluation.verdict.each) if each == "idle"]
-    return describe(evaluation.sample.gpus, positions)
+def _has_new_user(evaluation: Evaluation, due: Sequence[int], before: Sequence[float | None]) -> bool:
+    """Whether a card has just reached the threshold whose user, on a shared host, had none there."""
+    gpus, after = evaluation.sample.gpus, evaluation.thresholds.partial_after
+    earlier = {gpus[each].user for each in due if (before[each] or 0) >= after}
+    return any(gpus[each].user not in (None, *earlier) for each in due)
 
 
 def _in_pause(evaluation: Evaluation, memory: PartialIdleMemory) -> tuple[CardActivity, ...]:
@@ -100,10 +97,25 @@ def _in_pause(evaluation: Evaluation, memory: PartialIdleMemory) -> tuple[CardAc
     return tuple(moves)
 
 
-def _tick(memory: PartialIdleMemory, each: Sequence[CardActivity], step: float) -> PartialIdleMemory:
-    """Moves each card's clock on by one sample. As in an idle episode, one busy sample is a stray."""
-    clocks, counts = [], []
-    for activity, seconds, since_busy in zip(each, memory.seconds, memory.since_busy, strict=True):
+def _tick(
+    evaluation: Evaluation, memory: PartialIdleMemory, each: Sequence[CardActivity]
+) -> PartialIdleMemory:
+    """Moves each card's clock on by one sample.
+
+    As in an idle episode, one busy sample is a stray, and a clock starts again if it reaches the threshold with
+    a mean above `idle_percent`.
+    """
+    step, thresholds = evaluation.since_usable.observed, evaluation.thresholds
+    clocks, counts, sums = [], [], []
+    for gpu, activity, before, since_busy, excess in zip(
+        evaluation.sample.gpus,
+        each,
+        memory.seconds,
+        memory.since_busy,
+        memory.excess or (0.0,) * len(each),
+        strict=True,
+    ):
+        seconds = before
         if activity == "idle" and seconds is None:
             seconds, since_busy = 0.0, STRAY_WINDOW
         elif activity == "idle" and seconds is not None:
@@ -113,9 +125,14 @@ def _tick(memory: PartialIdleMemory, each: Sequence[CardActivity], step: float) 
         elif activity == "busy":
             stray = since_busy >= STRAY_WINDOW
             seconds, since_busy = seconds + step if seconds is not None and stray else None, 0
+        if seconds and before is not None and before < thresholds.partial_after:
+            excess += ((0 if is_empty(gpu) else gpu.util or 0) - thresholds.idle_percent) * (seconds - before)
+            if seconds >= thresholds.partial_after and excess > 0:
+                seconds = 0.0
         clocks.append(seconds)
         counts.append(since_busy)
-    return PartialIdleMemory(tuple(clocks), tuple(counts))
+        sums.append(excess if seconds else 0.0)
+    return PartialIdleMemory(tuple(clocks), tuple(counts), tuple(sums))
 
 
 def _is_explained_by_hang(evaluation: Evaluation) -> bool:
