@@ -114,7 +114,7 @@ def test_a_first_run_with_a_refused_key_alerts_says_the_cure_and_takes_ssh_once_
     world.configure(**QUICK, policy={"advisory_after": "500ms"}, runpod=[world.runpod_table()])
     scan, doctor = daemons.command("scan", "--json"), daemons.command("doctor")
     assert (json.loads(scan.stdout)["workloads"][0]["state"], doctor.returncode) == ("idle", 0)
-    assert ("authorized_keys" in scan.stderr, "authorized_keys" in doctor.stdout) == (True, True)
+    assert ("authorized_keys" in scan.stdout, "authorized_keys" in doctor.stdout) == (True, True)
     daemons.start()
     assert (
         "Judged from RunPod's API, as the pod refuses our SSH key." in daemons.told("gpu-idle-advisory").text

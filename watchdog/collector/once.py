@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
 
 import anyio
-import structlog
 
 from watchdog import clock
 from watchdog.collector import open_files
@@ -24,8 +23,6 @@ from watchdog.store.pins import StoredPins
 from watchdog.store.reader import StateReader
 from watchdog.transport.pool import Pool
 from watchdog.wording.status import Row, source_row, workload_row
-
-log = structlog.get_logger()
 
 
 @asynccontextmanager
@@ -75,8 +72,6 @@ async def scan(config: Config) -> tuple[list[Row], list[Row]]:
         for source in (each.source for each in listers):
             # A cluster may have been listed after the cloud that it runs on.
             listings[source.key] = without_cluster_nodes(listings[source.key], context.cluster_nodes)
-            for remark in listings[source.key].remarks:
-                log.warning("check the lane", lane=source.lane, name=source.name, detail=remark)
         engine = await look(context, listers, listings)
     listed = [(each.source, listings[each.source.key]) for each in listers]
     sources = [source_row(source, listing) for source, listing in listed]

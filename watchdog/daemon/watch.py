@@ -13,7 +13,6 @@ from watchdog.collector.sources import LISTING_SECONDS, Lister, scrapers_of
 from watchdog.config.load import Config
 from watchdog.daemon.driver import WORKLOADS_PER_TURN, Driver
 from watchdog.engine import events
-from watchdog.engine.renames import under_old_ids
 from watchdog.lanes import DetachedRunLane
 from watchdog.model import Listing, Sample, Source, Workload
 from watchdog.policy.gaps import patience
@@ -151,10 +150,7 @@ class Watch:
 
         A new run of a known one is left to the listing, which ends the run before it.
         """
-        fleet = self._driver.engine.workloads.values()
-        listing, _ = under_old_ids(source, listing, fleet, self.sources)
-        known = {each.listed.lineage for each in fleet}
-        newcomers = [each for each in listing.workloads if each.lineage not in known]
+        newcomers = self._driver.engine.newcomers(source, listing)
         for number, workload in enumerate(newcomers if len(newcomers) > WORKLOADS_PER_TURN else (), 1):
             self._driver.take(events.Appeared(source, workload))
             if number % WORKLOADS_PER_TURN == 0:

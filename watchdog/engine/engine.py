@@ -12,7 +12,7 @@ from watchdog.engine.fleet import Fleet
 from watchdog.engine.freshness import Freshness
 from watchdog.engine.machines import Machines
 from watchdog.engine.records import Output, QueueObserved, Records
-from watchdog.model import Alert, Condition, Listing, Machine, Moment, Subject, Tier
+from watchdog.model import Alert, Condition, Listing, Machine, Moment, Subject, Tier, Workload
 from watchdog.model.alert import EpisodeKey
 from watchdog.model.facts import Facts, RecordsSetAside, StateSetAside
 from watchdog.model.subject import WATCHDOG
@@ -117,6 +117,10 @@ class Engine:
         return {
             EpisodeKey(lineage, c, timer.since) for lineage, c, timer in timers if timer and timer.announced
         }
+
+    def newcomers(self, source: str, listing: Listing) -> list[Workload]:
+        """The machines and jobs of a listing that are new under any name of its source."""
+        return self._fleet.newcomers(source, listing)
 
     def is_silenced(self, subject: Subject) -> bool:
         """Whether a subject is snoozed or ignored now, which it may not have been when its alert was raised."""

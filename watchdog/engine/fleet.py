@@ -70,6 +70,12 @@ class Fleet:
             self._drop_orphans(now)
         return before - context.sources.keys()
 
+    def newcomers(self, source: str, listing: Listing) -> list[Workload]:
+        fleet, departed = self.tracked.values(), self._previous.renamed.items()
+        listing, renamed = under_old_ids(source, listing, fleet, self._context.sources, departed)
+        known = {*renamed, *(each.listed.lineage for each in fleet)}
+        return [each for each in listing.workloads if each.lineage not in known]
+
     def take_workload(self, source: str, workload: Workload, now: Moment, first_source: str = "") -> None:
         known = self.tracked.get(workload.id)
         if known is None:

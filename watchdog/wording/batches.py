@@ -95,7 +95,13 @@ def listed_names(alerts: Sequence[Alert], *, job_ids: bool) -> list[str]:
     subjects = {(alert.subject.name, alert.subject.provider_id): alert.subject for alert in alerts}
     names = dict(zip(subjects, unique_names(subjects), strict=True))
     for (name, key), subject in subjects.items():
-        if job_ids and key and key in subject.place.split() and not names[name, key].endswith(f"({key})"):
+        if (
+            job_ids
+            and key
+            and key != name
+            and key in subject.place.split()
+            and not names[name, key].endswith(f"({key})")
+        ):
             names[name, key] += f" ({key})"
     return [names[alert.subject.name, alert.subject.provider_id] for alert in alerts]
 
