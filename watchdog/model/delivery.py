@@ -60,7 +60,7 @@ class Delivery:
     destination: str
     alert: Alert
     progress: Progress
-    may_be_known: bool = False
+    may_be_known: bool = field(default=False, compare=False)
     """Its episode may have been told to its channel, with no receipt to show for it. This is not stored."""
 
     @property
