@@ -261,6 +261,13 @@ HOST_KEYS = {
     "changed": ("", "{at_A} {other}", "has changed"),
     "changed, with an accent in the comment": ("", "{at_A} {other} Zoë's", "has changed"),
     "changed, under a pattern": ("", "[127.0.0.1?]:*,!other {other}", "has changed"),
+    "changed, under an alias with a slash": (" HostKeyAlias lab/box\n", "lab/box {other}", "has changed"),
+    "changed, beside a name with a slash": ("", "lab/old,{at_A} {other}", "has changed"),
+    "changed, to that of a line that ends in a comma": (" HostKeyAlgorithms ssh-ed25519\n", "{at_A} {other}\nold, {host}", "has changed"),
+    "another host's line ends in a comma": ("", "old, {other}", None),
+    "a network is no name": (" HostKeyAlias 127.0.0.11\n", "127.0.0.0/8 {other}", None),
+    "lines that do not count": ("", "#old,{at_A} {other}\n@new {at_A} {other}\n{at_A} ssh-rsa AAAA\n{at_A}\n|1|x {other}", None),
+    "revoked, under an alias with a slash": (" HostKeyAlias lab/box\n", "@revoked lab/* {host}", "is revoked in"),
     "an alias on any port": (" HostKeyAlias Lab-1\n", "LAB-1 {other}", "has changed"),
     "an alias has no port": (STRICT + " HostKeyAlias lab-1\n", "[lab-1]:{port} {other}\nlab-1 {host}", None),
     "port 22 vouches": (STRICT, "{A} {host}", None),
@@ -305,6 +312,17 @@ async def test_a_host_key_is_refused_when_ssh_refuses_it(trial, case):
         assert (words in ours, logins, isinstance(theirs, str)) == (True, 0, True), (ours, theirs)
     else:
         assert (ours, theirs) == ([11], [11])
+
+
+@pytest.mark.parametrize("key", ["host", "other"])
+async def test_names_that_ssh_has_hashed(trial, key):
+    trial.write(BOX + STRICT + KEY, {"known_hosts": f"old {{host}}\n{{at_A}} {{{key}}}"})
+    keygen("-H", "-f", trial.home / "known_hosts")
+    ours, theirs = await trial.ours(), trial.ssh()
+    if key == "host":
+        assert (ours, theirs) == ([11], [11])
+    else:
+        assert ("has changed" in ours, "HAS CHANGED" in theirs) == (True, True)
 
 
 async def test_a_changed_key_is_refused_although_the_config_would_let_ssh_in(trial):

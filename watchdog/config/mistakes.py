@@ -60,8 +60,9 @@ def _describe(error: ErrorDetails, model: type[Settings]) -> str:
         fix = str(context["error"])
     else:
         fix = _FIXES.get(kind, "is not valid. See docs/configuration.md.").format(**context)
-    # A web address can hold a password, and a table anything.
-    if any(str(part).endswith("url") for part in location) or isinstance(value, dict | list):
+    # A web address can hold a password, also one pasted where a host is wanted, and a table anything.
+    is_address = any(str(part).endswith("url") for part in location) or "@" in str(value).partition(":")[2]
+    if is_address or isinstance(value, dict | list):
         return f"{key} {fix}"
     return f"{key} = {clean(json.dumps(value, default=str, ensure_ascii=False), 120)} {fix}"
 

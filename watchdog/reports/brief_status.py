@@ -7,7 +7,7 @@ from watchdog.reports import fleet_summary
 from watchdog.reports.fleet_summary import Row
 from watchdog.store import open_alerts
 from watchdog.store.reader import StateReader
-from watchdog.text import clean, dollars, gpus, span, when
+from watchdog.text import clean, dollars, gpus, source_name, span, when
 from watchdog.wording import conditions
 from watchdog.wording.alerts import word
 
@@ -33,7 +33,7 @@ def lines(reader: StateReader, now: float, at: Clock, *, with_errors: bool) -> l
     return [
         fleet_summary.summary(steady, whole=not failing and not others),
         *(
-            f"Cannot list {lane['lane']} {lane['name']}"
+            f"Cannot list {source_name(lane['lane'], lane['name'])}"
             + (f": {clean(lane['error'], _LONGEST_ERROR)}" if with_errors else ".")
             for lane in failing
         ),
@@ -56,7 +56,8 @@ def is_of_a_listing(alert: Alert, failing: list[Row]) -> bool:
 
 
 def _line(row: Row, at: Clock) -> str:
-    said = "; ".join(map(_condition, conditions.holding(row))) or row["state"]
+    said = "; ".join(map(_condition, conditions.holding(row))) or fleet_summary.shown_state(row)
+    said += when(conditions.has_idle_holder(row), f" ({row['reason']})")
     said += when(conditions.is_at_odds(row), f" (its latest sample: {row['state']})")
     notes = [conditions.clearing(each) for each in conditions.announced(row) if each["clearing"]]
     notes += [f"snoozed until {at(row['snoozed_until'])}"] if row["snoozed_until"] else ()

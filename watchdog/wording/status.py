@@ -18,7 +18,8 @@ Row = dict[str, Any]
 def source_row(source: Source, listing: Listing | None) -> Row:
     errors = tuple(dict.fromkeys(listing.errors.values())) if listing else ("not listed yet",)
     error = reasons.say(ListingErrors(errors)) or None
-    return {"lane": source.lane, "name": source.name, "ok": not errors, "error": error}
+    notes = list(listing.remarks) if listing else []
+    return {"lane": source.lane, "name": source.name, "ok": not errors, "error": error, "notes": notes}
 
 
 def family_row(family: ActiveCondition) -> Row:
@@ -43,6 +44,8 @@ def workload_row(tracked: Tracked, *, timed: bool = True) -> Row:
     # A hang, or idle cards beside working ones, is waste too.
     waste = idle or state.holding(Condition.HANG if state.status == "hung" else Condition.PARTIAL_IDLE)
     wasted = None if seconds is None or workload.usd_per_hour is None else waste.usd if waste else 0.0
+    if wasted and idle and workload.shared and (others := state.holding(Condition.PARTIAL_IDLE)):
+        wasted += others.usd  # There, each is about cards of its own.
     low = timers.get(Condition.LOW_USE) if state.low_use and low_use.is_open(state) else None
     return {
         "id": workload.id,
@@ -57,6 +60,7 @@ def workload_row(tracked: Tracked, *, timed: bool = True) -> Row:
         "reason": reasons.say(state.reason),
         "gpu_count": workload.gpu_count,
         "idle_gpus": state.idle_gpus,
+        "free_gpus": state.free_gpus if workload.shared else None,
         "gpu_type": workload.gpu_type,
         "gpu_util": state.gpu_util and [u if u is None or u % 1 else int(u) for u in state.gpu_util],
         "phase": state.phase.name,
