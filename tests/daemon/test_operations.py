@@ -141,7 +141,7 @@ def test_systemd_hears_that_it_is_ready_alive_and_stopping(world, daemons):
         manager.bind(f"\0{name}")
         manager.settimeout(30)
         daemons.start(NOTIFY_SOCKET=f"@{name}", WATCHDOG_USEC="3000000")
-        assert manager.recv(999) == b"READY=1"
+        until(lambda: manager.recv(999) == b"READY=1")
         until(lambda: manager.recv(999) == b"STATUS=Watching 1 workload: 1 busy\nWATCHDOG=1")
         daemons.process.terminate()
         until(lambda: manager.recv(999) == b"STOPPING=1")

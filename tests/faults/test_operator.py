@@ -63,3 +63,13 @@ def test_a_refused_reload_is_sent_once_and_shown_until_one_succeeds(world, daemo
     reload("reloaded", 1)
     daemons.until(lambda: status() is None)
     assert daemons.alerts() == [("gpu-watchdog", "reload-refused")]
+
+
+def test_the_time_in_which_no_daemon_ran_is_told_quietly(world, daemons):
+    world.network.add("lab", 90)
+    world.configure(**QUICK, policy={"blind_after": "100ms"}, host=[{"name": "lab"}])
+    daemons.start()
+    daemons.sweeps(2)
+    daemons.stop()
+    daemons.start()
+    assert not daemons.told("watchdog-gap").loud

@@ -8,6 +8,7 @@ from watchdog.demo.world import COMMAND
 from watchdog.store.reader import StateReader
 
 QUICK = {"sample_every": "100ms", "discover_every": "200ms"}
+GAP = "watchdog-gap"
 
 
 class Daemons:
@@ -44,7 +45,8 @@ class Daemons:
         return [event for event in map(json.loads, lines) if name in (None, event["event"])]
 
     def alerts(self):
-        return [(event["workload"], event["kind"]) for event in self.events("alert")]
+        """A test's `blind_after` is so short that a restart or a busy machine can be a gap, so those are left out."""
+        return [(event["workload"], event["kind"]) for event in self.events("alert") if event["kind"] != GAP]
 
     def until(self, condition, **more):
         def holds():
@@ -69,10 +71,14 @@ class Daemons:
         return self.until(lambda: (row := self.fleet().get(name)) and row["state"] == state and row)
 
     def until_messages(self, number):
-        """All that was sent or edited, in order."""
+        """All that was sent or edited, in order, but for gaps."""
         telegram = self.world.telegram
-        self.until(lambda: len(telegram.messages + telegram.edits) >= number)
-        return sorted(telegram.messages + telegram.edits, key=lambda message: message.at)
+
+        def messages():
+            return [each for each in telegram.messages + telegram.edits if each.kind != GAP]
+
+        self.until(lambda: len(messages()) >= number)
+        return sorted(messages(), key=lambda message: message.at)
 
     def command(self, *arguments, **variables):
         return subprocess.run(

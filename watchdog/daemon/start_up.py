@@ -31,5 +31,5 @@ async def open_state(folder: Path, signals: Signals) -> Database | None:
 
 async def _ask_for_time() -> None:
     while True:
-        systemd.notify("STATUS=Opening the state", f"EXTEND_TIMEOUT_USEC={_MORE_SECONDS * 10**6}")
         await anyio.sleep(_ASK_EVERY_SECONDS)
+        systemd.notify("STATUS=Opening the state", f"EXTEND_TIMEOUT_USEC={_MORE_SECONDS * 10**6}")

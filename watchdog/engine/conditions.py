@@ -97,7 +97,11 @@ class Conditions:
         sources = {*self._context.sources, *undecided}
         for condition, active in self._active.items():
             for key, each in list(active.items()):
-                if each.sources and sources.isdisjoint(each.sources):
+                if not each.sources or not sources.isdisjoint(each.sources):
+                    continue
+                if condition is Condition.BLIND_SPOT:
+                    self._clear(condition, key, DoesNotHold(Outcome.REMOVED), now)
+                else:
                     self._turn_off(condition, key, now)
 
     def prune(self, now: Moment) -> None:

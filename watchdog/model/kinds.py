@@ -101,6 +101,6 @@ class Outcome(StrEnum):
     OUT_OF_USE = "out-of-use"
     """A node has left its pool, or a gateway has nothing behind it, so it cannot be seen to recover."""
     REMOVED = "removed"
-    """The workload itself has left the config, or a rule now ignores it."""
+    """The workload or source itself has left the config, or a rule now ignores it."""
     TURNED_OFF = "turned-off"
     """The config no longer asks for this check, or for its source."""

@@ -45,6 +45,10 @@ _CLEARED = {
     Condition.CONTENTION: "has no work waiting on idle GPUs any more",
     Condition.NODE_DEFECT: "no longer shows that fault",
 }
+_UNWATCHED_SOURCE = {
+    Outcome.REMOVED: "has left the config, and is no longer watched",
+    Outcome.TURNED_OFF: "is no longer watched",
+}
 _WHAT_IT_WAS = {
     Condition.IDLE: "{gpus} sat idle for {time}{total}",
     Condition.CRASH_LOOP: "Its crash loop lasted {time}{total}",
@@ -65,7 +69,7 @@ def resolved(alert: Alert, facts: Resolved) -> Message:
     if facts.condition is Condition.RUN_UNREADABLE and cleared:
         return runs.message(alert, "its run's bucket can be read again", [])
     if facts.condition is Condition.BLIND_SPOT:
-        now = "is no longer watched" if facts.outcome is Outcome.TURNED_OFF else _outcome(facts)
+        now = _UNWATCHED_SOURCE.get(facts.outcome) or _outcome(facts)
         return Message(
             icon, [*blind_spots.name(subject), f" {now}"], [[f"The watchdog was blind to it for {time}"]]
         )
