@@ -53,10 +53,13 @@ class Sshd:
 
     def logins(self, name=None):
         """How many logins succeeded, on one machine or on all."""
-        lines = self.log.read_text().splitlines()
-        target = {line.split()[4]: line.split()[6] for line in lines if line.startswith("Connection from ")}
-        ports = [line.split()[7] for line in lines if line.startswith("Accepted publickey")]
-        return sum(name is None or target[port] == self.addresses[name] for port in ports)
+        target, count = {}, 0
+        for line in self.log.read_text().splitlines():  # In order, since source ports get reused.
+            if line.startswith("Connection from "):
+                target[line.split()[4]] = line.split()[6]
+            elif line.startswith("Accepted publickey"):
+                count += name is None or target[line.split()[7]] == self.addresses[name]
+        return count
 
     def start(self, settings=""):
         listen = "".join(f"ListenAddress {address}:{self.port}\n" for address in self.addresses.values())
