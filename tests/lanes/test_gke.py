@@ -35,15 +35,15 @@ def test_silent_nodes_are_one_quiet_alert_and_those_that_answer_are_judged(world
     assert daemons.command("doctor").returncode == 0
 
 
-async def test_only_the_silent_nodes_that_a_cluster_lists_are_left_to_it(world, nodes, monkeypatch, capsys):
+async def test_only_the_silent_nodes_that_a_cluster_lists_are_left_to_it(world, nodes, monkeypatch):
     async def cluster(_):
         return Listing(cluster=Cluster(tuple(Node(name, 1, 0, True) for name in ("open", "shut-1"))))
 
     monkeypatch.setattr(KubernetesLane, "discover", cluster)
     config = load_config(world.configure(gcp=[world.gcp_table()], kubernetes=[{"name": "prod"}]), lanes=True)
-    _, rows = await once.scan(config)
+    lanes, rows = await once.scan(config)
     assert {row["name"]: row["state"] for row in rows} == {"open": "idle", "shut-2": "unknown"}
-    assert capsys.readouterr().out.count("left to the lane of Kubernetes prod") == 1
+    assert str(lanes).count("left to the lane of Kubernetes prod") == 1
 
 
 async def test_a_node_that_has_answered_stays_a_vm_like_any_other(world, lane, nodes):
