@@ -116,7 +116,8 @@ class Daemon:
 
     def _read_log(self):
         clock = (~self.process.pid << 3) | 2  # The process's CPU-time clock, as clock_getcpuclockid gives it.
-        for event in map(json.loads, self.process.stderr):
+        for line in self.process.stderr:
+            event = json.loads(line) if line.startswith(b"{") else {"event": line, "level": "error"}
             if event["event"] == "sweep":
                 self.sweeps.append(event | {"cpu": time.clock_gettime(clock)})
             elif event["level"] == "error":
