@@ -138,7 +138,7 @@ def test_no_destination_can_reach_what_is_watched():
 
 def test_programs_are_started_in_known_places_only():
     starts = re.compile(
-        r"create_subprocess|create_process|open_process|run_process|Popen\(|subprocess\.run|os\.(system|exec|spawn)"
+        r"create_(subprocess|process|session)|open_(process|session)|run_process|Popen\(|subprocess\.run|os\.(system|exec|spawn)"
     )
     assert sorted(name for name, text in PRODUCT.items() if starts.search(text)) == [
         "transport/local.py",

@@ -18,7 +18,7 @@ CONTENDERS = ("pooled asyncssh, one exec", "a kept-open shell", "the whole daemo
 def measure(rig, number, show):
     hosts = addresses(number)
     # The two bare clients sweep between two sweeps of the daemon.
-    with rig.daemon(hosts, max(3, number / 66)) as daemon:
+    with rig.on_one_core(), rig.daemon(hosts, max(3, number / 50)) as daemon:
         rounds = asyncio.run(_take_turns(rig, hosts, daemon))
         peak = daemon.megabytes("VmHWM")
     for name, costs in zip(CONTENDERS, zip(*rounds, strict=True), strict=True):

@@ -3,6 +3,7 @@
 It listens on every address, so it runs only inside a network namespace that has nothing but loopback.
 """
 
+import contextlib
 import json
 import os
 import socket
@@ -63,8 +64,21 @@ class Rig:
         )
         Path("/run/sshd").mkdir(exist_ok=True)
         self.sshd = subprocess.Popen(["/usr/sbin/sshd", "-D", "-f", folder / "sshd_config", "-E", os.devnull])
+        # Real hosts do not take turns with the daemon on its core, or empty its caches.
+        self.core, *others = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(self.sshd.pid, others or [self.core])
         until(lambda: listening("127.0.0.1", PORT))
         self._runs = 0
+
+    @contextlib.contextmanager
+    def on_one_core(self):
+        """Holds this thread, and what it starts, to the core that the hosts leave free."""
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, [self.core])
+        try:
+            yield
+        finally:
+            os.sched_setaffinity(0, cores)
 
     def daemon(self, hosts, every, *, command=COMMAND, **keys):
         self._runs += 1

@@ -13,7 +13,6 @@ from tests.support.servers import free_ports
 from tests.support.sshd import Sshd, descendants
 from watchdog.demo.machine import write_whole
 from watchdog.demo.world import COMMAND
-from watchdog.transport import ssh_login
 
 CLOCKS = """
 import pathlib, time
@@ -105,7 +104,7 @@ def test_the_open_file_limit_is_raised_or_reported(world, daemons, hard, warning
 
 
 async def test_a_half_open_connection_is_given_up_and_made_again(tmp_path, pool, monkeypatch):
-    monkeypatch.setitem(ssh_login._ALWAYS, "keepalive_interval", 0.2)
+    monkeypatch.setattr("watchdog.transport.ssh_options.KEEPALIVE_SECONDS", 0.4)
     sshd = Sshd(tmp_path / "sshd")
     sshd.add("a", 7)
     sshd.start()

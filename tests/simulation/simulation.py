@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import traceback
+from dataclasses import asdict
 from unittest import mock
 
 import anyio
@@ -182,7 +183,7 @@ class Simulation:
                 samples[run] = sample
                 driver.take(events.Sampled({key: sample}))
         driver.take(events.Tick())
-        driver.store.metadata.set("swept", vars(self.now()) | {"every": self.step})
+        driver.store.metadata.set("swept", asdict(self.now()) | {"every": self.step})
         if number % 5 == 0:
             driver.store.history.flush()
         if time % HOUR == 0:

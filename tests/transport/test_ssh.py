@@ -17,6 +17,7 @@ from watchdog.transport.known_hosts import HostKey
 from watchdog.transport.pool import Pool
 from watchdog.transport.ssh_config import resolve
 from watchdog.transport.ssh_keywords import KeywordReader
+from watchdog.transport.ssh_options import connect_options
 
 
 @pytest.fixture(params=["ssh -G", "asyncssh"])
@@ -268,3 +269,20 @@ async def test_check_host_ip(network, pins, tmp_path, lines, address, refused):
             await check
     else:
         assert await check
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("", (70, 1)),
+        ("ServerAliveInterval 300", (70, 1)),
+        ("ServerAliveInterval 20", (20, 3)),
+        ("ServerAliveInterval 20\nServerAliveCountMax 5", (20, 5)),
+    ],
+)
+async def test_the_ssh_config_can_ask_for_keepalives_sooner(tmp_path, reader, lines, expected):
+    (file := tmp_path / "config").write_text(f"{lines}\n")
+    options = connect_options(
+        await KeywordReader().read("127.0.0.1", SshOptions(config_file=str(file)), None)
+    )
+    assert (options["keepalive_interval"], options["keepalive_count_max"]) == expected

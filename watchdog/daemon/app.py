@@ -86,6 +86,7 @@ class Daemon:
         """`news` is what happened while the state was opened."""
         await self._driver.read_silences()  # Before anything that is waiting can ring.
         setup: Setup | None = await Setup.open(config, self._pool, self._store)
+        gc.set_threshold(20_000)
         gc.freeze()  # Each full collection would walk all the modules again, and hold up the loops meanwhile.
         try:
             while setup:

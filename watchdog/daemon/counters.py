@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from watchdog.engine.records import Judged
 from watchdog.model import Workload
-from watchdog.policy.judge import as_seen
 
 
 @dataclass(slots=True)
@@ -33,7 +32,7 @@ class Counters:
 
     def book(self, judged: Judged) -> None:
         state = judged.tracked.state
-        workload = as_seen(judged.tracked.judged, state)
+        workload = judged.tracked.seen
         if not (held := workload.gpu_count) or workload.stage == "queued":
             return
         usage, seconds, price = self.of(workload), judged.seconds, workload.usd_per_hour or 0

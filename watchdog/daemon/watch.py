@@ -16,7 +16,7 @@ from watchdog.engine import events
 from watchdog.lanes import DetachedRunLane
 from watchdog.model import Listing, Sample, Source, Workload
 from watchdog.policy.gaps import patience
-from watchdog.policy.judge import as_seen
+from watchdog.policy.state import as_seen
 from watchdog.probe.sampler import Sampler
 from watchdog.transport.pool import Pool
 from watchdog.wording.status import source_row

@@ -9,7 +9,6 @@ from watchdog.frozen import replace
 from watchdog.model import Condition, Moment, Outcome
 from watchdog.policy.checks import unused_runs
 from watchdog.policy.detection import ActiveCondition, Detection, Detections
-from watchdog.policy.judge import as_seen
 from watchdog.policy.timer import Cost, DoesNotHold, Timer
 
 
@@ -26,7 +25,7 @@ class Families:
         found: dict[str, Detection] = {}
         for ended in [each for each in self._context.output if isinstance(each, WorkloadEnded)]:
             each = ended.tracked
-            workload = as_seen(each.judged, each.state)
+            workload = each.seen
             if ended.outcome not in (Outcome.ENDED, Outcome.RESTARTED) or not unused_runs.is_on(
                 each.thresholds
             ):

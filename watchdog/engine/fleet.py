@@ -14,9 +14,9 @@ from watchdog.model.reasons import NotJudged
 from watchdog.policy import lifetime
 from watchdog.policy.absence import Absence, is_confirmed
 from watchdog.policy.holder import holder_of
-from watchdog.policy.judge import as_seen, cards_after, judge, own_part
+from watchdog.policy.judge import cards_after, judge, own_part
 from watchdog.policy.ownership import Owners
-from watchdog.policy.state import PreviousRun, Tracked, WorkloadState
+from watchdog.policy.state import PreviousRun, Tracked, WorkloadState, as_seen
 from watchdog.policy.thresholds import priced
 from watchdog.policy.timer import Due
 
@@ -93,7 +93,7 @@ class Fleet:
     def take_departure(self, workload_id: str, now: Moment, *, restarted: bool) -> None:
         if not (each := self.tracked.get(workload_id)):
             return
-        workload, source = as_seen(each.judged, each.state), self._context.sources.get(each.source)
+        workload, source = each.seen, self._context.sources.get(each.source)
         if restarted:
             outcome = Outcome.RESTARTED if workload.stage == "running" else Outcome.BOOTED
         else:
@@ -225,7 +225,7 @@ class Fleet:
             state.earlier.seconds,
             state.earlier.usd,
         )
-        subject = as_seen(each.judged, state)
+        subject = each.seen
         for alert in due:
             whose = subject
             if subject.shared:

@@ -1,6 +1,6 @@
 """Where a machine is, and how to log in to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -48,10 +48,10 @@ class Endpoint:
     """What a person calls it, and gives to `forget-key`."""
     host: str | None
     """An address or an ssh config alias; `None` is the control host itself."""
-    ssh: SshOptions = SshOptions()
-    via: "Endpoint | None" = None
+    ssh: SshOptions = field(default=SshOptions(), hash=False)
+    via: "Endpoint | None" = field(default=None, hash=False)
     """The login node in front of it."""
-    routes: tuple[Route, ...] = ()
+    routes: tuple[Route, ...] = field(default=(), hash=False)
     """The ways to try, in order, when there is more to it than `host`."""
     identity: str | None = None
     """On a cloud, where addresses get reused: what its host key is pinned on."""

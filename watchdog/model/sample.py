@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from watchdog.model.workload import Barrier
 
 
-@dataclass
+@dataclass(slots=True)
 class Moment:
     """A point in time. Durations come from `steady`, so that a jump of the system clock is none."""
 

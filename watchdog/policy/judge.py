@@ -12,7 +12,7 @@ from watchdog.policy.checks import crash_loop, fault, hang, idle, low_use, parti
 from watchdog.policy.evaluation import Evaluation
 from watchdog.policy.gaps import LONGEST_STEP, gap
 from watchdog.policy.silences import Silence, note_on_it
-from watchdog.policy.state import WorkloadState
+from watchdog.policy.state import WorkloadState, as_seen
 from watchdog.policy.thresholds import Thresholds
 from watchdog.policy.timer import Answer, Cost, Due, advance
 from watchdog.policy.verdict import Verdict, read
@@ -88,15 +88,6 @@ def judge(
     return state, due
 
 
-def as_seen(workload: Workload, state: WorkloadState) -> Workload:
-    """Returns the workload, with what its lane does not know of its GPUs filled in from samples."""
-    count = len(state.cards) or None if workload.gpu_count is None else workload.gpu_count
-    gpu_type = workload.gpu_type or state.gpu_type
-    if count == workload.gpu_count and gpu_type is workload.gpu_type:
-        return workload
-    return replace(workload, gpu_count=count, gpu_type=gpu_type)
-
-
 def cards_after(state: WorkloadState, sample: Sample) -> tuple[str, ...]:
     """Returns the UUIDs that a workload is known to have, once this sample is taken into account."""
     # Cards are taken out while a machine is off, so only a reboot shortens the list.
@@ -139,7 +130,7 @@ def _note(
     state: WorkloadState, workload: Workload, sample: Sample, now: Moment, *, remainder: bool
 ) -> WorkloadState:
     """Returns a copy of the state with what a sample says, whatever the verdict on it."""
-    gpus, state = sample.gpus, replace(state, timers=state.timers.copy())
+    gpus, state = sample.gpus, state.copy()
     state.cards, state.remainder = cards_after(state, sample), remainder
     state.gpu_util = tuple(map(_UTIL, gpus)) or None
     state.last_seen, state.barrier, state.evidence = now, sample.barrier, sample.evidence

@@ -1,8 +1,10 @@
 """All that the policy remembers of a workload, within one run and from one run to the next."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
+from watchdog.frozen import replace
 from watchdog.model import Barrier, Condition, Evidence, Moment, Subject, Workload
 from watchdog.model.reasons import NotJudged, Reason
 from watchdog.policy.absence import Absence
@@ -106,7 +108,7 @@ class CrashLoopMemory:
     """The summed seconds of all runs at the latest idle sample."""
 
 
-@dataclass
+@dataclass(slots=True)
 class WorkloadState:
     """What is known of one workload. The policy changes only copies of it, so it can be treated as a value."""
 
@@ -157,6 +159,12 @@ class WorkloadState:
     hang: HangMemory | None = None
     crash_loop: CrashLoopMemory | None = None
 
+    def copy(self) -> "WorkloadState":
+        """Returns a copy whose fields and timers can be changed."""
+        copy = WorkloadState(*_STATE_FIELDS(self))
+        copy.timers = self.timers.copy()
+        return copy
+
     @property
     def in_crash_loop(self) -> bool:
         return self.crash_loop is not None and self.crash_loop.runs >= CRASH_LOOP_RUNS
@@ -173,6 +181,9 @@ class WorkloadState:
         """Returns the timer of a condition, unless that has been seen to be over."""
         timer = self.timers.get(condition)
         return None if timer is None or timer.is_clearing else timer
+
+
+_STATE_FIELDS = attrgetter(*(each.name for each in fields(WorkloadState)))
 
 
 @dataclass(frozen=True)
@@ -197,7 +208,7 @@ class PreviousRun:
     """Kept for a while of a run that left its listing, in case that was wrong and it comes back."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Tracked:
     """A workload that is being watched."""
 
@@ -211,3 +222,21 @@ class Tracked:
     """As the checks get it: priced, and without the cards that are another workload's."""
     thresholds: Thresholds
     state: WorkloadState
+    _seen: tuple[Workload, int, str | None, Workload] | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def seen(self) -> Workload:
+        """As alerts and reports show it: `judged`, and filled in from samples. It is made anew only on a change."""
+        inputs = self.judged, len(self.state.cards), self.state.gpu_type
+        if not self._seen or self._seen[:3] != inputs:
+            self._seen = *inputs, as_seen(self.judged, self.state)
+        return self._seen[3]
+
+
+def as_seen(workload: Workload, state: WorkloadState) -> Workload:
+    """Returns the workload, with what its lane does not know of its GPUs filled in from samples."""
+    count = len(state.cards) or None if workload.gpu_count is None else workload.gpu_count
+    gpu_type = workload.gpu_type or state.gpu_type
+    if count == workload.gpu_count and gpu_type is workload.gpu_type:
+        return workload
+    return replace(workload, gpu_count=count, gpu_type=gpu_type)

@@ -1,7 +1,7 @@
 """Samples workloads in parallel, probing each endpoint once however many share it."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import anyio
@@ -13,6 +13,7 @@ from watchdog.model import Barrier, Endpoint, Sample, Workload
 from watchdog.policy.verdict import is_empty
 from watchdog.probe import nvidia_smi, reading
 from watchdog.probe.attribution import sample_of
+from watchdog.probe.batches import Arrivals, Pause, in_batches
 from watchdog.probe.counters import Counters
 from watchdog.probe.phase_log import read_phases
 from watchdog.probe.prometheus import Prometheus
@@ -20,7 +21,7 @@ from watchdog.probe.reading import Reading
 from watchdog.probe.steps import StepSampler
 from watchdog.text import when
 from watchdog.transport.pool import Pool
-from watchdog.transport.shell import NoAnswer
+from watchdog.transport.shell import NoAnswer, Reply
 from watchdog.transport.stream import Unreachable
 
 log = structlog.get_logger()
@@ -29,9 +30,7 @@ log = structlog.get_logger()
 QUIET_PERCENT = 50
 
 OnSample = Callable[[Workload, Sample], None]
-Pause = Callable[[], Awaitable[None]]
-# Judging and staging this many takes some 30 ms.
-_BATCH = 50
+_ADOPTED = Barrier("adopted")
 
 
 @dataclass
@@ -56,6 +55,18 @@ class _EndpointState:
     adopted: bool = False
 
 
+@dataclass(slots=True)
+class _Probe:
+    """One sweep's request to one endpoint, for all the workloads that hold cards there."""
+
+    endpoint: Endpoint
+    state: _EndpointState
+    holders: list[_Pending] = field(default_factory=list)
+    is_shared: bool = False
+    reply: Reply = field(default_factory=dict)
+    failure: Reading | None = None
+
+
 class Sampler:
     """Takes the GPU samples of workloads: over SSH, in a Slurm job step or from Prometheus."""
 
@@ -76,8 +87,7 @@ class Sampler:
         Sweeps can overlap: a host that is still being probed is left out. Where many samples come at once,
         `pause` is awaited between batches of them.
         """
-        plan: dict[Endpoint, list[_Pending]] = defaultdict(list)
-        states: dict[Endpoint, _EndpointState] = {}
+        plan: dict[Endpoint, _Probe] = {}
         stepped, unreachable = [], []
         scraped: dict[str, list[Workload]] = defaultdict(list)
         for workload in workloads:
@@ -90,25 +100,18 @@ class Sampler:
             elif workload.access.launcher:
                 stepped.append(workload)
             else:
-                own = {
-                    s.endpoint: states.get(s.endpoint) or self._states.get(s.endpoint) or _EndpointState()
-                    for s in workload.access.shares
-                }
-                states.update(own)
-                if not any(each.in_flight for each in own.values()):
-                    pending = _Pending(workload, len(own))
-                    for endpoint in own:
-                        plan[endpoint].append(pending)
-        self._states = states
+                self._plan(workload, plan)
+        self._states = {endpoint: probe.state for endpoint, probe in plan.items()}
+        probes = [probe for probe in plan.values() if probe.holders]
+        for probe in probes:
+            probe.state.in_flight = True
         self._next_step = {workload.id: self._next_step.get(workload.id, 0) for workload in stepped}
         async with anyio.create_task_group() as tasks:
-            for endpoint, holders in plan.items():
-                states[endpoint].in_flight = True
-                tasks.start_soon(self._probe, endpoint, states[endpoint], holders, on_sample)
+            tasks.start_soon(self._ask_all, probes, on_sample, pause)
             for key in (scraped.keys() & self._scrapers.keys()) - self._scraping:
                 self._scraping.add(key)
                 tasks.start_soon(self._scrape, key, scraped[key], on_sample, pause)
-            tasks.start_soon(_in_batches, unreachable, self._obstacle, on_sample, pause)
+            tasks.start_soon(_hand_on, unreachable, self._obstacle, on_sample, pause)
             for workload in stepped:
                 # Round to the nearest sweep.
                 if anyio.current_time() + self.interval / 2 >= self._next_step[workload.id]:
@@ -122,6 +125,19 @@ class Sampler:
         for each in self._states.values():
             each.in_flight = False
 
+    def _plan(self, workload: Workload, plan: dict[Endpoint, _Probe]) -> None:
+        """Adds a workload to the probes of its endpoints, unless one of them is still being probed."""
+        own, is_late = [], False
+        for endpoint in {share.endpoint: None for share in workload.access.shares}:
+            if not (probe := plan.get(endpoint)):
+                probe = plan[endpoint] = _Probe(endpoint, self._states.get(endpoint) or _EndpointState())
+            own.append(probe)
+            is_late |= probe.state.in_flight
+        pending = _Pending(workload, len(own))
+        for probe in () if is_late else own:
+            probe.holders.append(pending)
+            probe.is_shared |= workload.shared
+
     def _obstacle(self, workload: Workload) -> Sample:
         return Sample(
             problem=workload.access.obstacle, barrier=workload.access.barrier, interval=self.interval
@@ -130,7 +146,7 @@ class Sampler:
     async def _scrape(self, key: str, workloads: list[Workload], on_sample: OnSample, pause: Pause) -> None:
         try:
             scrape = await self._scrapers[key].scrape(self.interval)
-            await _in_batches(workloads, lambda each: scrape.sample(each, self.interval), on_sample, pause)
+            await _hand_on(workloads, lambda each: scrape.sample(each, self.interval), on_sample, pause)
         except Exception:
             log.exception("reading Prometheus crashed")
         finally:
@@ -146,47 +162,37 @@ class Sampler:
         finally:
             self._next_step[workload.id] = due
 
-    async def _probe(
-        self, endpoint: Endpoint, state: _EndpointState, holders: list[_Pending], on_sample: OnSample
-    ) -> None:
+    async def _ask_all(self, probes: list[_Probe], on_sample: OnSample, pause: Pause) -> None:
+        answered = Arrivals[_Probe](len(probes))
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._take_answers, answered, on_sample, pause)
+            async for batch in in_batches(probes, checkpoint):
+                for probe in batch:
+                    tasks.start_soon(self._ask, probe, answered)
+
+    async def _ask(self, probe: _Probe, answered: Arrivals[_Probe]) -> None:
         try:
-            seen = await self._read_gpus(endpoint, state, holders)
+            probe.reply = await self._read_gpus(probe)
             logged = [
                 each
-                for each in holders
-                if each.workload.access.phase_log and each.workload.access.shares[0].endpoint == endpoint
+                for each in probe.holders
+                if each.workload.access.phase_log
+                and each.workload.access.shares[0].endpoint == probe.endpoint
             ]
             if logged:
-                phases = await read_phases(self._pool, endpoint, [each.workload for each in logged])
+                phases = await read_phases(self._pool, probe.endpoint, [each.workload for each in logged])
                 for each, phase in zip(logged, phases, strict=True):
                     each.phase = phase
-        except NoAnswer as error:
-            seen = reading.failed(
-                f"nvidia-smi gave {error}. Its driver may be stuck, or the host overloaded."
-            )
-        except Unreachable as error:
-            advice = error.refused and not error.barrier and holders[0].workload.access.refusal_advice
-            user = when(endpoint.ssh.user, f" for user {endpoint.ssh.user}")
-            seen = reading.failed(
-                f"it refused the SSH key{user}. {advice}" if advice else str(error), error.barrier
-            )
-        except WatchdogError as error:
-            seen = reading.failed(str(error))
         except Exception as error:
-            log.exception("probe crashed", host=endpoint.name)
-            seen = reading.failed(f"the probe crashed ({type(error).__name__}); the log has the details.")
-        finally:
-            state.in_flight = False
-        state.counters = seen.counters
-        state.adopted = (
-            bool(seen.job) or seen.barrier == Barrier("adopted") or (state.adopted and not seen.boot)
-        )
-        state.quiet = any((gpu.util or 0) <= QUIET_PERCENT or is_empty(gpu) for gpu in seen.table.gpus)
-        for pending in holders:
-            pending.readings[endpoint] = seen
-            pending.missing -= 1
-            if not pending.missing:
-                on_sample(pending.workload, self._sample(pending))
+            probe.failure = _failure(probe, error)
+        answered.add(probe)
+
+    async def _take_answers(self, answered: Arrivals[_Probe], on_sample: OnSample, pause: Pause) -> None:
+        async for batch in answered.batches(pause):
+            complete = [pending for probe in batch for pending in _take_answer(probe)]
+            async for some in in_batches(complete, pause):
+                for pending, sample in [(each, self._sample(each)) for each in some]:
+                    on_sample(pending.workload, sample)
 
     def _sample(self, pending: _Pending) -> Sample:
         try:
@@ -196,33 +202,72 @@ class Sampler:
             log.exception("probe crashed", workload=pending.workload.name)
             return Sample(problem=f"its reading crashed ({type(error).__name__}); the log has the details.")
 
-    async def _read_gpus(self, endpoint: Endpoint, state: _EndpointState, holders: list[_Pending]) -> Reading:
+    async def _read_gpus(self, probe: _Probe) -> Reply:
+        state = probe.state
         shares = [
-            share for each in holders for share in each.workload.access.shares if share.indexes is not None
+            share
+            for each in probe.holders
+            for share in each.workload.access.shares
+            if share.indexes is not None
         ]
-        jobs = tuple(sorted({share.job for share in shares if share.job}))
+        jobs = tuple(sorted({share.job for share in shares if share.job})) if shares else ()
         if state.adopted and jobs != state.jobs:
             # A login stays in the job that it landed in, and would never see a later one.
-            self._pool.disconnect(endpoint)
-        state.jobs, is_shared = jobs, any(each.workload.shared for each in holders)
+            self._pool.disconnect(probe.endpoint)
+        state.jobs = jobs
         while True:
             arguments = [
                 ",".join(state.fields),
                 when(shares, "cards"),
-                when(state.quiet, "users" if is_shared else "more"),
+                when(state.quiet, "users" if probe.is_shared else "more"),
                 ",".join(jobs),
             ]
-            reply = await self._pool.ask(endpoint, "gpus", arguments)
+            reply = await self._pool.ask(probe.endpoint, "gpus", arguments)
             refused = nvidia_smi.refused_field(reply.get("gpus", ""))
             if refused not in state.fields or refused in nvidia_smi.ESSENTIAL:
-                return reading.parse(reply, state.fields, state.counters, shared=is_shared)
+                return reply
             state.fields = nvidia_smi.without(state.fields, refused)
 
 
-async def _in_batches(
+def _take_answer(probe: _Probe) -> list[_Pending]:
+    """Reads what an endpoint has answered, and returns the workloads that waited for no other."""
+    state = probe.state
+    try:
+        seen = probe.failure or reading.parse(
+            probe.reply, state.fields, state.counters, shared=probe.is_shared
+        )
+    except Exception as error:
+        seen = _failure(probe, error)
+    state.in_flight, state.counters = False, seen.counters
+    state.adopted = bool(seen.job) or seen.barrier == _ADOPTED or (state.adopted and not seen.boot)
+    state.quiet = any((gpu.util or 0) <= QUIET_PERCENT or is_empty(gpu) for gpu in seen.table.gpus)
+    for pending in probe.holders:
+        pending.readings[probe.endpoint] = seen
+        pending.missing -= 1
+    return [pending for pending in probe.holders if not pending.missing]
+
+
+def _failure(probe: _Probe, error: Exception) -> Reading:
+    match error:
+        case NoAnswer():
+            return reading.failed(
+                f"nvidia-smi gave {error}. Its driver may be stuck, or the host overloaded."
+            )
+        case Unreachable():
+            advice = error.refused and not error.barrier and probe.holders[0].workload.access.refusal_advice
+            user = when(probe.endpoint.ssh.user, f" for user {probe.endpoint.ssh.user}")
+            return reading.failed(
+                f"it refused the SSH key{user}. {advice}" if advice else str(error), error.barrier
+            )
+        case WatchdogError():
+            return reading.failed(str(error))
+    log.exception("probe crashed", host=probe.endpoint.name)
+    return reading.failed(f"the probe crashed ({type(error).__name__}); the log has the details.")
+
+
+async def _hand_on(
     workloads: list[Workload], sample: Callable[[Workload], Sample], on_sample: OnSample, pause: Pause
 ) -> None:
-    for number, workload in enumerate(workloads, 1):
-        on_sample(workload, sample(workload))
-        if number % _BATCH == 0:
-            await pause()
+    async for batch in in_batches(workloads, pause):
+        for workload in batch:
+            on_sample(workload, sample(workload))

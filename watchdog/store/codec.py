@@ -53,7 +53,10 @@ class Form(Generic[T]):
             for key, (name, type_) in self.keys.items()
         ]
         self.schema: CoreSchema = schemas.dataclass_schema(
-            cls, schemas.dataclass_args_schema(cls.__name__, arguments), [each["name"] for each in arguments]
+            cls,
+            schemas.dataclass_args_schema(cls.__name__, arguments),
+            [each["name"] for each in arguments],
+            slots="__slots__" in vars(cls),
         )
 
     def dump(self, value: T) -> str:

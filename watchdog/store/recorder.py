@@ -6,7 +6,6 @@ from pydantic_core import to_json
 
 from watchdog.engine import records
 from watchdog.model import Moment
-from watchdog.policy.judge import as_seen
 from watchdog.policy.state import Tracked
 from watchdog.store import sample_codec
 from watchdog.store.forms.state import (
@@ -49,7 +48,7 @@ class Recorder:
                 if change.is_new and _is_billed(
                     each
                 ):  # Even one that is never sampled counts in a crash loop.
-                    self._history.describe(as_seen(each.judged, each.state))
+                    self._history.describe(each.seen)
             case records.WorkloadEnded(each):
                 self._samples.pop(each.listed.id, None)
                 self._writes.drop_row("workloads", id=each.listed.id)
@@ -81,7 +80,7 @@ class Recorder:
         packed = self._samples[each.listed.id] = sample_codec.encode(judged.sample, state.phase.name, now)
         self._put_state(each)
         if _is_billed(each):
-            seen = as_seen(each.judged, state)
+            seen = each.seen
             self._history.add(seen, packed, now)
             self._history.count(seen, None if state.idle_gpus is None else judged.waste, judged.seconds, now)
 

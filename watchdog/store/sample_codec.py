@@ -19,16 +19,17 @@ _ENCODING, _MIG, _FAULT, _NO_PROCESSES = 1, 2, 4, 8
 
 
 def _pack(gpu: Gpu) -> bytes:
+    util, traffic, mib, watts, limit = gpu.util, gpu.mem_util, gpu.mem_mib, gpu.power_w, gpu.power_limit_w
     return _CARD.pack(
-        0xFF if gpu.util is None else min(math.ceil(gpu.util * 2), 0xFE),
-        0xFF if gpu.mem_util is None else min(math.ceil(gpu.mem_util * 2), 0xFE),
-        0xFFFFFFFF if gpu.mem_mib is None else round(gpu.mem_mib),
-        0xFFFF if gpu.power_w is None else min(round(gpu.power_w * 10), 0xFFFE),
-        0xFFFF if gpu.power_limit_w is None else min(round(gpu.power_limit_w * 10), 0xFFFE),
-        _ENCODING * bool(gpu.encoders)
-        | _MIG * gpu.mig
-        | _FAULT * bool(gpu.fault)
-        | _NO_PROCESSES * (gpu.processes == 0),
+        0xFF if util is None else math.ceil(util * 2) if util < 127 else 0xFE,
+        0xFF if traffic is None else math.ceil(traffic * 2) if traffic < 127 else 0xFE,
+        0xFFFFFFFF if mib is None else math.floor(mib + 0.5),
+        0xFFFF if watts is None else math.floor(watts * 10 + 0.5) if watts < 6553 else 0xFFFE,
+        0xFFFF if limit is None else math.floor(limit * 10 + 0.5) if limit < 6553 else 0xFFFE,
+        (_ENCODING if gpu.encoders else 0)
+        | (_MIG if gpu.mig else 0)
+        | (_FAULT if gpu.fault else 0)
+        | (_NO_PROCESSES if gpu.processes == 0 else 0),
     )
 
 

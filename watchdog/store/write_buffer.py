@@ -34,6 +34,7 @@ class WriteBuffer:
         self._staged: dict[Hashable, Statement] = {}
         self._callbacks: list[Callable[[], None]] = []
         self._changed = anyio.Event()
+        self._urgent = anyio.Event()
         self._committing = anyio.Lock()
 
     def stage(self, key: Hashable, statement: str, *values: Any) -> None:
@@ -53,12 +54,13 @@ class WriteBuffer:
     def after_commit(self, callback: Callable[[], None]) -> None:
         """Has a function called after the next commit, even a failed one: a full disk must not hold back an alert."""
         self._callbacks.append(callback)
+        self._urgent.set()
 
     async def commit(self) -> None:
         with anyio.CancelScope(shield=True):
             async with self._committing:
                 staged, callbacks = self._staged, self._callbacks
-                self._staged, self._callbacks = {}, []
+                self._staged, self._callbacks, self._urgent = {}, [], anyio.Event()
                 try:
                     if staged:
                         await self._write(staged)
@@ -77,10 +79,9 @@ class WriteBuffer:
             with anyio.move_on_after(_RETRY_SECONDS if self.error else None):
                 await self._changed.wait()
             # An alert is committed promptly. Mere samples can wait for more of their kind.
-            for _ in range(max(1, round(self.max_delay / _GATHER_SECONDS))):
-                await anyio.sleep(_GATHER_SECONDS)
-                if self._callbacks:
-                    break
+            with anyio.move_on_after(self.max_delay - _GATHER_SECONDS):
+                await self._urgent.wait()
+            await anyio.sleep(_GATHER_SECONDS)
             self._changed = anyio.Event()
             await self.commit()
 

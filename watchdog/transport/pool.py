@@ -1,5 +1,6 @@
 """Keeps the shells on each endpoint open, with one request in flight on each."""
 
+import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -25,7 +26,7 @@ class _Slot:
     """One kept-open shell, with its lock and its back-off."""
 
     backoff: Backoff
-    lock: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     shell: Shell | None = None
 
     def close(self) -> None:

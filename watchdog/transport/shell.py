@@ -1,5 +1,6 @@
 """The client side of remote.sh: requests and framed replies over one kept-open `sh`."""
 
+import asyncio
 import functools
 import itertools
 import math
@@ -81,17 +82,19 @@ class Shell:
         if not can_send("".join(arguments)):
             raise WatchdogError("a name or path with a control character cannot be sent to a host.")
         tag = next(self._tags)
-        with anyio.move_on_after(timeout):
-            if self._awaited:
-                await self._read_until(self._awaited, limit, lambda _: None)
-            fields = ["gpu-watchdog", tag, verb, str(math.ceil(timeout)), *(f":{a}" for a in arguments)]
-            self._awaited, self._diverted = f"\n{tag} end\n".encode(), tag if sink else None
-            await self._stream.send(("\t".join(fields) + "\n").encode())
-            text = (await self._read_until(self._awaited, limit, sink)).decode(errors="replace")
-            self._awaited = None
-            sections = (part.partition("\n") for part in text.split(f"\n{tag} ")[1:])
-            return {name: body for name, _, body in sections}
-        raise NoAnswer(f"no answer within {span(timeout)}")
+        request = "\t:".join((f"gpu-watchdog\t{tag}\t{verb}\t{math.ceil(timeout)}", *arguments))
+        try:
+            async with asyncio.timeout(timeout):
+                if self._awaited:
+                    await self._read_until(self._awaited, limit, lambda _: None)
+                self._awaited, self._diverted = f"\n{tag} end\n".encode(), tag if sink else None
+                await self._stream.send(f"{request}\n".encode())
+                text = (await self._read_until(self._awaited, limit, sink)).decode(errors="replace")
+        except TimeoutError:
+            raise NoAnswer(f"no answer within {span(timeout)}") from None
+        self._awaited = None
+        sections = (part.partition("\n") for part in text.split(f"\n{tag} ")[1:])
+        return {name: body for name, _, body in sections}
 
     def close(self) -> None:
         self._stream.close()

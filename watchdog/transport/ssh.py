@@ -21,7 +21,8 @@ from watchdog.transport.relay import PassedSocket, ProxyCommand, Relay, user_she
 from watchdog.transport.ssh_config import Login, resolve
 from watchdog.transport.ssh_keywords import KeywordReader
 from watchdog.transport.ssh_login import NoRoute, log_in
-from watchdog.transport.stream import CHUNK, Unreachable
+from watchdog.transport.ssh_stream import SshStream
+from watchdog.transport.stream import Unreachable
 
 log = structlog.get_logger()
 
@@ -31,31 +32,6 @@ PARALLEL_LOGINS = 32
 AFTER_REFUSAL = 15 * 60
 # A node refuses a key well within this long. One that takes longer is dead, and is not waited for.
 FIRST_LOGIN_SECONDS = 5
-
-
-class SshStream:
-    """The input and output of a program that runs over SSH."""
-
-    def __init__(self, process: asyncssh.SSHClientProcess[bytes]) -> None:
-        self._process = process
-
-    async def send(self, data: bytes) -> None:
-        # A closed channel shows as the end of its output.
-        with contextlib.suppress(OSError, asyncssh.Error):
-            self._process.stdin.write(data)
-
-    async def receive(self) -> bytes:
-        try:
-            return await self._process.stdout.read(CHUNK)
-        except (OSError, asyncssh.Error):
-            return b""
-
-    async def status(self) -> int | None:
-        await self._process.wait_closed()
-        return self._process.returncode
-
-    def close(self) -> None:
-        self._process.channel.abort()
 
 
 @dataclass
@@ -98,18 +74,17 @@ class Connections:
     async def open(self, endpoint: Endpoint, argv: Sequence[str]) -> SshStream:
         connection = (await self._connect(endpoint, ())).connection
         assert connection
+        stream = SshStream()
         try:
             with anyio.fail_after(endpoint.ssh.timeout):
-                process: asyncssh.SSHClientProcess[bytes] = await connection.create_process(
-                    shlex.join(argv), encoding=None, stderr=asyncssh.STDOUT
-                )
+                await connection.create_session(lambda: stream, shlex.join(argv), encoding=None)
         except (OSError, asyncssh.Error) as error:
             if not isinstance(error, asyncssh.ChannelOpenError):
                 connection.abort()
             raise Unreachable(
                 f"{endpoint.name} opened no SSH session: {str(error) or 'no answer'}."
             ) from None
-        return SshStream(process)
+        return stream
 
     def reset_backoff(self, first_wait: float) -> None:
         self._first_wait = first_wait

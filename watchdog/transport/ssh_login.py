@@ -26,9 +26,6 @@ from watchdog.transport.stream import Unreachable
 CONNECT_SECONDS = 15
 
 _ALWAYS: dict[str, Any] = {
-    # A dead peer is noticed within two minutes, and NAT gateways keep the connection.
-    "keepalive_interval": 30,
-    "keepalive_count_max": 3,
     # Whatever the ssh config says: nothing is forwarded, and nobody is prompted.
     "agent_forwarding": False,
     "x11_forwarding": False,

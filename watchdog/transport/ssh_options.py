@@ -9,6 +9,8 @@ from asyncssh import encryption, kex, mac, public_key
 
 from watchdog.transport.ssh_keywords import Keywords
 
+# Just over the usual time between samples, since a keepalive costs CPU too, and each sample does its job.
+KEEPALIVE_SECONDS = 70
 _CERTIFICATE = "-cert-v01@openssh.com"
 # asyncssh would choose ChaCha20, which costs it several times as much for each packet.
 _CHEAP_CIPHERS = ("aes256-gcm@openssh.com", "aes128-gcm@openssh.com")
@@ -41,7 +43,12 @@ def connect_options(keywords: Keywords) -> dict[str, Any]:
         "client_host_keysign": host_based,
         "env": dict(each.partition("=")[::2] for each in keywords.get("setenv", ()) if "=" in each),
         "send_env": keywords.get("sendenv", []),
+        "keepalive_interval": KEEPALIVE_SECONDS,
+        "keepalive_count_max": 1,
     }
+    if 0 < (sooner := int(keywords.one("serveraliveinterval") or 0)) < KEEPALIVE_SECONDS:
+        options["keepalive_interval"] = sooner
+        options["keepalive_count_max"] = max(int(keywords.one("serveralivecountmax") or 3), 1)
     # The keyword got its present name in OpenSSH 8.5.
     if accepted := keywords.one("pubkeyacceptedalgorithms") or keywords.one("pubkeyacceptedkeytypes"):
         options["signature_algs"] = _algorithms(

@@ -7,7 +7,6 @@ from watchdog.model.facts import UnusedRuns
 from watchdog.model.reasons import ListingErrors
 from watchdog.policy.checks import low_use
 from watchdog.policy.detection import ActiveCondition
-from watchdog.policy.judge import as_seen
 from watchdog.policy.state import Tracked
 from watchdog.wording import reasons
 from watchdog.wording.conditions import condition_rows
@@ -39,7 +38,7 @@ def family_row(family: ActiveCondition) -> Row:
 def workload_row(tracked: Tracked, *, timed: bool = True) -> Row:
     """One sample alone is not `timed`: it cannot tell for how long anything has been so."""
     state, timers = tracked.state, tracked.state.timers if timed else {}
-    workload, idle = as_seen(tracked.judged, state), timers.get(Condition.IDLE)
+    workload, idle = tracked.seen, timers.get(Condition.IDLE)
     seconds = idle.seconds if idle else 0.0 if timed and state.idle_gpus is not None else None
     # A hang, or idle cards beside working ones, is waste too.
     waste = idle or state.holding(Condition.HANG if state.status == "hung" else Condition.PARTIAL_IDLE)

@@ -10,7 +10,7 @@ The window opens at a sample under the limit and is thrown away at that end, so 
 """
 
 from collections.abc import Sequence
-from operator import add
+from operator import add, attrgetter
 
 from watchdog.frozen import replace
 from watchdog.model import Condition, Outcome
@@ -30,6 +30,7 @@ _LEAST_BUSY_LATELY = 2
 _LONG_IDLE_WINDOWS = 3
 # The pauses of one job vary, so one has to be this much longer than the longest so far to mean that it has stopped.
 _PAUSE_FACTOR = 1.5
+_SECONDS, _BUSY = attrgetter("seconds"), attrgetter("busy")
 
 
 def check(evaluation: Evaluation, memory: LowUseMemory | None) -> tuple[LowUseMemory | None, Answer]:
@@ -59,7 +60,7 @@ def check(evaluation: Evaluation, memory: LowUseMemory | None) -> tuple[LowUseMe
     if verdict.peak >= limit and (mean := _mean(window, after)) > _END_FACTOR * limit:
         was_lowered = mean <= _END_FACTOR * memory.limit
         return None, DoesNotHold(Outcome.TURNED_OFF if was_lowered else hang.busy_outcome(evaluation), step)
-    seconds, busy = sum(each.seconds for each in window), sum(each.busy for each in window)
+    busy = sum(map(_BUSY, window))
     # It takes a second busy sample to end a pause.
     is_back = latest.busy and busy > 1 and not is_long_idle
     plain = LowUseMemory(
@@ -69,7 +70,11 @@ def check(evaluation: Evaluation, memory: LowUseMemory | None) -> tuple[LowUseMe
     )
     if unproven and not busy:
         return plain, unproven
-    is_low = seconds >= after and _works(window, after) and _mean(window, after) < limit
+    if not busy and not memory.counted:
+        return plain, None
+    seconds = sum(map(_SECONDS, window))
+    is_low = seconds >= after and busy >= _LEAST_BUSY and _works_lately(window, after)
+    is_low = is_low and _mean(window, after) < limit
     if not memory.counted and (not is_low or state.has_announced(Condition.IDLE)):
         return plain, None
     new = (latest,) if memory.counted else window
@@ -156,7 +161,7 @@ def _slide(window: tuple[Stretch, ...], latest: Stretch, after: float) -> tuple[
             last.barely_used + latest.barely_used,
         )
         window = (*window[:-1], joined)
-    spare = sum(each.seconds for each in window) - after
+    spare = sum(map(_SECONDS, window)) - after
     while len(window) > 1 and spare >= window[0].seconds:
         spare, window = spare - window[0].seconds, window[1:]
     return window
@@ -164,15 +169,15 @@ def _slide(window: tuple[Stretch, ...], latest: Stretch, after: float) -> tuple[
 
 def _mean(window: Sequence[Stretch], after: float) -> float:
     """Returns the busiest card's mean. The oldest stretch counts only as far as it lies within `after`."""
-    seconds, oldest = sum(each.seconds for each in window), window[0]
+    seconds, oldest = sum(map(_SECONDS, window)), window[0]
     outside = (seconds - after) / oldest.seconds if seconds > after else 0
     sums = (sum(card) - outside * card[0] for card in zip(*(each.util for each in window), strict=True))
     return max(sums) / min(seconds, after) if seconds else 0
 
 
-def _works(window: Sequence[Stretch], after: float) -> bool:
+def _works_lately(window: Sequence[Stretch], after: float) -> bool:
     lately, age = 0, 0.0
     for each in reversed(window):
         lately += each.busy if age < after / 2 else 0
         age += each.seconds
-    return lately >= _LEAST_BUSY_LATELY and sum(each.busy for each in window) >= _LEAST_BUSY
+    return lately >= _LEAST_BUSY_LATELY
