@@ -63,7 +63,10 @@ class Rig:
             f"UserKnownHostsFile {folder}/known_hosts\nKexAlgorithms curve25519-sha256\n"
         )
         Path("/run/sshd").mkdir(exist_ok=True)
-        self.sshd = subprocess.Popen(["/usr/sbin/sshd", "-D", "-f", folder / "sshd_config", "-E", os.devnull])
+        # With -r, the logins share most of their memory.
+        self.sshd = subprocess.Popen(
+            ["/usr/sbin/sshd", "-Dr", "-f", folder / "sshd_config", "-E", os.devnull]
+        )
         # Real hosts do not take turns with the daemon on its core, or empty its caches.
         self.core, *others = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(self.sshd.pid, others or [self.core])

@@ -1,6 +1,5 @@
 """Starts the daemon's loops, keeps them running, and obeys signals."""
 
-import gc
 import signal
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack, aclosing, suppress
@@ -19,6 +18,7 @@ from watchdog.config.schema import AudienceTable, Settings
 from watchdog.daemon import systemd, web
 from watchdog.daemon.digest import send_digests
 from watchdog.daemon.driver import Driver
+from watchdog.daemon.garbage import GarbageCollector
 from watchdog.daemon.health import Health
 from watchdog.daemon.setup import Setup
 from watchdog.daemon.signals import Signals
@@ -81,13 +81,12 @@ class Daemon:
         self._pool = Pool(StoredPins(driver.store.writes.database), config.settings.sample_every)
         self._sampler = Sampler(self._pool, 0)
         self._history_checked = False
+        self._garbage = GarbageCollector()
 
     async def run(self, config: Config, news: Sequence[events.Event]) -> None:
         """`news` is what happened while the state was opened."""
         await self._driver.read_silences()  # Before anything that is waiting can ring.
         setup: Setup | None = await Setup.open(config, self._pool, self._store)
-        gc.set_threshold(20_000)
-        gc.freeze()  # Each full collection would walk all the modules again, and hold up the loops meanwhile.
         try:
             while setup:
                 self._apply(setup, news)
@@ -130,7 +129,7 @@ class Daemon:
             for table, destination in setup.destinations
         ]
         health = Health(watch, store, dispatchers)
-        loops: list[Loop] = [store.writes.run, watch.sample, health.report]
+        loops: list[Loop] = [store.writes.run, watch.sample, health.report, self._garbage.run]
         loops += (partial(each, settings) for each in (self._prune, self._check_store, self._follow_repairs))
         loops += (partial(watch.discover, lister) for lister in setup.listers)
         loops += (dispatcher.run for dispatcher in dispatchers)

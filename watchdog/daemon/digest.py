@@ -30,7 +30,7 @@ async def send_digests(table: AudienceTable, driver: Driver, watch: Watch) -> No
         now, sent = clock.now().epoch, store.metadata.get(key, 0.0)
         if sent < last_due(table, now):
             if sent:
-                store.history.flush()
+                await store.history.flush_in_turns()
                 await store.writes.commit()
                 storage = tuple(
                     each for listing in driver.engine.listings.values() for each in listing.storage

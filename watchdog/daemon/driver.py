@@ -66,7 +66,7 @@ class Driver:
             outputs = self._put_off(outputs)
         self._save(outputs, now, only)
         if self._ended:
-            self.store.history.flush()  # So that `explain` has the whole of their totals at once.
+            self.store.history.flush(self._ended)  # So that `explain` has the whole of their totals at once.
         if isinstance(event, Tick):
             self.store.outbox.end_sweep(self.engine.open_episodes())
 

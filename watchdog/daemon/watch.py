@@ -1,10 +1,11 @@
 """The discovery and sampling loops, under one configuration."""
 
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import anyio
 import structlog
+from anyio.lowlevel import checkpoint
 
 from watchdog import clock, logs
 from watchdog.collector import open_files
@@ -17,6 +18,7 @@ from watchdog.lanes import DetachedRunLane
 from watchdog.model import Listing, Sample, Source, Workload
 from watchdog.policy.gaps import patience
 from watchdog.policy.state import as_seen
+from watchdog.probe.batches import in_batches
 from watchdog.probe.sampler import Sampler
 from watchdog.transport.pool import Pool
 from watchdog.wording.status import source_row
@@ -93,7 +95,7 @@ class Watch:
     async def discover(self, lister: Lister) -> None:
         driver, key = self._driver, lister.source.key
         while True:
-            listing = await lister.discover()
+            listing = await self._with_known(await lister.discover())
             await driver.read_silences()
             await self._take_newcomers(key, listing)
             before = driver.engine.listings.get(key)
@@ -135,15 +137,25 @@ class Watch:
         driver.take(events.Tick())
         self._sweeps += 1
         if self._sweeps % SWEEPS_PER_TOTAL == 0:
-            driver.store.history.flush()
+            await driver.store.history.flush_in_turns()
         now, self._swept_at = clock.now(), anyio.current_time()
         driver.store.metadata.set("swept", {**asdict(now), "every": self.interval})
         self.sweep_epoch, self.sweep_seconds = now.epoch, round(self._swept_at - began, 3)
         self.swept.set()
+        await checkpoint()
         fleet = driver.engine.workloads
         steady = Counter(each.state.steady_status for each in fleet.values())
         if self._sweep_lines.is_due(steady, self._swept_at) or not logs.is_for_people():
             log.info("sweep", workloads=len(fleet), **self.counts(), seconds=self.sweep_seconds)
+
+    async def _with_known(self, listing: Listing) -> Listing:
+        """Swaps each unchanged workload for the one that is held, which spares a second copy and a long comparison."""
+        fleet, workloads = self._driver.engine.workloads, list[Workload]()
+        async for batch in in_batches(listing.workloads, checkpoint):
+            for each in batch:
+                known = fleet.get(each.id)
+                workloads.append(known.listed if known and known.listed == each else each)
+        return replace(listing, workloads=tuple(workloads))
 
     async def _take_newcomers(self, source: str, listing: Listing) -> None:
         """Hands over a listing's new machines and jobs a few at a time, as thousands would hold up the other loops.
@@ -151,6 +163,7 @@ class Watch:
         A new run of a known one is left to the listing, which ends the run before it.
         """
         newcomers = self._driver.engine.newcomers(source, listing)
+        await checkpoint()
         for number, workload in enumerate(newcomers if len(newcomers) > WORKLOADS_PER_TURN else (), 1):
             self._driver.take(events.Appeared(source, workload))
             if number % WORKLOADS_PER_TURN == 0:

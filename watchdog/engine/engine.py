@@ -100,9 +100,10 @@ class Engine:
         """The episodes that have been announced and have not ended."""
         timers = [
             *(
-                (each.listed.lineage, *item)
+                (each.listed.lineage, c, timer)
                 for each in self.workloads.values()
-                for item in each.state.timers.items()
+                for c, timer in each.state.timers.items()
+                if timer.announced
             ),
             *(
                 (each.subject.lineage, c, each.timer)

@@ -61,7 +61,8 @@ class Fleet:
             context.listings[source] = replace(listing, doubted=True)
         self._previous.take_halted(listing.halted, now)
         self.end_lapsed_crash_loops(now)
-        before = {self.tracked[each.id].source for each in listing.workloads if each.id in self.tracked}
+        known = filter(None, (self.tracked.get(each.id) for each in listing.workloads))
+        before = {each.source for each in known} if self._orphaned else set()
         for workload in listing.workloads:
             self.take_workload(source, workload, now, first_sources.get(workload.lineage, ""))
         own = (key for key in listing.samples if key in self.tracked and self.tracked[key].source == source)
@@ -162,11 +163,11 @@ class Fleet:
     def _take_absences(self, key: str, listing: Listing, now: Moment) -> bool:
         """Takes the workloads that a listing lacks. Returns whether it is empty, and that is not believed yet."""
         listed = {workload.id for workload in listing.workloads}
+        missing = [each for id_, each in self.tracked.items() if id_ not in listed and each.source == key]
+        if not missing:
+            return False
         lineages = {workload.lineage for workload in listing.workloads}
         stopped = {*listing.halted, *(machine.workload.lineage for machine in listing.machines)}
-        missing = [
-            each for each in self.tracked.values() if each.source == key and each.listed.id not in listed
-        ]
         source, is_empty = self._context.sources[key], not lineages and not stopped
         lane = [each.state.absence for each in missing if each.state.absence and is_empty]
         blind_after = (

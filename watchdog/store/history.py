@@ -1,7 +1,7 @@
 """Records each sample and, by the hour, each workload's totals and each cluster's queue."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, fields
 from operator import attrgetter
 
@@ -11,6 +11,7 @@ from watchdog.policy.waste import Cause, Waste
 from watchdog.store.forms.workloads import WORKLOAD
 from watchdog.store.write_buffer import WriteBuffer
 
+_TOTALS_PER_TURN = 2000
 # These two add nothing for a run that a damaged file has lost, and so cannot fail the commit that they are in.
 _ADD_SAMPLE = "REPLACE INTO samples SELECT ?, key, ? FROM runs WHERE id = ?"
 _ADD_TOTALS = """
@@ -50,6 +51,7 @@ class _Totals:
     spent_usd: float = 0.0
     unpriced: float = 0.0
     low_use: float = 0.0
+    causes: "defaultdict[Cause, _OfCause] | None" = None
 
 
 @dataclass(slots=True)
@@ -61,7 +63,7 @@ class _OfCause:
     usd: float = 0.0
 
 
-_TOTALS_ROW, _CAUSE_ROW = (attrgetter(*(each.name for each in fields(cls))) for cls in (_Totals, _OfCause))
+_TOTALS_ROW = attrgetter(*(each.name for each in fields(_Totals) if each.name != "causes"))
 
 
 class History:
@@ -71,7 +73,6 @@ class History:
         self._writes = writes
         self._runs: dict[str, Workload] = {}
         self._totals: defaultdict[tuple[int, str], _Totals] = defaultdict(_Totals)
-        self._causes: defaultdict[tuple[int, str], _OfCause] = defaultdict(_OfCause)
         self.keeps_samples = True
 
     def describe(self, workload: Workload) -> None:
@@ -109,7 +110,9 @@ class History:
     def _count_waste(
         self, workload: Workload, cause: Cause, hour: int, gpu_seconds: float, held: int
     ) -> None:
-        totals, of_cause = self._totals_of(workload, hour), self._causes[hour, cause]
+        totals = self._totals_of(workload, hour)
+        totals.causes = totals.causes or defaultdict(_OfCause)
+        of_cause = totals.causes[cause]
         unpriced = gpu_seconds if workload.usd_per_hour is None else 0
         usd = (workload.usd_per_hour or 0) * gpu_seconds / held / 3600
         of_cause.gpu_seconds += gpu_seconds
@@ -143,14 +146,25 @@ class History:
         """Has each run recorded anew at its next sample."""
         self._runs.clear()
 
-    def flush(self) -> None:
-        if not self._writes.error:
-            for (hour, run), totals in self._totals.items():
+    def flush(self, only: Container[str] | None = None) -> None:
+        """Stages the totals so far: of all workloads, or `only` of those with these ids."""
+        self._stage_totals([key for key in self._totals if only is None or key[1] in only])
+
+    async def flush_in_turns(self) -> None:
+        """`flush`, which lets the other loops run meanwhile."""
+        keys = list(self._totals)
+        for first in range(0, len(keys), _TOTALS_PER_TURN):
+            self._stage_totals(keys[first : first + _TOTALS_PER_TURN])
+            await self._writes.keep_up()
+
+    def _stage_totals(self, keys: Iterable[tuple[int, str]]) -> None:
+        for hour, run in () if self._writes.error else keys:
+            if totals := self._totals.pop((hour, run), None):
                 self._writes.stage(object(), _ADD_TOTALS, hour, *_TOTALS_ROW(totals), run)
-            for key, of_cause in self._causes.items():
-                self._writes.stage(object(), _ADD_CAUSE, *key, *_CAUSE_ROW(of_cause))
-            self._totals.clear()
-            self._causes.clear()
+                for cause, its in (totals.causes or {}).items():
+                    self._writes.stage(
+                        object(), _ADD_CAUSE, hour, cause, its.gpu_seconds, its.unpriced, its.usd
+                    )
 
 
 def _by_hour(end: float, seconds: float) -> Iterator[tuple[int, float]]:

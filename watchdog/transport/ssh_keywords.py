@@ -4,12 +4,15 @@ Where there is no ssh that can run, or it is too old for the config, asyncssh's 
 from ssh in many small ways.
 """
 
+import contextlib
+import functools
 import getpass
 import os
 import pwd
 import re
 import shlex
 import shutil
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,12 +44,12 @@ _REMEDIES = {
 _EXPANDED = ("identityfile", "certificatefile", "proxycommand")
 
 
-class Keywords(dict[str, list[str]]):
+class Keywords(dict[str, tuple[str, ...]]):
     """Each keyword's values, by its name in lower case, in the form that `ssh -G` prints."""
 
     def one(self, name: str) -> str | None:
         """Returns a keyword's value, unless it is unset or `none`."""
-        value = self.get(name, ["none"])[0]
+        value = self.get(name, ("none",))[0]
         return None if value.lower() == "none" else value
 
     def is_on(self, name: str) -> bool:
@@ -74,6 +77,7 @@ class KeywordReader:
         self._too_old: str | None = None
         self._finding = anyio.Lock()
         self._queries = anyio.Semaphore(_PARALLEL_QUERIES)
+        self._answers = 0
 
     async def why_no_ssh(self, ssh: SshOptions) -> str | None:
         """Returns why asyncssh's reader is used in place of ssh, if it is or has been."""
@@ -88,7 +92,8 @@ class KeywordReader:
         try:
             with anyio.fail_after(ssh.timeout):
                 found = await self._find(ssh)
-                async with self._queries:
+            async with self._turn(ssh.timeout):
+                with anyio.fail_after(ssh.timeout):
                     if isinstance(found, _Ssh):
                         try:
                             return await _Query(found, address, ssh, file, text).run(default_user)
@@ -105,6 +110,22 @@ class KeywordReader:
                 f"the ssh config {file} could not be read within {span(time_limit(ssh))}. "
                 "Check its Match exec commands, and the file systems of what it includes."
             ) from None
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, seconds: float) -> AsyncIterator[None]:
+        """Waits for as long as those ahead get answers, which at the start of a large fleet is minutes."""
+        while True:
+            before = self._answers
+            with anyio.move_on_after(seconds):
+                await self._queries.acquire()
+                break
+            if self._answers == before:
+                raise TimeoutError
+        try:
+            yield
+            self._answers += 1
+        finally:
+            self._queries.release()
 
     async def _find(self, ssh: SshOptions) -> _Ssh | str:
         async with self._finding:
@@ -152,10 +173,16 @@ async def _find_ssh(seconds: float) -> _Ssh | str:
 
 def _parse(output: str) -> Keywords:
     keywords = Keywords()
-    for line in output.splitlines():
-        name, _, value = line.partition(" ")
-        keywords.setdefault(name.lower(), []).append(value)
+    for name, values in map(_parse_line, output.splitlines()):
+        keywords[name] = keywords.get(name, ()) + values
     return keywords
+
+
+@functools.lru_cache(1024)
+def _parse_line(line: str) -> tuple[str, tuple[str]]:
+    """Most lines are the same for all hosts. Shared, they take a quarter off the memory of each connection."""
+    name, _, value = line.partition(" ")
+    return name.lower(), (value,)
 
 
 @dataclass
@@ -176,7 +203,7 @@ class _Query:
         if in_doubt and (await self._ask(None, f"Host *\nUser {_NOBODY}\n")).one("user") == _NOBODY:
             keywords = await self._ask(default_user)
         if keywords.get("identityfile") == self.program.defaults.get("identityfile"):
-            keywords["defaultidentityfile"] = keywords.pop("identityfile", [])
+            keywords["defaultidentityfile"] = keywords.pop("identityfile", ())
         return keywords
 
     async def _ask(self, user: str | None, last_lines: str = "") -> Keywords:
@@ -210,14 +237,14 @@ def _ask_asyncssh(files: list[Path], address: str, ssh: SshOptions, default_user
     except (OSError, ValueError) as error:
         raise _unreadable(str(error)) from None
     keywords = Keywords(
-        hostname=[address],
-        port=["22"],
-        user=[default_user or local_user()],
-        userknownhostsfile=["~/.ssh/known_hosts ~/.ssh/known_hosts2"],
-        globalknownhostsfile=["/etc/ssh/ssh_known_hosts /etc/ssh/ssh_known_hosts2"],
+        hostname=(address,),
+        port=("22",),
+        user=(default_user or local_user(),),
+        userknownhostsfile=("~/.ssh/known_hosts ~/.ssh/known_hosts2",),
+        globalknownhostsfile=("/etc/ssh/ssh_known_hosts /etc/ssh/ssh_known_hosts2",),
     )
     for name, value in config.get_options(False).items():
-        keywords[name.lower()] = _as_printed(name.lower(), value)
+        keywords[name.lower()] = tuple(_as_printed(name.lower(), value))
     return keywords
 
 

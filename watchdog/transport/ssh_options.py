@@ -1,5 +1,6 @@
 """Turns ssh config keywords into asyncssh's arguments, so that asyncssh need not read the config itself."""
 
+import functools
 import socket
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -42,7 +43,7 @@ def connect_options(keywords: Keywords) -> dict[str, Any]:
         "host_based_auth": host_based,
         "client_host_keysign": host_based,
         "env": dict(each.partition("=")[::2] for each in keywords.get("setenv", ()) if "=" in each),
-        "send_env": keywords.get("sendenv", []),
+        "send_env": list(keywords.get("sendenv", ())),
         "keepalive_interval": KEEPALIVE_SECONDS,
         "keepalive_count_max": 1,
     }
@@ -74,8 +75,13 @@ def without_certificate(algorithm: str) -> str:
 
 def _algorithms(wanted: str | None, supported: Iterable[bytes], default: Iterable[bytes]) -> list[str]:
     """Returns those of a keyword's algorithms that asyncssh has. A first `+`, `-` or `^` edits the default."""
-    usual, wanted = [name.decode() for name in default], wanted or "+"
+    return list(_chosen(wanted or "+", tuple(supported), tuple(default)))
+
+
+@functools.lru_cache(64)
+def _chosen(wanted: str, supported: tuple[bytes, ...], default: tuple[bytes, ...]) -> tuple[str, ...]:
+    usual = [name.decode() for name in default]
     names = [name.decode() for name in supported]
     named = [name for glob in wanted.lstrip("+-^").split(",") for name in names if fnmatchcase(name, glob)]
     edited = {"+": usual + named, "^": named + usual, "-": [name for name in usual if name not in named]}
-    return list(dict.fromkeys(edited.get(wanted[0], named)))
+    return tuple(dict.fromkeys(edited.get(wanted[0], named)))

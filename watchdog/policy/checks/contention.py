@@ -6,9 +6,10 @@ from watchdog.model import Cluster, Condition, Moment, Source, Subject, Workload
 from watchdog.model.facts import MOST_NAMED, BlockedJob, Blocker, Contention
 from watchdog.policy.detection import Detection, Detections
 from watchdog.policy.placement import blocked, part_of
-from watchdog.policy.state import Tracked
+from watchdog.policy.state import Tracked, WorkloadState
 from watchdog.policy.thresholds import Rulebook
 
+_WASTE = frozenset({Condition.IDLE, Condition.HANG})
 _Found = tuple[Blocker, Workload]
 """What to say of a workload that wastes GPUs, and the workload with only those."""
 
@@ -25,6 +26,7 @@ def check(
     key, after = f"{source.key}/contention", rules.base.contention_after
     if not after:
         return {}
+    fleet = [each for each in fleet if _has_clock(each.state) or (leaked and each.judged.id in leaked)]
     blockers = {each.judged.id: found for each in fleet if (found := _as_blocker(each, leaked, after))}
     jobs, in_the_way = blocked(cluster, [wasted for _, wasted in blockers.values()], now.epoch, after)
     if not jobs:
@@ -40,6 +42,11 @@ def check(
     )
     subject = Subject(key, key, source.lane, source.name, type="cluster", labels={"cluster": source.name})
     return {key: Detection(subject, facts, rules.thresholds_for(subject).schedule(0), threshold=after)}
+
+
+def _has_clock(state: WorkloadState) -> bool:
+    """Whether any waste is being timed, which rules out most of a large fleet at a glance."""
+    return bool(state.partial_idle) or not _WASTE.isdisjoint(state.timers) or state.in_crash_loop
 
 
 def _as_blocker(each: Tracked, leaked: Collection[str], after: float) -> _Found | None:

@@ -1,0 +1,42 @@
+import asyncio
+import gc
+import sys
+import weakref
+
+import pytest
+
+from tests.simulation.virtual_time import VirtualLoop
+from watchdog.daemon.garbage import GarbageCollector
+
+
+class Cycle:
+    def __init__(self):
+        self.itself = self
+
+
+@pytest.fixture(autouse=True)
+def restored():
+    thresholds = gc.get_threshold()
+    yield
+    gc.set_threshold(*thresholds)
+    gc.unfreeze()
+
+
+def test_young_garbage_goes_at_once_and_old_garbage_when_memory_has_grown(monkeypatch):
+    async def run():
+        monkeypatch.setattr(sys, "getallocatedblocks", lambda: 1000)
+        task = asyncio.create_task(GarbageCollector().run())
+        kept = Cycle()
+        old, young = weakref.ref(kept), weakref.ref(Cycle())
+        await asyncio.sleep(1.5)
+        del kept
+        assert young() is None
+        await asyncio.sleep(1300)
+        assert old() is not None
+        monkeypatch.setattr(sys, "getallocatedblocks", lambda: 1300)
+        await asyncio.sleep(600)
+        assert old() is None
+        task.cancel()
+
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        runner.run(run())
