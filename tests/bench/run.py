@@ -20,6 +20,7 @@ from tests.bench.rig import PORT, Rig, addresses
 from tests.support.prometheus import Exporter, Prometheus
 from tests.support.standins.runpod import Runpod
 from watchdog.collector.open_files import raise_limit
+from watchdog.daemon.watch import SWEEPS_PER_TOTAL
 from watchdog.demo.world import COMMAND
 from watchdog.probe.nvidia_smi import ALL_FIELDS
 from watchdog.transport.shell import script
@@ -54,9 +55,15 @@ def system_ssh(rig):
 
 def hosts(rig, number):
     """One sweep a minute, with the daemon held to one core."""
-    with rig.daemon(addresses(number := int(number)), 60, command=["taskset", "-c", "0", *COMMAND]) as daemon:
-        first, *_, last = sweeps = daemon.after(4, all_read(number))
+    number, began = int(number), time.monotonic()
+    with rig.on_one_core(), rig.daemon(addresses(number), 60, command=big_clusters.COMMAND) as daemon:
+        daemon.after(1, all_read(number))
+        show(f"{number} hosts, until all have been read", f"{time.monotonic() - began:.0f} s")
+        started, sweeps = time.time(), daemon.after(SWEEPS_PER_TOTAL)
         peak = daemon.megabytes("VmHWM")
+        stalls = big_clusters.longest_stall(daemon), big_clusters.longest_stall(daemon, started)
+        show("  longest stall, and since then", "{:.2f} s, {:.2f} s".format(*stalls))
+        show("  most unknown at the end of a sweep since then", max(s.get("unknown", 0) for s in sweeps))
         show(
             f"status on {number} workloads",
             f"{seconds([*COMMAND, 'status', '--config', daemon.config], 3):.2f} s",
@@ -64,7 +71,8 @@ def hosts(rig, number):
     with closing(sqlite3.connect(daemon.state / "state.db")) as database:
         query = "SELECT sum(pgsize) * 1.0 / (SELECT count(*) FROM samples) FROM dbstat WHERE name = 'samples'"
         show("history on disk per sample", f"{database.execute(query).fetchone()[0]:.0f} bytes")
-    longest, each = max(sweep["seconds"] for sweep in sweeps[1:]), (last["cpu"] - first["cpu"]) / 3
+    longest = max(sweep["seconds"] for sweep in sweeps)
+    each = (sweeps[-1]["cpu"] - sweeps[0]["cpu"]) / (len(sweeps) - 1)
     show(
         f"{number} hosts on one core",
         f"{each:.2f} s of CPU a sweep, which took up to {longest:.0f} s; {peak:.0f} MB",

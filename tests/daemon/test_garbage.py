@@ -6,7 +6,7 @@ import weakref
 import pytest
 
 from tests.simulation.virtual_time import VirtualLoop
-from watchdog.daemon.garbage import GarbageCollector
+from watchdog.daemon.garbage import LARGE_FLEET, GarbageCollector
 
 
 class Cycle:
@@ -25,7 +25,7 @@ def restored():
 def test_young_garbage_goes_at_once_and_old_garbage_when_memory_has_grown(monkeypatch):
     async def run():
         monkeypatch.setattr(sys, "getallocatedblocks", lambda: 1000)
-        task = asyncio.create_task(GarbageCollector().run())
+        task = asyncio.create_task(GarbageCollector(range(LARGE_FLEET)).run())
         kept = Cycle()
         old, young = weakref.ref(kept), weakref.ref(Cycle())
         await asyncio.sleep(1.5)

@@ -81,7 +81,7 @@ class Daemon:
         self._pool = Pool(StoredPins(driver.store.writes.database), config.settings.sample_every)
         self._sampler = Sampler(self._pool, 0)
         self._history_checked = False
-        self._garbage = GarbageCollector()
+        self._garbage = GarbageCollector(driver.engine.workloads)
 
     async def run(self, config: Config, news: Sequence[events.Event]) -> None:
         """`news` is what happened while the state was opened."""
