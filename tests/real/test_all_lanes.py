@@ -1,4 +1,4 @@
-from tests.support.daemon import QUICK
+from tests.support.daemon import GAP, QUICK
 
 
 def test_one_daemon_on_three_lanes_alerts_once_per_tier_across_a_restart(world, daemons, sshd, slurm):
@@ -26,28 +26,31 @@ def test_one_daemon_on_three_lanes_alerts_once_per_tier_across_a_restart(world, 
     ):
         slurm.submit(name, *options, script="echo '[phase=scoring]'")
         slurm.until_running(number)
-    world.configure(
-        **QUICK | {"discover_every": "1s"},
-        policy={"advisory_after": "2s", "escalation_after": "12s", "backstop_after": "13s"},
-        ssh={"config_file": sshd.config_file},
-        gcp=[world.gcp_table()],
-        runpod=[world.runpod_table(ssh={"user": sshd.user})],
-        slurm=[{"name": "rig", "login": "login"}],
-    )
     idle = ["idle-job", "idle-pod", "idle-vm", "idle-wide"]
 
-    daemons.start()
-    daemons.until_messages(2)
-    daemons.until(lambda: len(daemons.alerts()) >= 4)
+    def start(**policy):
+        world.configure(
+            **QUICK | {"discover_every": "1s"},
+            policy={"advisory_after": "2s", **policy},
+            ssh={"config_file": sshd.config_file},
+            gcp=[world.gcp_table()],
+            runpod=[world.runpod_table(ssh={"user": sshd.user})],
+            slurm=[{"name": "rig", "login": "login"}],
+        )
+        daemons.start()
+
+    start()  # Escalations stay far off until the restart, however slow the machine is.
+    daemons.until_messages(4)
     daemons.stop()
     before = daemons.fleet()
     assert [sshd.logins(name) for name in sshd.machines] == [1] * 7
-    daemons.start()
+    start(escalation_after="3s", backstop_after="4s")
     daemons.until_messages(8)
     daemons.sweeps(20)
     daemons.stop()
 
-    sent = sorted((m.text.split()[1].rstrip(":"), m.kind, m.loud) for m in world.telegram.messages)
+    messages = [each for each in world.telegram.messages if each.kind != GAP]
+    sent = sorted((m.text.split()[1].rstrip(":"), m.kind, m.loud) for m in messages)
     assert sent == [
         (name, f"gpu-idle-{tier}", loud)
         for name in idle

@@ -118,6 +118,24 @@ def test_json_by_owner(report, fleet):
     assert report("--json", "--since", "30d")["total"]["wasted_usd"] == 260
 
 
+async def test_totals_that_are_saved_piecemeal_are_each_counted_once(report, store):
+    jobs = [Workload(f"job{n}", f"job{n}", "slurm", f"job{n}", gpu_count=1) for n in range(4500)]
+    for job in jobs:
+        store.history.describe(job)
+        store.history.count(job, [Waste("idle", 1, 3600)], 3600, Moment(NOW - DAY, 0))
+
+    async def saved():
+        await store.writes.commit()
+        return columns(report("--json", "--by", "cause"), "cause", "idle_gpu_hours")[0]
+
+    store.history.flush({"job7", "job4000"})
+    assert await saved() == ("idle", 2)
+    for _ in range(2):
+        await store.history.flush_in_turns()
+        assert await saved() == ("idle", 4500)
+    assert report("--json")["total"]["idle_gpu_hours"] == 4500
+
+
 @pytest.mark.parametrize("by", GROUPINGS)
 def test_every_grouping_adds_up_to_the_same_total(report, fleet, by):
     found = report("--json", "--since", "30d", "--by", by)

@@ -10,6 +10,10 @@ from watchdog.transport.stream import Unreachable
 HOST = Endpoint("a", "a")
 
 
+def pool_that(ask):
+    return SimpleNamespace(ask=ask, is_connected=lambda _: False, hold=lambda *_: None)
+
+
 async def test_a_failure_is_tried_again_ever_less_often(monkeypatch):
     now, tried = 0, []
 
@@ -21,7 +25,7 @@ async def test_a_failure_is_tried_again_ever_less_often(monkeypatch):
         current_time=lambda: now, move_on_after=anyio.move_on_after, create_task_group=anyio.create_task_group
     )
     monkeypatch.setattr(login_checks, "anyio", clock)
-    checks = LoginChecks(SimpleNamespace(ask=refuse, is_connected=lambda _: False), 120)
+    checks = LoginChecks(pool_that(refuse), 120)
     while now < 3600:
         await checks.check([HOST])
         now += 60
@@ -30,8 +34,6 @@ async def test_a_failure_is_tried_again_ever_less_often(monkeypatch):
 
 async def test_a_machine_that_never_answers_does_not_hold_up_the_round(monkeypatch):
     monkeypatch.setattr(login_checks, "ROUND_SECONDS", 0.01)
-    checks = LoginChecks(
-        SimpleNamespace(ask=lambda *_: anyio.sleep_forever(), is_connected=lambda _: False), 120
-    )
+    checks = LoginChecks(pool_that(lambda *_: anyio.sleep_forever()), 120)
     await checks.check([HOST])
     assert str(checks.error(HOST)) == "SSH has not answered yet."

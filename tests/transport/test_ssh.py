@@ -14,6 +14,7 @@ from watchdog.store.database import Database
 from watchdog.store.pins import StoredPins
 from watchdog.transport.host_keys import KeyChanged, trust_for
 from watchdog.transport.known_hosts import HostKey
+from watchdog.transport.login_checks import LoginChecks
 from watchdog.transport.pool import Pool
 from watchdog.transport.ssh_config import resolve
 from watchdog.transport.ssh_keywords import KeywordReader
@@ -144,6 +145,24 @@ async def test_nodes_share_one_connection_to_their_gateway(network, pool, how, r
     assert (await probe(pool, nodes[0]), login.logins, network.servers["node0"].logins) == ([3], 1, 1)
     network.unplug("login")
     assert (await probe(pool, nodes[0])).startswith("via login: ")
+
+
+async def test_a_login_made_by_a_listing_outlasts_a_sweep_that_does_not_know_the_machine_yet(network, pool):
+    server, host = network.add("new", 3), endpoint(network, "new")
+    await LoginChecks(pool, 120).check([host])
+    pool.close_unused([])
+    pool.close_unused([host])
+    assert (await probe(pool, host), server.logins) == ([3], 1)
+    pool.close_unused([])
+    assert not pool.is_connected(host)
+
+
+async def test_a_held_login_that_no_sweep_comes_to_need_is_closed(network, pool):
+    network.add("gone", 3)
+    await probe(pool, host := endpoint(network, "gone"))
+    pool.hold([host], 0)
+    pool.close_unused([])
+    assert not pool.is_connected(host)
 
 
 async def test_another_address_is_tried_when_the_first_is_dead(network, pool):

@@ -52,6 +52,8 @@ class LoginChecks:
         wanted, now = set(endpoints), anyio.current_time()
         self._failures = {each: failure for each, failure in self._failures.items() if each in wanted}
         due = [each for each in wanted if not self.is_in(each) and self._retry_at(each) <= now]
+        # A new machine is no part of the fleet until its listing ends, and a sweep may begin before that.
+        self._pool.hold(due, 2 * ROUND_SECONDS)
         with anyio.move_on_after(ROUND_SECONDS):
             async with anyio.create_task_group() as tasks:
                 for each in sorted(due, key=self._retry_at):

@@ -48,6 +48,7 @@ class Pool:
         self._system = OpenSsh()
         self._ssh = Connections(pins, first_wait, self._system)
         self._slots: dict[tuple[Endpoint, Verb, int], _Slot] = {}
+        self._held_until: dict[Endpoint, float] = {}
 
     async def ask(
         self,
@@ -113,10 +114,18 @@ class Pool:
     def is_connected(self, endpoint: Endpoint) -> bool:
         return self._ssh.is_connected(endpoint)
 
+    def hold(self, endpoints: Collection[Endpoint], seconds: float) -> None:
+        """Spares these from `close_unused` until it first names them, but for this long at most."""
+        self._held_until |= dict.fromkeys(endpoints, anyio.current_time() + seconds)
+
     def close_unused(self, endpoints: Collection[Endpoint]) -> None:
-        """Closes the shells and connections that none of these endpoints needs, unless they are in use."""
+        """Closes the shells and connections that none of these endpoints needs, unless they are in use or held."""
+        now = anyio.current_time()
+        self._held_until = {
+            each: until for each, until in self._held_until.items() if until > now and each not in endpoints
+        }
         in_use = {key[0] for key, slot in self._slots.items() if slot.lock.locked()}
-        self._keep({*endpoints, *in_use})
+        self._keep({*endpoints, *in_use, *self._held_until})
 
     def close(self) -> None:
         self._keep(())
