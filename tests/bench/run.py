@@ -85,12 +85,12 @@ def start(rig):
     show("importing the SSH and cloud libraries alone", f"{seconds([sys.executable, '-c', libraries]):.2f} s")
 
 
-def churn(rig):
+def churn(rig, sweeps=1500):
     """Fifty pods, of which one is replaced every other sweep."""
     with Runpod() as cloud:
         cloud.page_size = None
         (key := rig.folder / "key").write_text(cloud.key)
-        hosts = addresses(400)
+        hosts = addresses(100 + int(sweeps) // 2)
 
         def add():
             cloud.add_pod("pod", PORT, gpus=8)["ssh"]["direct"]["host"] = hosts.pop()
@@ -101,13 +101,13 @@ def churn(rig):
         with rig.daemon(
             [], 0.3, discover_every="0.3s", runpod=[{"api_url": cloud.url, "api_key_file": key}]
         ) as daemon:
-            for step in range(251):
+            for step in range(int(sweeps) // 2 + 1):
                 daemon.after(2)
                 with cloud.lock:
                     cloud.pods.pop(0)
                     add()
-                sizes += [f"{daemon.megabytes():.1f}"] * (step % 50 == 0)
-    show("memory every 100 sweeps, with hosts coming and going", ", ".join(sizes) + " MB")
+                sizes += [f"{daemon.megabytes():.1f}"] * (step % 125 == 0)
+    show("memory every 250 sweeps, with hosts coming and going", ", ".join(sizes) + " MB")
 
 
 def stragglers(rig):

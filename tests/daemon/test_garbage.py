@@ -40,3 +40,22 @@ def test_young_garbage_goes_at_once_and_old_garbage_when_memory_has_grown(monkey
 
     with asyncio.Runner(loop_factory=VirtualLoop) as runner:
         runner.run(run())
+
+
+def test_old_garbage_of_a_small_fleet_goes_after_a_little_growth(monkeypatch):
+    async def run():
+        monkeypatch.setattr(sys, "getallocatedblocks", lambda: 1000)
+        task = asyncio.create_task(GarbageCollector(range(50)).run())
+        kept = Cycle()
+        old = weakref.ref(kept)
+        gc.collect()
+        del kept
+        await asyncio.sleep(1300)
+        assert old() is not None
+        monkeypatch.setattr(sys, "getallocatedblocks", lambda: 1060)
+        await asyncio.sleep(6)
+        assert old() is None
+        task.cancel()
+
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        runner.run(run())
