@@ -15,17 +15,26 @@ class Cycle:
 
 
 @pytest.fixture(autouse=True)
-def restored():
+def steady_memory_and_restored_gc(monkeypatch):
+    monkeypatch.setattr(sys, "getallocatedblocks", lambda: 1000)
     thresholds = gc.get_threshold()
     yield
     gc.set_threshold(*thresholds)
     gc.unfreeze()
 
 
+def beside_collector(fleet_size, scenario):
+    async def run():
+        task = asyncio.create_task(GarbageCollector(range(fleet_size)).run())
+        await scenario()
+        task.cancel()
+
+    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        runner.run(run())
+
+
 def test_young_garbage_goes_at_once_and_old_garbage_when_memory_has_grown(monkeypatch):
     async def run():
-        monkeypatch.setattr(sys, "getallocatedblocks", lambda: 1000)
-        task = asyncio.create_task(GarbageCollector(range(LARGE_FLEET)).run())
         kept = Cycle()
         old, young = weakref.ref(kept), weakref.ref(Cycle())
         await asyncio.sleep(1.5)
@@ -36,16 +45,12 @@ def test_young_garbage_goes_at_once_and_old_garbage_when_memory_has_grown(monkey
         monkeypatch.setattr(sys, "getallocatedblocks", lambda: 1300)
         await asyncio.sleep(600)
         assert old() is None
-        task.cancel()
 
-    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
-        runner.run(run())
+    beside_collector(LARGE_FLEET, run)
 
 
 def test_old_garbage_of_a_small_fleet_goes_after_a_little_growth(monkeypatch):
     async def run():
-        monkeypatch.setattr(sys, "getallocatedblocks", lambda: 1000)
-        task = asyncio.create_task(GarbageCollector(range(50)).run())
         kept = Cycle()
         old = weakref.ref(kept)
         gc.collect()
@@ -55,7 +60,5 @@ def test_old_garbage_of_a_small_fleet_goes_after_a_little_growth(monkeypatch):
         monkeypatch.setattr(sys, "getallocatedblocks", lambda: 1060)
         await asyncio.sleep(6)
         assert old() is None
-        task.cancel()
 
-    with asyncio.Runner(loop_factory=VirtualLoop) as runner:
-        runner.run(run())
+    beside_collector(50, run)

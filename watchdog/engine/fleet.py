@@ -61,8 +61,9 @@ class Fleet:
             context.listings[source] = replace(listing, doubted=True)
         self._previous.take_halted(listing.halted, now)
         self.end_lapsed_crash_loops(now)
-        known = filter(None, (self.tracked.get(each.id) for each in listing.workloads))
-        before = {each.source for each in known} if self._orphaned else set()
+        before: set[str] = set()
+        if self._orphaned:
+            before = {self.tracked[each.id].source for each in listing.workloads if each.id in self.tracked}
         for workload in listing.workloads:
             self.take_workload(source, workload, now, first_sources.get(workload.lineage, ""))
         own = (key for key in listing.samples if key in self.tracked and self.tracked[key].source == source)
