@@ -60,7 +60,9 @@ class WriteBuffer:
         with anyio.CancelScope(shield=True):
             async with self._committing:
                 staged, callbacks = self._staged, self._callbacks
-                self._staged, self._callbacks, self._urgent = {}, [], anyio.Event()
+                self._staged, self._callbacks = {}, []
+                if self._urgent.is_set():  # Otherwise `run` may be waiting on it.
+                    self._urgent = anyio.Event()
                 try:
                     if staged:
                         await self._write(staged)
